@@ -1,0 +1,65 @@
+"""Find what is unusual in data, as the probability of seeing something at least this surprising."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from anomaly.errors import (
+    AnomalyError,
+    ConflictError,
+    InputError,
+    LimitError,
+    ModelNotFoundError,
+    NotTrainedError,
+    SettingError,
+    StoreError,
+)
+
+if TYPE_CHECKING:
+    from anomaly.detectors.isolation_forest import IsolationForest
+    from anomaly.live.model import Model
+    from anomaly.live.store import Store
+    from anomaly.live.verdict import Reason, Verdict
+    from anomaly.stats.running_tail import RunningTail
+    from anomaly.stats.tails import tail_probabilities
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AnomalyError",
+    "ConflictError",
+    "InputError",
+    "IsolationForest",
+    "LimitError",
+    "Model",
+    "ModelNotFoundError",
+    "NotTrainedError",
+    "Reason",
+    "RunningTail",
+    "SettingError",
+    "Store",
+    "StoreError",
+    "Verdict",
+    "tail_probabilities",
+]
+
+# Numba and SciPy take half a second each to import, so a name loads its module on first use.
+_HOMES = {
+    "IsolationForest": "detectors.isolation_forest",
+    "Model": "live.model",
+    "Reason": "live.verdict",
+    "RunningTail": "stats.running_tail",
+    "Store": "live.store",
+    "Verdict": "live.verdict",
+    "tail_probabilities": "stats.tails",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'anomaly' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"anomaly.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Verbs to library calls to text."""

@@ -1,0 +1,1 @@
+"""One method per module: arrays in, strangeness out."""

@@ -1,0 +1,1 @@
+"""Named models: encoding, versions, verdicts and incidents."""

@@ -1,0 +1,1 @@
+"""Routes to library calls to JSON."""

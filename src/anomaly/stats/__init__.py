@@ -1,0 +1,1 @@
+"""Tails and other statistics: arrays in, arrays out."""
