@@ -1,0 +1,334 @@
+"""Isolation trees as flat arrays: growing them, and scoring rows by how soon they are isolated.
+
+Scores have the same bits on every platform, for any batch size and thread count: path lengths are multiples
+of a power of two, so their sums are exact, and logarithms and powers come from series rather than libm.
+"""
+
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anomaly.detectors.random_bits import as_fraction, as_index, next_bits, stream_start
+from anomaly.detectors.threads import run_in_slices
+from anomaly.errors import InputError, SettingError
+from anomaly.jit import inlined, kernel
+
+Floats = NDArray[np.float64]
+Rows = NDArray[np.floating[Any]]
+Nodes = NDArray[np.void]
+
+# A row moves to node `left + (row[feature] > cut)`. A leaf is its own `left`, holds its path length in `cut`,
+# and reads a column of -inf that scoring appends to each row, so a walk needs no test for having arrived.
+NODE = np.dtype([("cut", np.float64), ("feature", np.uint32), ("left", np.uint32)], align=True)
+
+LENGTH_UNIT = 2.0**-18
+_LN2 = 0.6931471805599453
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(15, -1, -1))
+_TYPICAL_SAMPLE = 255
+_BLOCK_ROWS = 64
+_BLOCK_TREES = 64
+_WALKS_PER_THREAD = 200_000
+_ONE = np.uint64(1)
+
+
+class Trees(NamedTuple):
+    """A forest. Tree t is `nodes[starts[t]:starts[t + 1]]`, root first."""
+
+    nodes: Nodes
+    starts: NDArray[np.uint32]
+    typical: Floats
+    """The median of each feature, which stands in for a missing value."""
+    depth: int
+    """No leaf lies deeper."""
+    usual_length: float
+    """The path length that scores 0.5."""
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def nbytes(self) -> int:
+        return self.nodes.nbytes + self.starts.nbytes + self.typical.nbytes
+
+
+def grow_trees(rows: Rows, n_trees: int, max_samples: int, seed: int) -> Trees:
+    """Grow each tree on its own sample of `rows` ([n, d], NaN for missing, no infinities).
+
+    Tree t depends on the seed, t and the rows alone, so a smaller forest is a prefix of a larger one.
+    """
+    if rows.ndim != 2 or rows.size == 0:
+        raise InputError(f"trees need at least one row and one column, got shape {rows.shape}")
+    if n_trees < 1 or max_samples < 1:
+        raise SettingError(f"n_trees and max_samples must be at least 1, got {n_trees} and {max_samples}")
+    rows = _read_only(rows)
+    sample_size = int(min(max_samples, len(rows)))
+    depth = max(sample_size - 1, 1).bit_length()
+    lengths = _unbuilt_lengths(sample_size)
+    typical = _typical_values(rows)
+    starts = np.zeros(n_trees + 1, np.uint32)
+    nodes = np.empty((n_trees + 2) * sample_size * 5 // 8, NODE)
+    seed_bits = np.uint64(int(seed) % 2**64)
+    grown = 0
+    while (grown := _grow(rows, typical, lengths, depth, seed_bits, nodes, starts, grown)) < n_trees:
+        nodes.resize(2 * (len(nodes) + sample_size), refcheck=False)
+    nodes.resize(int(starts[-1]), refcheck=False)
+    return Trees(nodes, starts, typical, depth, float(lengths[-1]))
+
+
+def score_rows(trees: Trees, rows: Rows, n_trees: int | None = None, threads: int | None = None) -> Floats:
+    """The score of each of `rows` ([n, d]) by the first `n_trees`: in (0, 1], and higher is stranger."""
+    nodes, starts, typical, depth, usual_length = trees
+    if rows.ndim != 2 or rows.shape[1] != len(typical):
+        raise InputError(f"the trees take rows of {len(typical)} values, got shape {rows.shape}")
+    count = trees.n_trees if n_trees is None else n_trees
+    if not 1 <= count <= trees.n_trees:
+        raise SettingError(f"n_trees must be from 1 to {trees.n_trees}, got {count}")
+    rows = _read_only(rows)
+    scores = np.empty(len(rows))
+
+    def score(part: slice) -> None:
+        _score_rows(nodes, starts[:count], typical, depth, usual_length, rows[part], scores[part])
+
+    run_in_slices(score, len(rows), _WALKS_PER_THREAD // count, threads)
+    return scores
+
+
+def score_row(trees: Trees, row: Floats, counts: NDArray[np.int64]) -> Floats:
+    """The scores of one row ([d]) by the first `counts[i]` trees, for ascending `counts`, in one pass."""
+    scores = np.empty(len(counts))
+    _score_row(*trees, row, counts, scores)
+    return scores
+
+
+def _read_only(rows: Rows) -> Rows:
+    """Numba compiles again for each layout and write flag, so the kernels are shown only one."""
+    view = np.ascontiguousarray(rows).view()
+    view.setflags(write=False)
+    return view
+
+
+def _typical_values(rows: Rows) -> Floats:
+    """The lower median of each feature over a bounded sample; 0 where the sample has no value."""
+    count = min(len(rows), _TYPICAL_SAMPLE)
+    # One row from each stretch, at an uneven offset: an even stride could lock on to a cycle in the data.
+    edges = np.arange(count + 1, dtype=np.int64) * len(rows) // count
+    columns = rows[edges[:-1] + edges[:-1] * 40_503 % 65_521 % np.diff(edges)].T.astype(np.float64, order="C")
+    columns.sort()
+    present = count - np.isnan(columns).sum(axis=1)
+    medians = columns[np.arange(len(columns)), (present - 1) // 2]
+    return np.where(present > 0, medians + 0.0, 0.0)
+
+
+@lru_cache(maxsize=16)
+def _unbuilt_lengths(sample_size: int) -> Floats:
+    """For each leaf size up to `sample_size`, the mean depth that growing on would have added."""
+    others = np.arange(2.0, sample_size)
+    mantissa, exponent = np.frexp(others)
+    ratio = (mantissa - 1) / (mantissa + 1)
+    series = np.zeros_like(ratio)
+    for power in range(31, 0, -2):
+        series = series * ratio * ratio + 1 / power
+    logarithm = exponent * _LN2 + 2 * ratio * series
+    lengths = 2 * (logarithm + np.euler_gamma) - 2 * others / (others + 1)
+    # A forest of one row knows nothing. Giving its only leaf the usual length makes every score 0.5.
+    smallest = [0.0, 0.0, 1.0] if sample_size > 1 else [0.0, 1.0]
+    return np.concatenate([smallest, np.rint(lengths / LENGTH_UNIT) * LENGTH_UNIT])
+
+
+@inlined
+def _filled(value: float, typical: float) -> float:
+    return np.float64(value) if value == value else typical
+
+
+@inlined
+def _draw_sample(
+    state: np.uint64, n_rows: int, width: int, taken: NDArray[np.uint8], sample: NDArray[np.uint64]
+) -> np.uint64:
+    """Floyd's sampling without replacement. Fills `sample` with the offsets of rows in the flat matrix."""
+    for i in range(len(sample)):
+        last = np.uint64(n_rows - len(sample) + i)
+        state, bits = next_bits(state)
+        row = as_index(bits, last + _ONE)
+        row = last if taken[row] else row
+        taken[row] = 1
+        sample[i] = row
+    for i in range(len(sample)):
+        taken[sample[i]] = 0
+        sample[i] *= np.uint64(width)
+    return state
+
+
+@kernel
+def _grow(
+    rows: Rows,
+    typical: Floats,
+    lengths: Floats,
+    max_depth: int,
+    seed: np.uint64,
+    nodes: Nodes,
+    starts: NDArray[np.uint32],
+    first_tree: int,
+) -> int:
+    """Grow trees from `first_tree` on, while `nodes` has room. Returns how many there then are."""
+    n_rows, width = rows.shape
+    cells = rows.reshape(-1)
+    sample_size = len(lengths) - 1
+    taken = np.empty(n_rows, np.uint8)
+    for row in range(n_rows):
+        taken[row] = 0
+    sample = np.empty(sample_size, np.uint64)
+    values = np.empty(sample_size, np.float64)
+    features = np.empty(width, np.uint64)
+    waiting = np.empty((max_depth + 1, 5), np.uint64)
+
+    for tree in range(first_tree, len(starts) - 1):
+        node = np.uint64(starts[tree])
+        if starts[tree] + 2 * sample_size > len(nodes):
+            return tree
+        state = _draw_sample(stream_start(seed, tree), n_rows, width, taken, sample)
+        for i in range(width):
+            features[i] = i
+        free = node + _ONE
+        # The node owns sample[begin:end], on which features[:constants] are known to be constant.
+        begin = depth = constants = n_waiting = np.uint64(0)
+        end = np.uint64(sample_size)
+        while True:
+            low = high = 0.0
+            feature = np.uint64(0)
+            while end - begin > _ONE and depth < np.uint64(max_depth) and constants < np.uint64(width):
+                state, bits = next_bits(state)
+                drawn = constants + as_index(bits, np.uint64(width) - constants)
+                feature = features[drawn]
+                low, high = np.inf, -np.inf
+                usual = typical[feature]
+                for at in range(begin, end):
+                    value = _filled(cells[sample[at] + feature], usual)
+                    values[at] = value
+                    low = low if low < value else value
+                    high = high if high > value else value
+                if low < high:
+                    break
+                features[drawn] = features[constants]
+                features[constants] = feature
+                constants += _ONE
+
+            if low < high:
+                state, bits = next_bits(state)
+                half_way = as_fraction(bits) * (0.5 * high - 0.5 * low)  # high - low could overflow
+                cut = low + half_way + half_way
+                cut = cut if cut < high else low
+                middle = begin
+                for at in range(begin, end):
+                    sample[at], sample[middle] = sample[middle], sample[at]
+                    middle += np.uint64(values[at] <= cut)
+                nodes[node]["cut"], nodes[node]["feature"], nodes[node]["left"] = cut, feature, free
+                depth += _ONE
+                waiting[n_waiting, 0], waiting[n_waiting, 1] = free + _ONE, end
+                waiting[n_waiting, 2], waiting[n_waiting, 3] = depth, constants
+                n_waiting += _ONE
+                node, end = free, middle
+                free += np.uint64(2)
+            else:
+                length = depth + lengths[end - begin]
+                nodes[node]["cut"], nodes[node]["feature"], nodes[node]["left"] = length, width, node
+                if not n_waiting:
+                    break
+                n_waiting -= _ONE
+                node, begin, end = waiting[n_waiting, 0], end, waiting[n_waiting, 1]
+                depth, constants = waiting[n_waiting, 2], waiting[n_waiting, 3]
+        starts[tree + 1] = free
+    return len(starts) - 1
+
+
+@inlined
+def _as_score(total_length: float, n_trees: int, usual_length: float) -> float:
+    """2 ** -(mean length / usual length)."""
+    exponent = min(total_length / (n_trees * usual_length), 62.0)
+    whole = np.int64(exponent)
+    rest = (whole - exponent) * _LN2
+    power = 0.0
+    for coefficient in _EXP_SERIES:
+        power = power * rest + coefficient
+    return float(power / (1 << whole))
+
+
+@inlined
+def _step(nodes: Nodes, at: np.uint64, row: Floats) -> np.uint64:
+    node = nodes[at]
+    return np.uint64(node["left"]) + np.uint64(row[node["feature"]] > node["cut"])
+
+
+@kernel
+def _score_row(
+    nodes: Nodes,
+    starts: NDArray[np.uint32],
+    typical: Floats,
+    depth: int,
+    usual_length: float,
+    row: Floats,
+    counts: NDArray[np.int64],
+    scores: Floats,
+) -> None:
+    """Walks many trees a level at a time, so that their cache misses overlap."""
+    width = len(typical)
+    if len(row) != width:
+        raise InputError("the row does not have one value for each feature of the trees")
+    filled = np.empty(width + 1, np.float64)
+    for feature in range(width):
+        filled[feature] = _filled(row[feature], typical[feature])
+    filled[width] = -np.inf
+    at = np.empty(_BLOCK_TREES, np.uint64)
+    done = 0
+    total = 0.0
+    for i in range(len(counts)):
+        if not max(done, 1) <= counts[i] < len(starts):
+            raise SettingError("counts must ascend, from 1 to the number of trees")
+        while done < counts[i]:
+            lanes = min(counts[i] - done, _BLOCK_TREES)
+            for lane in range(lanes):
+                at[lane] = starts[np.uint64(done + lane)]
+            for _ in range(depth):
+                for lane in range(lanes):
+                    at[lane] = _step(nodes, at[lane], filled)
+            for lane in range(lanes):
+                total += nodes[at[lane]]["cut"]
+            done += lanes
+        scores[i] = _as_score(total, done, usual_length)
+
+
+@kernel
+def _score_rows(
+    nodes: Nodes,
+    roots: NDArray[np.uint32],
+    typical: Floats,
+    depth: int,
+    usual_length: float,
+    rows: Rows,
+    scores: Floats,
+) -> None:
+    """Walks a block of rows down each tree a level at a time."""
+    width = len(typical)
+    block = np.empty((_BLOCK_ROWS, width + 1), np.float64)
+    at = np.empty(_BLOCK_ROWS, np.uint64)
+    totals = np.empty(_BLOCK_ROWS, np.float64)
+    for first in range(0, len(rows), _BLOCK_ROWS):
+        lanes = min(len(rows) - first, _BLOCK_ROWS)
+        for lane in range(lanes):
+            for feature in range(width):
+                block[lane, feature] = _filled(rows[first + lane, feature], typical[feature])
+            block[lane, width] = -np.inf
+            totals[lane] = 0.0
+        for root in roots:
+            for lane in range(lanes):
+                at[lane] = root
+            for _ in range(depth):
+                for lane in range(lanes):
+                    at[lane] = _step(nodes, at[lane], block[lane])
+            for lane in range(lanes):
+                totals[lane] += nodes[at[lane]]["cut"]
+        for lane in range(lanes):
+            scores[first + lane] = _as_score(totals[lane], len(roots), usual_length)
