@@ -1,0 +1,68 @@
+"""What every format and column type shares: missing-value words, and refusing one cell."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+MISSING_WORDS = [
+    *(
+        "",
+        "-",
+        "--",
+        "\N{EN DASH}",
+        "\N{EM DASH}",
+        "?",
+        ".",
+        "n/a",
+        "n.a.",
+        "<na>",
+        "null",
+        r"\n",
+        "nan",
+        "-nan",
+    ),
+    *(
+        "nat",
+        "#n/a",
+        "#div/0!",
+        "#value!",
+        "#ref!",
+        "#num!",
+        "#name?",
+        "#null!",
+        "na",
+        "none",
+        "nil",
+        "missing",
+    ),
+]
+# In a column of text these may be meant: Namibia, a name, a status.
+REAL_WORDS = ["na", "nat", "none", "nil", "missing"]
+
+
+@dataclass
+class CellError(Exception):
+    """A fault at a position in a column. The reader turns that into a line of the user's file."""
+
+    column: str
+    position: int
+    problem: str
+
+
+def refuse_first(text: pl.Series, wrong: pl.Series, problem: str) -> None:
+    """Raise for the first cell where `wrong` is true, if there is one."""
+    if wrong.any():
+        position = wrong.arg_true()[0]
+        raise CellError(text.name, position, f"{text[position][:60]!r} {problem}")
+
+
+def blank_where(column: pl.Series, blank: pl.Series) -> pl.Series:
+    return column.set(blank.fill_null(False), None) if blank.any() else column
+
+
+def mostly_fits(text: pl.Series, fits: pl.Series) -> bool:
+    """Whether the cells that do not fit a type are few enough to be slips, not signs of a text column."""
+    good, stray = text.filter(fits), text.filter(~fits).drop_nulls()
+    if len(good) >= 9 * len(stray):
+        return len(good) > 0
+    return len(good) > len(stray) and (len(stray) == 1 or (stray.n_unique() <= 3 and good.n_unique() > 10))

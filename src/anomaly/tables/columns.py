@@ -1,0 +1,78 @@
+"""Columns of text to columns of numbers, dates, booleans or tidy text."""
+
+import polars as pl
+
+from anomaly.tables import dates, numbers
+from anomaly.tables.cells import MISSING_WORDS, REAL_WORDS, blank_where
+from anomaly.tables.options import ReadOptions
+
+
+def type_columns(table: pl.DataFrame, options: ReadOptions, separator: str | None) -> pl.DataFrame:
+    """Type every text column. `separator` is None for formats that store numbers as numbers."""
+    texts = table.select(pl.col(pl.String)).get_columns()
+    numeric = [text for text in texts if _common(numbers.looks_numeric(_sample(text)))]
+    marks = {text.name: options.decimal or numbers.proven_decimal(text) for text in numeric}
+    proven = set(marks.values()) - {None}
+    shared = next(iter(proven)) if len(proven) == 1 else None
+    typed = []
+    for text in texts:
+        column = None
+        if text.name in marks:
+            decimal = marks[text.name] or shared or (None if proven else _customary_decimal(text, separator))
+            column = _numbers(text, decimal, plain_first=decimal == "." or separator is None)
+        else:
+            column = type_dates(text, options)
+        typed.append(_words(text) if column is None else column)
+    return table.with_columns(typed)
+
+
+def type_dates(text: pl.Series, options: ReadOptions) -> pl.Series | None:
+    """The column as dates or times, or None if it holds something else."""
+    if not _common(dates.looks_dated(_sample(text))):
+        return None
+    times = dates.iso_dates(text)
+    return dates.written_dates(_without_missing(text), options.date_order) if times is None else times
+
+
+def _sample(text: pl.Series) -> pl.Series:
+    """Up to 1,000 cells that hold something, from all over the column."""
+    sample = _without_missing(text.sample(min(len(text), 1000), seed=0)).drop_nulls()
+    return sample if len(sample) >= 100 else _without_missing(text).drop_nulls().head(1000)
+
+
+def _common(fits: pl.Series) -> bool:
+    return bool(fits.any()) and fits.sum() * 3 >= len(fits)
+
+
+def _without_missing(text: pl.Series) -> pl.Series:
+    return blank_where(text, text.str.to_lowercase().is_in(MISSING_WORDS))
+
+
+def _customary_decimal(text: pl.Series, separator: str | None) -> str | None:
+    """With no telling cell, 1.234 is a decimal unless semicolons, or whole numbers beside it, cast doubt."""
+    if text.str.contains(",", literal=True).any():
+        return None
+    pointed = text.str.contains(".", literal=True)
+    doubtful = separator == ";" or (separator not in (",", None) and not pointed.all())
+    return None if doubtful and pointed.any() else "."
+
+
+def _numbers(text: pl.Series, decimal: str | None, *, plain_first: bool) -> pl.Series | None:
+    column = numbers.plain_numbers(text) if plain_first else None
+    if column is None:
+        text = _without_missing(text)
+        column = numbers.plain_numbers(text) if plain_first else None
+    if column is None:
+        column = numbers.written_numbers(text, decimal)
+    return None if column is None else dates.numbered_dates(text, column)
+
+
+def _words(text: pl.Series) -> pl.Series:
+    lower = text.str.to_lowercase()
+    missing = lower.is_in(MISSING_WORDS)
+    if missing.all():
+        return text.clear(len(text)).cast(pl.Float64)
+    if (missing | lower.is_in(["true", "false"])).all():
+        return blank_where(lower == "true", missing)
+    text = blank_where(text, missing & ~lower.is_in(REAL_WORDS))
+    return text.str.normalize("NFC").str.replace_all("\N{NO-BREAK SPACE}", " ", literal=True)

@@ -1,0 +1,141 @@
+"""Dates and times as people write them. Times with an offset become UTC; others keep no zone."""
+
+import re
+
+import polars as pl
+
+from anomaly.tables.cells import mostly_fits, refuse_first
+
+ISO_FORMATS = [
+    "%Y-%m-%d",
+    *(f"%Y-%m-%d{gap}%H:%M:%S{end}" for end in ("", "Z", "%.f", "%.f%#z") for gap in " T"),
+]
+MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+MONTH_NUMBERS = {name: str(number) for number, name in enumerate(MONTHS, 1)}
+MONTH_NUMBERS |= {"q1": "1", "q2": "4", "q3": "7", "q4": "10"}
+MONTH = rf"(?<m>{'|'.join(MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
+DAY = r"(?<d>\d\d?)(?:st|nd|rd|th|\.)?"
+WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+CLOCK = (
+    r"(?:(?:t|,? +| at )(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?\s?(?<half>[ap]m)?"
+    r" ?(?<zone>z|(?:utc|gmt)?[-+]\d\d(?::?\d\d)?(?: utc)?|[a-z]{3,4})?)?"
+)
+# Day and month in either order are read as day first, and swapped once the order is known.
+EITHER_ORDER = r"(?<d>\d\d?)[-/](?<m>\d\d?)[-/](?<y>\d{4}|\d\d)"
+SPELLINGS = [
+    rf"(?i)^{WEEKDAY}{date}{CLOCK}$"
+    for date in (
+        EITHER_ORDER,
+        r"(?<d>\d\d?)\. ?(?<m>\d\d?)\. ?(?<y>\d{4})",
+        r"(?<d>\d\d)\.(?<m>\d\d)\.(?<y>\d\d)",
+        r"(?<y>\d{4})[-/.](?<m>\d\d?)[-/.](?<d>\d\d?)",
+        rf"{DAY}[-/ ]?{MONTH}[-/, ]*(?<y>\d{{4}}|\d\d)",
+        rf"{MONTH}[- ]{DAY}[-, ]+(?<y>\d{{4}})",
+        rf"(?<y>\d{{4}})[- ]{MONTH}(?:[- ]|$)(?<d>\d\d?)?",
+        rf"{MONTH}[- ](?<y>\d{{4}})(?<d>)",
+        r"(?<y>[12]\d{3})[-/m](?<m>\d\d)(?<d>)",
+        r"(?<m>\d\d?)/(?<y>[12]\d{3})(?<d>)",
+        r"(?<y>\d{4})[- ]?(?<m>q[1-4])(?<d>)",
+        r"(?<m>q[1-4])[- ](?<y>\d{4})(?<d>)",
+    )
+]
+ANY_SPELLING = re.sub(r"\?<\w+>", "?:", "|".join(SPELLINGS))
+SPREADSHEET_DAY_OF_1970 = 25_569
+
+
+def looks_dated(text: pl.Series) -> pl.Series:
+    return text.str.contains(ANY_SPELLING)
+
+
+def iso_dates(text: pl.Series) -> pl.Series | None:
+    """The quick way, for a column in a single ISO 8601 spelling."""
+    first = text.drop_nulls().head(1)
+    if not first.str.contains(r"^\d{4}-").all():
+        return None
+    for form in ISO_FORMATS:
+        kind = pl.Datetime("us") if "%H" in form else pl.Date()
+        if first.str.strptime(kind, form, strict=False).has_nulls():
+            continue
+        times = text.str.strptime(kind, form, strict=False, cache=False)
+        if times.null_count() == text.null_count():
+            return times.dt.replace_time_zone("UTC") if form.endswith("Z") else times
+    return None
+
+
+def written_dates(text: pl.Series, order: str | None) -> pl.Series | None:
+    """The column as dates or times, or None if it is text."""
+    parts = _split(text)
+    if not mostly_fits(text, parts["y"].is_not_null()):
+        return None
+    either = text.str.contains(rf"(?i)^{WEEKDAY}\d\d?[-/.] ?\d\d?[-/.]")
+    day, month = parts["d"].cast(pl.Int32, strict=False), parts["m"].cast(pl.Int32, strict=False)
+    day_first, month_first = (either & (day > 12)).sum(), (either & (month > 12)).sum()
+    if order == "mdy" or (order is None and month_first > day_first):
+        parts = parts.with_columns(
+            d=parts["m"].zip_with(either, parts["d"]), m=parts["d"].zip_with(either, parts["m"])
+        )
+    times = _assemble(parts).alias(text.name)
+    if order is None and times.count() * 2 < text.count() and parts["hour"].count() == 0:
+        return None  # codes that only look like dates
+    if order is None and not day_first and not month_first:
+        doubtful = text.str.contains(rf"(?i)^{WEEKDAY}{EITHER_ORDER}") & (day != month)
+        refuse_first(text, doubtful, "could be day or month first: pass --date-order dmy or --date-order mdy")
+    zoned = parts["zone"].is_not_null()
+    if zoned.any():
+        refuse_first(
+            text, times.is_not_null() & ~zoned, "has no UTC offset, but other times in its column do"
+        )
+    unread = times.is_null() & text.is_not_null()
+    refuse_first(text, unread & zoned, "is not a valid time with Z or an offset such as +01:00")
+    refuse_first(text, unread & either, "is not a valid date in its column's order: see --date-order")
+    refuse_first(text, unread, "is not a date like the rest of its column: correct or empty the cell")
+    if parts["hour"].count() == 0:
+        return times.dt.date()
+    return times if zoned.any() else times.dt.replace_time_zone(None)
+
+
+def _split(text: pl.Series) -> pl.DataFrame:
+    """Each cell's year, month, day and clock fields, by whichever spelling it has."""
+    fields = ["y", "m", "d", "hour", "minute", "second", "half", "zone"]
+    parts = pl.DataFrame(schema=dict.fromkeys(fields, pl.String)).clear(len(text))
+    for spelling in SPELLINGS:
+        if text.str.contains(spelling).any():
+            found = text.str.to_lowercase().str.extract_groups(spelling).struct.unnest()
+            parts = parts.select(pl.col(name).fill_null(found[name]) for name in fields)
+    return parts
+
+
+def _assemble(parts: pl.DataFrame) -> pl.Series:
+    year, hour = pl.col("y").cast(pl.Int32, strict=False), pl.col("hour").cast(pl.Int32, strict=False)
+    afternoon = (pl.col("half") == "pm").cast(pl.Int32)
+    iso = pl.format(
+        "{}-{}-{} {}:{}:{}{}",
+        pl.when(year < 69).then(year + 2000).when(year < 100).then(year + 1900).otherwise(year),
+        pl.col("m").replace(MONTH_NUMBERS),
+        pl.col("d").replace("", None).fill_null("1"),
+        pl.coalesce(hour % 12 + 12 * afternoon, hour, 0),
+        pl.col("minute").fill_null("00"),
+        pl.col("second").str.replace(",", ".").fill_null("00"),
+        pl.col("zone").fill_null("z").str.replace(r"^(z|utc|gmt)$", "+00").str.replace(r" ?(utc|gmt)", ""),
+    )
+    return parts.select(
+        iso.str.to_datetime("%Y-%m-%d %H:%M:%S%.f%#z", time_unit="us", strict=False)
+    ).to_series()
+
+
+def numbered_dates(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """Read 20240131, or a spreadsheet's day 45322, as a date where the column's name says it is one."""
+    name = text.name.lower()
+    if name not in ("date", "datetime", "timestamp") or not numbers.dtype.is_numeric():
+        return numbers
+    if numbers.is_between(1900_01_01, 2100_01_01).all():
+        dates = text.str.to_date("%Y%m%d", strict=False)
+        return dates if dates.count() == numbers.count() else numbers
+    if not numbers.is_between(SPREADSHEET_DAY_OF_1970, 60_000).all():
+        return numbers
+    if name == "timestamp":
+        advice = "could be a spreadsheet's day number: rename the column to 'date' if so, else to 'time'"
+        refuse_first(text, text.is_not_null(), advice)
+    seconds = ((numbers - SPREADSHEET_DAY_OF_1970) * 86_400.0).round().cast(pl.Int64)
+    times = (seconds * 1_000_000).cast(pl.Datetime("us"))
+    return times.dt.date() if numbers.dtype.is_integer() else times

@@ -1,0 +1,117 @@
+"""CSV and its relatives to a grid of text."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+import polars as pl
+
+from anomaly.errors import InputError
+from anomaly.tables.layout import HEAD_ROWS, Grid, find_start, name_columns
+from anomaly.tables.options import ReadOptions
+
+SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
+COMMA_NUMBER = re.compile(r"-?[\d.]+(,\d+)?|-?\d{1,3}(,\d{3})+(\.\d+)?")
+
+
+def read_delimited(text: str, options: ReadOptions) -> Grid:
+    declared = re.match(r'(?i)"?sep=([ -~\t])"?[,;\t]*\n', text)
+    if declared:
+        text = text[declared.end() - 1 :]
+    head = text[: _line_offset(text, HEAD_ROWS)]
+    separator = options.separator or (declared[1] if declared else _find_separator(head, options))
+    records = list(_records(head, separator, strict=False))
+    start, has_header = find_start([[cell.strip() for cell in row] for _, row in records], options.header)
+    first_line, first_row = records[start]
+    body_line = first_line + (1 + "".join(first_row).count("\n") if has_header else 0)
+    body = text[_line_offset(text, body_line - 1) :].rstrip("\n")
+    grid = _split_regular(body, separator, len(first_row), body_line)
+    if grid is None:
+        needed = len(_trimmed(first_row)) if has_header else len(first_row)
+        grid = _split_checking(body, separator, range(needed, len(first_row) + 1), body_line, first_line)
+    return name_columns(grid, first_row if has_header else [])
+
+
+def _line_offset(text: str, lines: int) -> int:
+    offset = 0
+    for _ in range(lines):
+        offset = text.find("\n", offset) + 1 or len(text)
+    return offset
+
+
+def _trimmed(row: list[str]) -> list[str]:
+    return row[: max((index for index, cell in enumerate(row, 1) if cell.strip()), default=0)]
+
+
+def _records(
+    text: str, separator: str, *, strict: bool, first_line: int = 1
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the line on which it starts."""
+    if '" ' in text and separator != " ":
+        text = re.sub(rf'(?<!")" +(?={re.escape(separator)}|\n|$)', '"', text)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+    line = first_line
+    try:
+        for row in reader:
+            yield line, row
+            line = first_line + reader.line_num
+    except csv.Error as error:
+        raise InputError(f"line {line} has a quote that is not closed, or a huge cell: {error}") from error
+
+
+def _find_separator(head: str, options: ReadOptions) -> str:
+    """The separator that splits the most rows into the same number of cells."""
+    lines = [line.strip() for line in head.split("\n") if line.strip() and not line.startswith("# ")]
+    has_one_name = bool(lines) and "," not in lines[0] and not COMMA_NUMBER.fullmatch(lines[0])
+    if (has_one_name or options.decimal == ",") and all(map(COMMA_NUMBER.fullmatch, lines[1:])):
+        return ";" if "," in head else ","  # a single column, whose commas are inside its numbers
+
+    def agreement(separator: str) -> int:
+        rows = islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), HEAD_ROWS)
+        try:
+            widths = Counter(len(row) for row in rows if len(row) > 1)
+        except csv.Error:  # quotes that make sense only with another separator
+            return 0
+        return max(widths.values(), default=0)
+
+    best = max(SEPARATORS, key=agreement)
+    return best if agreement(best) * 4 > len(lines) else ","
+
+
+def _split_regular(body: str, separator: str, width: int, first_line: int) -> Grid | None:
+    """The quick way, if every line is one row of exactly `width` cells."""
+    quoted = '"' in body
+    if quoted and (f'{separator} "' in body or '\n "' in body):
+        return None
+    data = body.encode()
+    try:
+        cells = pl.read_csv(data, has_header=False, separator=separator, infer_schema=False)
+    except pl.exceptions.PolarsError:
+        return None
+    if cells.width != width or (quoted and cells.height != data.count(b"\n") + 1):
+        return None
+    # Polars refuses a long row but pads a short one, which only a count of separators reveals.
+    if cells[:, -1].has_nulls():
+        inside = sum(column.str.count_matches(separator, literal=True).sum() for column in cells if quoted)
+        if data.count(separator.encode()) - inside != (width - 1) * cells.height:
+            return None
+    return Grid(cells, pl.int_range(first_line, first_line + cells.height, eager=True), separator)
+
+
+def _split_checking(body: str, separator: str, widths: range, first_line: int, model_line: int) -> Grid:
+    rows, lines, width = [], [], widths[-1]
+    for line, row in _records(body, separator, strict=True, first_line=first_line):
+        if not "".join(row).strip():
+            continue
+        if len(row) < widths[0] or "".join(row[width:]).strip():
+            raise InputError(
+                f"line {line} has {len(row)} cells but line {model_line} has {width}: "
+                f"{separator.join(row)[:60]!r}; correct it, or pass --separator if {separator!r} is wrong"
+            )
+        rows.append(row[:width] + [""] * (width - len(row)))
+        lines.append(line)
+    schema = {str(column): pl.String for column in range(width)}
+    return Grid(pl.DataFrame(rows, schema=schema, orient="row"), pl.Series(lines, dtype=pl.Int64), separator)

@@ -1,0 +1,85 @@
+"""Numbers as people write them: decimal commas, grouped digits, signs and units."""
+
+import polars as pl
+
+from anomaly.tables.cells import mostly_fits, refuse_first
+
+UNIT = r"[A-Z]{0,2}\p{Sc}|%|°[CF]?|^(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD)|\s[\p{L}/]{1,5}$"
+EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+IP_ADDRESS = r"^((25[0-5]|2[0-4]\d|1?\d?\d)\.){3}(25[0-5]|2[0-4]\d|1?\d?\d)$"
+OTHER_MARK = {".": ",", ",": "."}
+RESPELLINGS = {
+    "\N{MINUS SIGN}": "-",
+    "\N{EN DASH}": "-",
+    "\N{NO-BREAK SPACE}": " ",
+    "\N{NARROW NO-BREAK SPACE}": " ",
+    "\N{THIN SPACE}": " ",
+    "\N{RIGHT SINGLE QUOTATION MARK}": "'",
+}
+
+
+def plain_numbers(text: pl.Series) -> pl.Series | None:
+    """The column as numbers if every cell is one as programs write them. Ids that would change stay text."""
+    if text.drop_nulls().head(100).str.contains(r"^[-+]?[0-9]+$").all():
+        whole = text.cast(pl.Int64, strict=False)
+        if whole.null_count() == text.null_count():
+            return text if (text.str.starts_with("0") & (text.str.len_bytes() > 1)).any() else whole
+        if text.str.contains(r"^[-+]?[0-9]+$").all():
+            return text
+    real = text.cast(pl.Float64, strict=False)
+    return real.fill_nan(None) if real.null_count() == text.null_count() else None
+
+
+def bare_digits(text: pl.Series) -> pl.Series:
+    """Cells without the column's usual unit, and with any minus sign in front."""
+    text = text.str.replace_many(RESPELLINGS)
+    units = text.str.extract(f"({UNIT})").drop_nulls()
+    if len(units):
+        text = text.str.replace(units.mode().sort()[0], "", literal=True).str.strip_chars()
+    return text.str.replace(r"^\( *(.+?) *\)$|^(.+)-$|^- +(.+)$", "-${1}${2}${3}")
+
+
+def is_number(bare: pl.Series, decimal: str) -> pl.Series:
+    grouped = rf"[1-9][0-9]{{0,2}}(([ '{OTHER_MARK[decimal]}][0-9]{{3}})+|(,[0-9]{{2}})+,[0-9]{{3}})"
+    digits = rf"([0-9]+|{grouped})([{decimal}][0-9]*)?|[{decimal}][0-9]+"
+    return bare.str.contains(rf"(?i)^[-+]?(({digits})(e[-+]?[0-9]+)?|inf|infinity)$")
+
+
+def looks_numeric(text: pl.Series, *, any_unit: bool = False) -> pl.Series:
+    bare = bare_digits(text.str.replace(UNIT, "").str.strip_chars() if any_unit else text)
+    return is_number(bare, ".") | is_number(bare, ",")
+
+
+def proven_decimal(text: pl.Series) -> str | None:
+    """The decimal mark that most of the telling cells need, if any cell tells."""
+    if not any(text.str.contains(mark, literal=True).any() for mark in OTHER_MARK):
+        return None
+    for part in (text.head(200), text):
+        bare = bare_digits(part)
+        point, comma = is_number(bare, "."), is_number(bare, ",")
+        lead = int((point & ~comma).sum()) - int((comma & ~point).sum())
+        if lead and not part.str.contains(IP_ADDRESS).any():
+            return "." if lead > 0 else ","
+    return None
+
+
+def written_numbers(text: pl.Series, decimal: str | None) -> pl.Series | None:
+    """The column as numbers, or None if it is text. With no known decimal mark, 1,234 is refused."""
+    bare = bare_digits(text)
+    fits = is_number(bare, decimal or ".")
+    if not mostly_fits(text, fits | is_number(bare, OTHER_MARK[decimal or "."])):
+        return None
+    if text.str.contains(IP_ADDRESS).all():
+        return None
+    if decimal is None:
+        advice = "could hold a decimal mark or a thousands separator: pass --decimal . or --decimal ,"
+        refuse_first(text, bare.str.contains(EITHER_WAY), advice)
+    decimal = decimal or "."
+    refuse_first(
+        text,
+        ~fits & is_number(bare, OTHER_MARK[decimal]),
+        f"is not a number with the decimal mark {decimal!r}: correct it, or pass --decimal",
+    )
+    refuse_first(text, ~fits, "is not a number like the rest of its column: correct or empty the cell")
+    ungrouped = bare.str.replace_all(f"[ '{OTHER_MARK[decimal]}]", "").str.replace(",", ".", literal=True)
+    return plain_numbers(ungrouped)

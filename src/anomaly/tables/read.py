@@ -1,0 +1,82 @@
+"""The one place where a user's file becomes typed columns."""
+
+import os
+import re
+
+import polars as pl
+
+from anomaly.errors import InputError
+from anomaly.tables.cells import CellError
+from anomaly.tables.columns import type_columns, type_dates
+from anomaly.tables.delimited import read_delimited
+from anomaly.tables.layout import Grid, refuse_labelled_totals, refuse_unlabelled_totals
+from anomaly.tables.options import ReadOptions
+from anomaly.tables.records import read_records
+from anomaly.tables.source import check_size, decode, load_bytes
+from anomaly.tables.workbook import read_workbook
+
+INFER_ALL = ReadOptions()
+JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*\{)')
+
+
+def read_table(
+    source: str | os.PathLike[str] | bytes, options: ReadOptions = INFER_ALL, *, name: str | None = None
+) -> pl.DataFrame:
+    """Read CSV, TSV, xlsx, Parquet or JSON lines, gzipped or not, from a path or from bytes.
+
+    `name` is the file name that came with bytes. A file that cannot be read without guessing or
+    dropping data raises an `InputError` that names the place and the option that settles it.
+    """
+    if name is None and not isinstance(source, bytes):
+        name = os.fspath(source)
+    try:
+        return _read(load_bytes(source, options.max_bytes), options, (name or "").lower().removesuffix(".gz"))
+    except InputError as error:
+        if name:
+            error.args = (f"{name}: {error}",)
+        raise
+
+
+def _read(data: bytes, options: ReadOptions, name: str) -> pl.DataFrame:
+    if not data or data.isspace():
+        raise InputError("the file is empty")
+    if data.startswith(b"PAR1") or name.endswith(".parquet"):
+        form, grid = "parquet", _read_parquet(data, options.max_bytes)
+    elif data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) or name.endswith(".xlsx"):
+        form, grid = "xlsx", read_workbook(data, options)
+    elif JSON_START.match(text := decode(data, options.encoding)) or name.endswith((".jsonl", ".ndjson")):
+        form, grid = "json", read_records(text)
+    else:
+        form, grid = "csv", read_delimited(text, options)
+    if grid.cells.is_empty():
+        raise InputError("the file has no rows of data")
+    try:
+        return _type(grid, form, options)
+    except CellError as error:
+        unit = grid.places.name if form == "json" else "line" if form == "csv" else "row"
+        place = grid.places[error.position]
+        raise InputError(f"{unit} {place}, column {error.column!r}: {error.problem}") from None
+
+
+def _type(grid: Grid, form: str, options: ReadOptions) -> pl.DataFrame:
+    if form == "parquet":  # its types are deliberate, except that dates are often stored as text
+        dates = (type_dates(text, options) for text in grid.cells if text.dtype == pl.String)
+        return grid.cells.with_columns(column for column in dates if column is not None)
+    if form == "json":
+        return type_columns(grid.cells, options, None)
+    refuse_labelled_totals(grid.cells)
+    table = type_columns(grid.cells, options, grid.separator)
+    refuse_unlabelled_totals(table)
+    return table
+
+
+def _read_parquet(data: bytes, max_bytes: int | None) -> Grid:
+    try:
+        scan = pl.scan_parquet(data)
+        height = scan.select(pl.len()).collect().item()
+        check_size(height * len(scan.collect_schema()) * 8, max_bytes)
+        cells = scan.collect()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise InputError(f"damaged Parquet file: {str(error).splitlines()[0]}") from error
+    check_size(int(cells.estimated_size()), max_bytes)
+    return Grid(cells, pl.int_range(1, height + 1, eager=True))

@@ -1,0 +1,47 @@
+"""JSON lines, or one JSON array of objects, to a grid."""
+
+import json
+from typing import Any
+
+import polars as pl
+
+from anomaly.errors import InputError
+from anomaly.tables.layout import Grid
+
+
+def read_records(text: str) -> Grid:
+    lines = pl.Series([text]).str.split("\n").explode().str.strip_chars()
+    if text.lstrip().startswith("["):
+        records = _parse(text, 1)
+        places = pl.int_range(1, len(records) + 1, eager=True).alias("record")
+        return Grid(_from_objects(records, places), places)
+    places = ((lines != "").arg_true() + 1).alias("line")
+    lines = lines.filter(lines != "")
+    if lines.str.starts_with("{").all():
+        try:
+            cells = pl.read_ndjson(text.encode(), infer_schema_length=None)
+            if cells.height == len(places):
+                return Grid(cells, places)
+        except pl.exceptions.PolarsError:
+            pass  # reading line by line names the fault, and accepts the NaN that Python writes
+    records = [_parse(line, place) for line, place in zip(lines, places, strict=True)]
+    return Grid(_from_objects(records, places), places)
+
+
+def _parse(text: str, first_line: int) -> Any:
+    try:
+        return json.loads(text, parse_constant=str)
+    except json.JSONDecodeError as error:
+        raise InputError(f"line {first_line + error.lineno - 1} is not valid JSON: {error.msg}") from error
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"line {first_line} is not usable JSON: {error}") from error
+
+
+def _from_objects(records: list[Any], places: pl.Series) -> pl.DataFrame:
+    for record, place in zip(records, places, strict=True):
+        if not isinstance(record, dict):
+            raise InputError(f"{places.name} {place} is not a JSON object")
+    try:
+        return pl.read_ndjson("\n".join(map(json.dumps, records)).encode(), infer_schema_length=None)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"the JSON objects do not form a table: {str(error).splitlines()[0]}") from error

@@ -1,0 +1,49 @@
+"""A path or an upload to bytes within the size limit, and bytes to text."""
+
+import gzip
+import io
+import os
+import zlib
+from pathlib import Path
+
+from anomaly.errors import InputError, LimitError, SettingError
+
+
+def check_size(size: int, max_bytes: int | None) -> None:
+    if max_bytes is not None and size > max_bytes:
+        raise LimitError(f"the contents are larger than the limit of {max_bytes:,} bytes")
+
+
+def load_bytes(source: str | os.PathLike[str] | bytes, max_bytes: int | None) -> bytes:
+    """The contents, unpacked if they are gzip. At most one byte past the limit is read."""
+    most = -1 if max_bytes is None else max_bytes + 1
+    try:
+        with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as stream:
+            data = stream.read(most)
+        check_size(len(data), max_bytes)
+        if data.startswith(b"\x1f\x8b"):
+            with gzip.GzipFile(fileobj=io.BytesIO(data)) as unpacked:
+                data = unpacked.read(most)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"damaged gzip file: {error}") from error
+    except IsADirectoryError as error:
+        raise InputError("this is a folder, not a file") from error
+    except OSError as error:
+        raise InputError(f"cannot read the file: {error.strerror}") from error
+    check_size(len(data), max_bytes)
+    return data
+
+
+def decode(data: bytes, encoding: str) -> str:
+    """Text with plain line ends and no byte-order mark."""
+    advice = "name its encoding with --encoding, such as cp1252 or utf-16"
+    try:
+        text = data.decode(encoding).removeprefix("\ufeff")
+    except LookupError as error:
+        raise SettingError(f"--encoding {encoding!r} is not a known text encoding") from error
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"line {line} is not {encoding} text: {advice}") from error
+    if "\0" in text[:4]:
+        raise InputError(f"the file is not {encoding} text: {advice}")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
