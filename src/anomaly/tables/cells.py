@@ -1,4 +1,4 @@
-"""What every format and column type shares: missing-value words, and refusing one cell."""
+"""What every format and column type shares: missing-value words, and the wording of refusals."""
 
 from dataclasses import dataclass
 
@@ -54,6 +54,14 @@ def refuse_first(text: pl.Series, wrong: pl.Series, problem: str) -> None:
     if wrong.any():
         position = wrong.arg_true()[0]
         raise CellError(text.name, position, f"{text[position][:60]!r} {problem}")
+
+
+def listed(names: list[str]) -> str:
+    return ", ".join(map(repr, names))
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).partition("\n")[0][:200]
 
 
 def blank_where(column: pl.Series, blank: pl.Series) -> pl.Series:

@@ -5,6 +5,7 @@ import re
 import polars as pl
 
 from anomaly.errors import InputError
+from anomaly.tables.cells import listed
 
 TIME_NAME = re.compile(
     r"(?i)(.+[_ ])?(t|ts|time|timestamp|date|datetime|epoch|unix|unixtime)([_ ]\(?(s|ms|utc)\)?)?"
@@ -18,14 +19,14 @@ def is_time_name(name: str) -> bool:
 
 def find_time_column(table: pl.DataFrame, requested: str | None = None) -> str | None:
     """The requested column, else one named timestamp, else the only one that holds times, else None."""
-    if requested is not None:
-        if requested not in table.columns:
-            raise InputError(f"--time {requested!r} is not one of the columns: {_listed(table.columns)}")
+    if requested in table.columns:
         return requested
-    candidates = [name for name in table.columns if name.lower() == "timestamp"]
+    candidates = [name for name in table.columns if name.lower() == (requested or "timestamp").lower()]
+    if requested is not None and not candidates:
+        raise InputError(f"--time {requested!r} is not one of the columns: {listed(table.columns)}")
     candidates = candidates or [column.name for column in table if _holds_times(column)]
     if len(candidates) > 1:
-        raise InputError(f"several columns could be the time, {_listed(candidates)}: choose one with --time")
+        raise InputError(f"several columns could be the time, {listed(candidates)}: choose one with --time")
     return candidates[0] if candidates else None
 
 
@@ -36,7 +37,3 @@ def _holds_times(column: pl.Series) -> bool:
         return False
     earliest, latest = UNIX_SECONDS
     return any(column.cast(pl.Float64).is_between(earliest * unit, latest * unit).all() for unit in (1, 1000))
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(map(repr, names))

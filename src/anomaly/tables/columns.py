@@ -8,22 +8,23 @@ from anomaly.tables.options import ReadOptions
 
 
 def type_columns(table: pl.DataFrame, options: ReadOptions, separator: str | None) -> pl.DataFrame:
-    """Type every text column. `separator` is None for formats that store numbers as numbers."""
+    """Type every text column. The file's `separator`, if it has one, is a hint to its decimal mark."""
     texts = table.select(pl.col(pl.String)).get_columns()
-    numeric = [text for text in texts if _common(numbers.looks_numeric(_sample(text)))]
+    typed = {text.name: times for text in texts if (times := type_dates(text, options)) is not None}
+    numeric = [
+        text for text in texts if text.name not in typed and _common(numbers.looks_numeric(_sample(text)))
+    ]
     marks = {text.name: options.decimal or numbers.proven_decimal(text) for text in numeric}
     proven = set(marks.values()) - {None}
     shared = next(iter(proven)) if len(proven) == 1 else None
-    typed = []
-    for text in texts:
-        column = None
-        if text.name in marks:
-            decimal = marks[text.name] or shared or (None if proven else _customary_decimal(text, separator))
-            column = _numbers(text, decimal, plain_first=decimal == "." or separator is None)
-        else:
-            column = type_dates(text, options)
-        typed.append(_words(text) if column is None else column)
-    return table.with_columns(typed)
+    for text in numeric:
+        decimal = marks[text.name] or shared or (None if proven else _customary_decimal(text, separator))
+        if (column := _numbers(text, decimal)) is not None:
+            typed[text.name] = column
+    words = [_words(text) for text in texts if text.name not in typed]
+    return pl.DataFrame(
+        [dates.numbered_dates(column) for column in table.with_columns(*typed.values(), *words)]
+    )
 
 
 def type_dates(text: pl.Series, options: ReadOptions) -> pl.Series | None:
@@ -53,21 +54,26 @@ def _customary_decimal(text: pl.Series, separator: str | None) -> str | None:
     if text.str.contains(",", literal=True).any():
         return None
     pointed = text.str.contains(".", literal=True)
-    doubtful = separator == ";" or (separator not in (",", None) and not pointed.all())
+    doubtful = separator == ";" or (separator != "," and not pointed.all())
     return None if doubtful and pointed.any() else "."
 
 
-def _numbers(text: pl.Series, decimal: str | None, *, plain_first: bool) -> pl.Series | None:
-    column = numbers.plain_numbers(text) if plain_first else None
+def _numbers(text: pl.Series, decimal: str | None) -> pl.Series | None:
+    column = numbers.plain_numbers(text, decimal)
     if column is None:
         text = _without_missing(text)
-        column = numbers.plain_numbers(text) if plain_first else None
+        column = numbers.plain_numbers(text, decimal)
     if column is None:
         column = numbers.written_numbers(text, decimal)
-    return None if column is None else dates.numbered_dates(text, column)
+    return column
 
 
 def _words(text: pl.Series) -> pl.Series:
+    distinct = text.unique()
+    return text if _tidy_words(distinct).equals(distinct, check_dtypes=True) else _tidy_words(text)
+
+
+def _tidy_words(text: pl.Series) -> pl.Series:
     lower = text.str.to_lowercase()
     missing = lower.is_in(MISSING_WORDS)
     if missing.all():

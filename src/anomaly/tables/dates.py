@@ -80,6 +80,11 @@ def written_dates(text: pl.Series, order: str | None) -> pl.Series | None:
     if order is None and not day_first and not month_first:
         doubtful = text.str.contains(rf"(?i)^{WEEKDAY}{EITHER_ORDER}") & (day != month)
         refuse_first(text, doubtful, "could be day or month first: pass --date-order dmy or --date-order mdy")
+    if order is None and day_first and day.n_unique() < parts["y"].n_unique():
+        short_year = either & parts["y"].str.contains(r"^([0-2]\d|3[01])$")
+        refuse_first(
+            text, short_year, "could start with the year: write it in full, or pass --date-order dmy"
+        )
     zoned = parts["zone"].is_not_null()
     if zoned.any():
         refuse_first(
@@ -123,19 +128,19 @@ def _assemble(parts: pl.DataFrame) -> pl.Series:
     ).to_series()
 
 
-def numbered_dates(text: pl.Series, numbers: pl.Series) -> pl.Series:
+def numbered_dates(numbers: pl.Series) -> pl.Series:
     """Read 20240131, or a spreadsheet's day 45322, as a date where the column's name says it is one."""
-    name = text.name.lower()
-    if name not in ("date", "datetime", "timestamp") or not numbers.dtype.is_numeric():
+    name = numbers.name.lower()
+    if name not in ("date", "datetime", "timestamp") or not numbers.dtype.is_numeric() or not numbers.count():
         return numbers
     if numbers.is_between(1900_01_01, 2100_01_01).all():
-        dates = text.str.to_date("%Y%m%d", strict=False)
+        dates = numbers.cast(pl.String).str.to_date("%Y%m%d", strict=False)
         return dates if dates.count() == numbers.count() else numbers
     if not numbers.is_between(SPREADSHEET_DAY_OF_1970, 60_000).all():
         return numbers
     if name == "timestamp":
         advice = "could be a spreadsheet's day number: rename the column to 'date' if so, else to 'time'"
-        refuse_first(text, text.is_not_null(), advice)
+        refuse_first(numbers.cast(pl.String), numbers.is_not_null(), advice)
     seconds = ((numbers - SPREADSHEET_DAY_OF_1970) * 86_400.0).round().cast(pl.Int64)
     times = (seconds * 1_000_000).cast(pl.Datetime("us"))
     return times.dt.date() if numbers.dtype.is_integer() else times

@@ -5,16 +5,16 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
 
 import polars as pl
 
 from anomaly.errors import InputError
 from anomaly.tables.layout import HEAD_ROWS, Grid, find_start, name_columns
+from anomaly.tables.numbers import looks_numeric
 from anomaly.tables.options import ReadOptions
 
 SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
-COMMA_NUMBER = re.compile(r"-?[\d.]+(,\d+)?|-?\d{1,3}(,\d{3})+(\.\d+)?")
+SPACED_NUMBERS = re.compile(r"[-+\d.eE]+( +[-+\d.eE]+)+")
 
 
 def read_delimited(text: str, options: ReadOptions) -> Grid:
@@ -32,7 +32,7 @@ def read_delimited(text: str, options: ReadOptions) -> Grid:
     if grid is None:
         needed = len(_trimmed(first_row)) if has_header else len(first_row)
         grid = _split_checking(body, separator, range(needed, len(first_row) + 1), body_line, first_line)
-    return name_columns(grid, first_row if has_header else [])
+    return name_columns(grid._replace(places=grid.places.alias("line")), first_row if has_header else [])
 
 
 def _line_offset(text: str, lines: int) -> int:
@@ -65,12 +65,11 @@ def _records(
 def _find_separator(head: str, options: ReadOptions) -> str:
     """The separator that splits the most rows into the same number of cells."""
     lines = [line.strip() for line in head.split("\n") if line.strip() and not line.startswith("# ")]
-    has_one_name = bool(lines) and "," not in lines[0] and not COMMA_NUMBER.fullmatch(lines[0])
-    if (has_one_name or options.decimal == ",") and all(map(COMMA_NUMBER.fullmatch, lines[1:])):
-        return ";" if "," in head else ","  # a single column, whose commas are inside its numbers
+    if _is_one_column(lines, options.decimal):
+        return ";"
 
     def agreement(separator: str) -> int:
-        rows = islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), HEAD_ROWS)
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         try:
             widths = Counter(len(row) for row in rows if len(row) > 1)
         except csv.Error:  # quotes that make sense only with another separator
@@ -78,7 +77,18 @@ def _find_separator(head: str, options: ReadOptions) -> str:
         return max(widths.values(), default=0)
 
     best = max(SEPARATORS, key=agreement)
-    return best if agreement(best) * 4 > len(lines) else ","
+    if agreement(best) * 4 > len(lines):
+        return best
+    spaced = len(lines) > 1 and all(map(SPACED_NUMBERS.fullmatch, lines[1:]))
+    return " " if spaced and not looks_numeric(pl.Series(lines[1:])).all() else ","
+
+
+def _is_one_column(lines: list[str], decimal: str | None) -> bool:
+    """Whether every comma is inside a number, as shown by a lone name above them or by a cell like 1,05."""
+    with_comma = pl.Series([line for line in lines if "," in line], dtype=pl.String)
+    if with_comma.is_empty() or not looks_numeric(with_comma).all():
+        return False
+    return decimal == "," or "," not in lines[0] or with_comma.str.contains(r",0\d").any()
 
 
 def _split_regular(body: str, separator: str, width: int, first_line: int) -> Grid | None:

@@ -17,11 +17,12 @@ from anomaly.tables.dates import looks_dated
 from anomaly.tables.numbers import looks_numeric
 
 HEAD_ROWS = 200
+YEAR_STEPS = ({1}, {-1}, {5}, {10})
 TOTAL = r"(?i)^((grand |sub-?)?total(s|e)?|sum|summe|gesamt|totaal|average|mean):?$"
 
 
 class Grid(NamedTuple):
-    """Cells, and for each row of them the number that the user's editor shows."""
+    """Cells, and each row's number as the user's editor shows it, in a series named "line" or "row"."""
 
     cells: pl.DataFrame
     places: pl.Series
@@ -30,43 +31,51 @@ class Grid(NamedTuple):
 
 def find_start(rows: Sequence[Sequence[str]], header: bool | None) -> tuple[int, bool]:
     """The index of the table's first row among a file's first rows, and whether that row is a header."""
-    kinds = _kinds(rows)
     used = [index for index, row in enumerate(rows) if any(row)]
     if not used:
-        raise InputError("the file is empty")
-    tallies: dict[int, Counter[str]] = {}
-    for index in used[len(used) // 2 :]:
-        for column, kind in kinds[index].items():
-            tallies.setdefault(column, Counter())[kind] += 1
-    # On a tie a typed kind wins over text, which sorts last.
-    usual = {column: max(sorted(tally), key=tally.__getitem__) for column, tally in tallies.items()}
-    typed = {column: kind for column, kind in usual.items() if kind != "text"}
-    usual_fill = median_low(len(kinds[index]) for index in used[len(used) // 2 :])
+        raise InputError(f"the file is empty, or its first {HEAD_ROWS} rows are")
+    kinds = _kinds(rows)
+    start = _find_header(rows, kinds, used)
+    if start is not None:
+        return start, header is not False
 
-    start, best = None, (0, False, False)
+    def is_title(index: int) -> bool:
+        """A lone text cell, unless it may be a category whose values are missing."""
+        like_data = len(rows[index]) == len(rows[used[-1]]) and kinds[used[-1]].get(0) == "text"
+        return kinds[index] == {0: "text"} and not (like_data and index + 1 in used)
+
+    start = next((index for index in used if not is_title(index)), used[0])
+    if header is None and _could_be_labels(rows[start : start + 2]):
+        first = ", ".join(rows[start][:4])
+        raise InputError(f"the first row ({first} ...) could be names or data: pass --header or --no-header")
+    return start, bool(header)
+
+
+def _find_header(rows: Sequence[Sequence[str]], kinds: list[dict[int, str]], used: list[int]) -> int | None:
+    """The fullest row of names above the first full row of data."""
+    body = [kinds[index] for index in used[len(used) // 2 :]]
+    usual: dict[int, str] = {}
+    for (column, kind), _ in Counter(cell for row in body for cell in row.items()).most_common():
+        usual.setdefault(column, kind)
+    typed = {column: kind for column, kind in usual.items() if kind != "text"}
+    usual_fill = median_low(map(len, body))
+
+    header, best = None, (0, False, False)
     for index in used:
         row, filled = rows[index], kinds[index]
         values = [row[column] for column, kind in filled.items() if typed.get(column) == kind]
         clashes = any(typed.get(column, kind) != kind for column, kind in filled.items())
-        if not values or _are_years(values) or (clashes and len(values) > 1 and _are_ids(row, values)):
+        if not typed or _are_years(values) or (clashes and (not values or is_time_name(row[0]))):
             rank = (sum(map(bool, row)), not row[0].startswith("#"), any(map(is_time_name, row)))
-            is_title = len(usual) > 1 and not any(row[1:])
-            after_gap = bool(typed) and index > 0 and not any(rows[index - 1])
-            if filled and not is_title and (rank > best or (rank == best and after_gap)):
-                start, best = index, rank
+            stands_alone = len(usual) > 1 and not any(row[1:])
+            after_gap = bool(typed) and not values and not any(rows[index - 1])
+            if not stands_alone and (rank > best or (rank == best and after_gap)):
+                header, best = index, rank
             if not typed and best[0] >= usual_fill and best[1]:
                 break
         elif not clashes and len(filled) >= usual_fill:
             break
-    if start is not None:
-        return start, header is not False
-    is_prose = [list(kind.items()) == [(0, "text")] for kind in kinds]
-    start = next((index for index in used if not is_prose[index]), used[0])
-    if header is None and len(typed) > 2 and _counts_columns(rows[start : start + 2]):
-        raise InputError(
-            f"the first row, {','.join(rows[start][:3])}..., could be names: pass --header or --no-header"
-        )
-    return start, bool(header)
+    return header
 
 
 def _kinds(rows: Sequence[Sequence[str]]) -> list[dict[int, str]]:
@@ -77,7 +86,7 @@ def _kinds(rows: Sequence[Sequence[str]]) -> list[dict[int, str]]:
         pl.select(
             pl.when(lower.is_in(MISSING_WORDS)).then(None)
             .when(looks_dated(text)).then(pl.lit("date"))
-            .when(looks_numeric(text, any_unit=True)).then(pl.lit("number"))
+            .when(looks_numeric(text)).then(pl.lit("number"))
             .when(lower.is_in(["true", "false"])).then(pl.lit("boolean"))
             .otherwise(pl.lit("text"))
         ).to_series()
@@ -85,26 +94,30 @@ def _kinds(rows: Sequence[Sequence[str]]) -> list[dict[int, str]]:
     return [{column: kind for column in range(len(row)) if (kind := next(kinds))} for row in rows]
 
 
+def _steps(cells: Sequence[str]) -> set[int]:
+    return {int(later) - int(earlier) for earlier, later in pairwise(cells)}
+
+
 def _are_years(values: list[str]) -> bool:
-    years = [int(value) for value in values if re.fullmatch(r"(18|19|20)\d\d", value)]
-    steps = {later - earlier for earlier, later in pairwise(years)}
-    return len(years) == len(values) and steps in ({1}, {-1}, {5}, {10})
+    return all(re.fullmatch(r"(18|19|20)\d\d", value) for value in values) and _steps(values) in YEAR_STEPS
 
 
-def _are_ids(row: Sequence[str], values: list[str]) -> bool:
-    return row[0] not in values and len(set(values)) == len(values) and all(map(str.isdigit, values))
-
-
-def _counts_columns(rows: Sequence[Sequence[str]]) -> bool:
-    """Whether the first row is 0, 1, 2 ... above other kinds of number, as pandas names bare columns."""
-    first = [cell for cell in rows[0] if cell]
-    return first == [str(n) for n in range(len(first))] and not all(map(str.isdigit, rows[-1]))
+def _could_be_labels(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the first row counts evenly (0, 1, 2, as pandas names bare columns) above fractions."""
+    labels = [cell for cell in rows[0] if re.fullmatch(r"[0-9]{1,9}", cell)]
+    if len(labels) < max(3, len(rows[0]) - 1) or len(_steps(labels)) > 1 or _steps(labels) == {0}:
+        return False
+    return any("." in cell for cell in rows[-1][1:])
 
 
 def name_columns(grid: Grid, names: Sequence[str]) -> Grid:
     """Trim the cells, drop empty rows and empty unnamed columns, and give each column a name of its own."""
-    cells = grid.cells.select(pl.all().str.strip_chars().replace("", None))
+    cells = grid.cells.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
     filled = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    if cells.width == 1:  # a lone column marks a gap with "", where a blank line is only a blank line
+        filled |= (grid.cells.to_series().cast(pl.String) == "").fill_null(False)
+    elif names and cells.height and set(cells.row(0)) <= {None, "-"}:  # a row of units that gives none
+        filled[0] = False
     names = [" ".join(name.removeprefix("# ").split()) for name in names]
     named: dict[str, pl.Series] = {}
     for column, given in zip(cells, [*names, *[""] * cells.width], strict=False):
@@ -120,8 +133,8 @@ def name_columns(grid: Grid, names: Sequence[str]) -> Grid:
 
 def refuse_labelled_totals(cells: pl.DataFrame) -> None:
     """A label such as Total in the last rows, unless it is a category that also occurs above them."""
-    for text in cells:
-        if text.tail(3).str.contains(TOTAL).any() and len(text) > 3:
+    for text in cells.select(pl.col(pl.String)):
+        if text.tail(3).str.contains(TOTAL).any():
             labels = text.str.contains(TOTAL)
             if not labels.head(-3).any():
                 refuse_first(text, labels, "marks a row of totals, not data: remove the row")

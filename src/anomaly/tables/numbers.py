@@ -18,7 +18,7 @@ RESPELLINGS = {
 }
 
 
-def plain_numbers(text: pl.Series) -> pl.Series | None:
+def plain_numbers(text: pl.Series, decimal: str | None) -> pl.Series | None:
     """The column as numbers if every cell is one as programs write them. Ids that would change stay text."""
     if text.drop_nulls().head(100).str.contains(r"^[-+]?[0-9]+$").all():
         whole = text.cast(pl.Int64, strict=False)
@@ -27,7 +27,7 @@ def plain_numbers(text: pl.Series) -> pl.Series | None:
         if text.str.contains(r"^[-+]?[0-9]+$").all():
             return text
     real = text.cast(pl.Float64, strict=False)
-    return real.fill_nan(None) if real.null_count() == text.null_count() else None
+    return real.fill_nan(None) if decimal == "." and real.null_count() == text.null_count() else None
 
 
 def bare_digits(text: pl.Series) -> pl.Series:
@@ -35,8 +35,8 @@ def bare_digits(text: pl.Series) -> pl.Series:
     text = text.str.replace_many(RESPELLINGS)
     units = text.str.extract(f"({UNIT})").drop_nulls()
     if len(units):
-        text = text.str.replace(units.mode().sort()[0], "", literal=True).str.strip_chars()
-    return text.str.replace(r"^\( *(.+?) *\)$|^(.+)-$|^- +(.+)$", "-${1}${2}${3}")
+        text = text.str.replace(units.mode().sort()[0], "", literal=True)
+    return text.str.strip_chars().str.replace(r"^\( *(.+?) *\)$|^(.+)-$|^- +(.+)$", "-${1}${2}${3}")
 
 
 def is_number(bare: pl.Series, decimal: str) -> pl.Series:
@@ -45,8 +45,8 @@ def is_number(bare: pl.Series, decimal: str) -> pl.Series:
     return bare.str.contains(rf"(?i)^[-+]?(({digits})(e[-+]?[0-9]+)?|inf|infinity)$")
 
 
-def looks_numeric(text: pl.Series, *, any_unit: bool = False) -> pl.Series:
-    bare = bare_digits(text.str.replace(UNIT, "").str.strip_chars() if any_unit else text)
+def looks_numeric(text: pl.Series) -> pl.Series:
+    bare = bare_digits(text.str.replace(UNIT, ""))
     return is_number(bare, ".") | is_number(bare, ",")
 
 
@@ -82,4 +82,4 @@ def written_numbers(text: pl.Series, decimal: str | None) -> pl.Series | None:
     )
     refuse_first(text, ~fits, "is not a number like the rest of its column: correct or empty the cell")
     ungrouped = bare.str.replace_all(f"[ '{OTHER_MARK[decimal]}]", "").str.replace(",", ".", literal=True)
-    return plain_numbers(ungrouped)
+    return plain_numbers(ungrouped, ".")

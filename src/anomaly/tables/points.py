@@ -15,8 +15,8 @@ def table_points(table: pl.DataFrame, time: str | None) -> Iterator[dict[str, An
     The whole table is checked by the call itself, before any point is handed out.
     """
     points = pl.DataFrame([_json_ready(column) for column in table])
+    time = None if time is None else find_time_column(table, time)
     if time is not None:
-        find_time_column(table, time)
         if time != "timestamp" and "timestamp" in table.columns:
             raise InputError(f"--time is {time!r}, so the column named 'timestamp' needs another name")
         if points[time].has_nulls():

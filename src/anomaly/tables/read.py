@@ -6,13 +6,13 @@ import re
 import polars as pl
 
 from anomaly.errors import InputError
-from anomaly.tables.cells import CellError
+from anomaly.tables.cells import CellError, first_line
 from anomaly.tables.columns import type_columns, type_dates
 from anomaly.tables.delimited import read_delimited
 from anomaly.tables.layout import Grid, refuse_labelled_totals, refuse_unlabelled_totals
 from anomaly.tables.options import ReadOptions
 from anomaly.tables.records import read_records
-from anomaly.tables.source import check_size, decode, load_bytes
+from anomaly.tables.source import BYTES_PER_CELL, check_size, decode, load_bytes
 from anomaly.tables.workbook import read_workbook
 
 INFER_ALL = ReadOptions()
@@ -53,9 +53,10 @@ def _read(data: bytes, options: ReadOptions, name: str) -> pl.DataFrame:
     try:
         return _type(grid, form, options)
     except CellError as error:
-        unit = grid.places.name if form == "json" else "line" if form == "csv" else "row"
-        place = grid.places[error.position]
-        raise InputError(f"{unit} {place}, column {error.column!r}: {error.problem}") from None
+        place = f"{grid.places.name} {grid.places[error.position]}"
+        may_be_names = form in ("csv", "xlsx") and error.position == 0 and error.column.startswith("column_")
+        hint = "; pass --header if this row holds the names" if may_be_names else ""
+        raise InputError(f"{place}, column {error.column!r}: {error.problem}{hint}") from None
 
 
 def _type(grid: Grid, form: str, options: ReadOptions) -> pl.DataFrame:
@@ -74,9 +75,9 @@ def _read_parquet(data: bytes, max_bytes: int | None) -> Grid:
     try:
         scan = pl.scan_parquet(data)
         height = scan.select(pl.len()).collect().item()
-        check_size(height * len(scan.collect_schema()) * 8, max_bytes)
+        check_size(height * len(scan.collect_schema()) * BYTES_PER_CELL, max_bytes)
         cells = scan.collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise InputError(f"damaged Parquet file: {str(error).splitlines()[0]}") from error
+        raise InputError(f"damaged Parquet file: {first_line(error)}") from error
     check_size(int(cells.estimated_size()), max_bytes)
-    return Grid(cells, pl.int_range(1, height + 1, eager=True))
+    return Grid(cells, pl.int_range(1, height + 1, eager=True).alias("row"))

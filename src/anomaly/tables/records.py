@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from anomaly.errors import InputError
+from anomaly.tables.cells import first_line
 from anomaly.tables.layout import Grid
 
 
@@ -28,13 +29,13 @@ def read_records(text: str) -> Grid:
     return Grid(_from_objects(records, places), places)
 
 
-def _parse(text: str, first_line: int) -> Any:
+def _parse(text: str, line: int) -> Any:
     try:
         return json.loads(text, parse_constant=str)
     except json.JSONDecodeError as error:
-        raise InputError(f"line {first_line + error.lineno - 1} is not valid JSON: {error.msg}") from error
+        raise InputError(f"line {line + error.lineno - 1} is not valid JSON: {error.msg}") from error
     except (RecursionError, ValueError) as error:
-        raise InputError(f"line {first_line} is not usable JSON: {error}") from error
+        raise InputError(f"line {line} is not usable JSON: {error}") from error
 
 
 def _from_objects(records: list[Any], places: pl.Series) -> pl.DataFrame:
@@ -44,4 +45,4 @@ def _from_objects(records: list[Any], places: pl.Series) -> pl.DataFrame:
     try:
         return pl.read_ndjson("\n".join(map(json.dumps, records)).encode(), infer_schema_length=None)
     except pl.exceptions.PolarsError as error:
-        raise InputError(f"the JSON objects do not form a table: {str(error).splitlines()[0]}") from error
+        raise InputError(f"the JSON objects do not form a table: {first_line(error)}") from error

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from anomaly.errors import InputError, LimitError, SettingError
 
+BYTES_PER_CELL = 8  # what a cell counts for in formats that can store it in less
+
 
 def check_size(size: int, max_bytes: int | None) -> None:
     if max_bytes is not None and size > max_bytes:

@@ -1,58 +1,87 @@
-"""One sheet of an Excel workbook to a grid of text."""
+"""One sheet of an Excel workbook to a grid."""
 
 import io
 import zipfile
 import zlib
+from functools import partial
 
 import fastexcel
 import polars as pl
 
 from anomaly.errors import InputError
+from anomaly.tables.cells import first_line, listed
 from anomaly.tables.layout import HEAD_ROWS, Grid, find_start, name_columns
+from anomaly.tables.numbers import looks_numeric
 from anomaly.tables.options import ReadOptions
-from anomaly.tables.source import check_size
+from anomaly.tables.source import BYTES_PER_CELL, check_size
 
 
 def read_workbook(data: bytes, options: ReadOptions) -> Grid:
     try:
         if options.max_bytes is not None:
-            with zipfile.ZipFile(io.BytesIO(data)) as archive:
-                check_size(sum(part.file_size for part in archive.infolist()), options.max_bytes)
-                if archive.testzip():  # also shows that the declared sizes are true
-                    raise zipfile.BadZipFile("a checksum is wrong")
+            _check_unpacked_size(data, options.max_bytes)
         book = fastexcel.read_excel(data)
-        cells = _sheet_text(book, _choose_sheet(book, options.sheet))
+        return _read_sheet(book, _choose_sheet(book, options.sheet), options.header)
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise InputError(f"not a readable xlsx workbook: {str(error).splitlines()[0]}") from error
-    head = [[(cell or "").strip() for cell in row] for row in cells.head(HEAD_ROWS).rows()]
-    start, has_header = find_start(head, options.header)
-    body = start + has_header
-    grid = Grid(cells[body:], pl.int_range(body + 1, cells.height + 1, eager=True))
-    return name_columns(grid, head[start] if has_header else [])
+        raise InputError(f"not a readable xlsx workbook: {first_line(error)}") from error
+
+
+def _check_unpacked_size(data: bytes, max_bytes: int) -> None:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        check_size(sum(part.file_size for part in archive.infolist()), max_bytes)
+        for part in archive.infolist():
+            with archive.open(part) as stream:  # fails if the declared size is not true
+                xml = stream.read(part.file_size + 1).decode("latin-1")
+            # A sheet is loaded as a full rectangle, so one far cell costs as much as all before it.
+            cells = pl.Series([xml]).str.extract_all(r' r="[A-Z]{1,3}[0-9]{1,9}"')[0]
+            letters = cells.str.extract(r"([A-Z]+)").unique()
+            width = max(
+                (sum(26**n * (ord(c) - 64) for n, c in enumerate(name[::-1])) for name in letters), default=0
+            )
+            height = max(cells.str.extract(r"([0-9]+)").cast(pl.Int64).top_k(1), default=0)
+            check_size(width * height * BYTES_PER_CELL, max_bytes)
 
 
 def _choose_sheet(book: fastexcel.ExcelReader, requested: str | None) -> str:
+    """The requested sheet, else the only visible one that holds data and not just notes."""
     names = book.sheet_names
     if requested is not None:
         if requested not in names:
-            raise InputError(f"--sheet {requested!r} is not one of the sheets: {', '.join(map(repr, names))}")
+            raise InputError(f"--sheet {requested!r} is not one of the sheets: {listed(names)}")
         return requested
     if len(names) > 1:
-        sheets = (book.load_sheet(name, header_row=None, n_rows=1) for name in names)
-        names = [sheet.name for sheet in sheets if sheet.visible == "visible" and sheet.width] or names[:1]
+        sheets = [book.load_sheet(name, header_row=None, n_rows=HEAD_ROWS, dtypes="string") for name in names]
+        sheets = [sheet for sheet in sheets if sheet.visible == "visible" and sheet.width]
+        tables = [
+            sheet for sheet in sheets if any(looks_numeric(text).sum() > 2 for text in sheet.to_polars())
+        ]
+        names = [sheet.name for sheet in tables or sheets] or names[:1]
     if len(names) != 1:
-        raise InputError(f"choose a sheet with --sheet: {', '.join(map(repr, names))}")
+        raise InputError(f"choose a sheet with --sheet: {listed(names)}")
     return names[0]
 
 
-def _sheet_text(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
-    """Every cell as text, so that a stray word among numbers is seen and not coerced."""
-    texts = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
-    numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
-    columns = []
-    for text, exact in zip(texts, numbers, strict=True):
-        rounded = (text.cast(pl.Float64, strict=False) != exact).fill_null(False)  # text keeps nine decimals
-        column = exact.cast(pl.String).zip_with(rounded, text)
-        has_clock = column.str.contains(r"^\d{4}-\d\d-\d\d \d") & ~column.str.ends_with(" 00:00:00")
-        columns.append(column if has_clock.any() else column.str.strip_suffix(" 00:00:00"))
-    return pl.DataFrame(columns)
+def _read_sheet(book: fastexcel.ExcelReader, name: str, header: bool | None) -> Grid:
+    """Columns of nothing but numbers as numbers; others as text, so that a stray word is not coerced."""
+    load = partial(book.load_sheet, name, header_row=None, schema_sample_rows=None)
+    texts = load(skip_rows=0, dtypes="string").to_polars()
+    head = [[(cell or "").strip() for cell in row] for row in texts.head(HEAD_ROWS).rows()]
+    start, has_header = find_start(head, header)
+    body = start + has_header
+    if body == texts.height:
+        return Grid(pl.DataFrame(), pl.Series())
+    floats = load(skip_rows=body, dtypes="float").to_polars()
+    kinds = [column.dtype for column in load(skip_rows=body).available_columns()]
+    cells = pl.DataFrame(list(map(_cell_values, texts[body:], floats, kinds)))
+    grid = Grid(cells, pl.int_range(body + 1, texts.height + 1, eager=True).alias("row"))
+    return name_columns(grid, head[start] if has_header else [])
+
+
+def _cell_values(text: pl.Series, exact: pl.Series, kind: str) -> pl.Series:
+    rounded = text.cast(pl.Float64, strict=False)  # a number loaded as text keeps only nine decimals
+    if kind in ("int", "float") and rounded.count() == text.count():
+        whole = exact.cast(pl.Int64, strict=False)
+        return whole if whole.eq_missing(exact).all() else exact
+    text = exact.cast(pl.String).zip_with((rounded != exact).fill_null(False), text)
+    has_clock = text.str.contains(r"^\d{4}-\d\d-\d\d \d") & ~text.str.ends_with(" 00:00:00")
+    return text if has_clock.any() else text.str.strip_suffix(" 00:00:00")
