@@ -87,6 +87,7 @@ def test_a_json_array_of_objects_is_a_table():
         (b'{"x": 1}\n\n{"x": \n', None, "line 3 is not valid JSON"),
         (b'{"x": 1}\n[2]\n', None, "line 2 is not a JSON object"),
         (b'{"x": 1}\n\n{"x": "ERR"}\n{"x": 3}\n', None, "line 3, column 'x': 'ERR'"),
+        (b'{"x": true}\n{"x": 2}\n', None, "line 2, column 'x': 2 is not the same kind"),
         (gzip.compress(b"x\n1\n")[:-6], "a.csv.gz", "a.csv.gz: damaged gzip"),
         (parquet(pl.DataFrame({"x": [1]}))[:-9], None, "damaged Parquet"),
         (b"x\n1\n", "a.parquet", "damaged Parquet"),

@@ -184,6 +184,7 @@ def test_the_header_can_be_declared():
         ("a\n24-01-30\n24-01-31\n", "line 2.*year"),
         ("a\n2024-01-01T00:00:00Z\n2024-01-01T01:00:00\n", "line 3.*no UTC offset"),
         ("a\n2024-01-01 10:00 CST\n", "line 2.*offset"),
+        ("^a$,b\n1,2\n", "rename it"),
         ("a,b\n", "no rows"),
         ("\n \n", "empty"),
         (",,\n", "empty"),

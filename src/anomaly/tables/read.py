@@ -50,6 +50,9 @@ def _read(data: bytes, options: ReadOptions, name: str) -> pl.DataFrame:
         form, grid = "csv", read_delimited(text, options)
     if grid.cells.is_empty():
         raise InputError("the file has no rows of data")
+    for column in grid.cells.columns:
+        if column == "*" or (column.startswith("^") and column.endswith("$")):
+            raise InputError(f"the column name {column!r} would be taken for a pattern: rename it")
     try:
         return _type(grid, form, options)
     except CellError as error:

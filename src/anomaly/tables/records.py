@@ -45,4 +45,15 @@ def _from_objects(records: list[Any], places: pl.Series) -> pl.DataFrame:
     try:
         return pl.read_ndjson("\n".join(map(json.dumps, records)).encode(), infer_schema_length=None)
     except pl.exceptions.PolarsError as error:
+        _refuse_mixed_kinds(records, places)
         raise InputError(f"the JSON objects do not form a table: {first_line(error)}") from error
+
+
+def _refuse_mixed_kinds(records: list[dict[str, Any]], places: pl.Series) -> None:
+    kinds: dict[str, type] = {}
+    for record, place in zip(records, places, strict=True):
+        for key, value in record.items():
+            kind = type(value) if isinstance(value, bool | dict | list) else float
+            if value is not None and kinds.setdefault(key, kind) is not kind:
+                problem = f"{json.dumps(value)[:60]} is not the same kind of value as those before it"
+                raise InputError(f"{places.name} {place}, column {key!r}: {problem}")
