@@ -1,36 +1,25 @@
-"""Isolation trees as flat arrays: growing them, and scoring rows by how soon they are isolated.
+"""Isolation trees as flat arrays: growing them, and scoring rows by how soon they are isolated."""
 
-Scores have the same bits on every platform, for any batch size and thread count: path lengths are multiples
-of a power of two, so their sums are exact, and logarithms and powers come from series rather than libm.
-"""
-
-import math
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from anomaly.detectors.arrays import read_only
+from anomaly.detectors.isolation_nodes import NODE, Floats, Nodes, Rows, as_score, filled, unbuilt_lengths
+from anomaly.detectors.isolation_sweep import nearby_float32_edge, sweep_pays, sweep_rows
+from anomaly.detectors.prefetch import CACHE_LINE, prefetch
 from anomaly.detectors.random_bits import as_fraction, as_index, next_bits, stream_start
 from anomaly.detectors.threads import run_in_slices
 from anomaly.errors import InputError, SettingError
 from anomaly.jit import inlined, kernel
 
-Floats = NDArray[np.float64]
-Rows = NDArray[np.floating[Any]]
-Nodes = NDArray[np.void]
-
-# A row moves to node `left + (row[feature] > cut)`. A leaf is its own `left`, holds its path length in `cut`,
-# and reads a column of -inf that scoring appends to each row, so a walk needs no test for having arrived.
-NODE = np.dtype([("cut", np.float64), ("feature", np.uint32), ("left", np.uint32)], align=True)
-
-LENGTH_UNIT = 2.0**-18
-_LN2 = 0.6931471805599453
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(15, -1, -1))
 _TYPICAL_SAMPLE = 255
+_USUAL_NODES = 168  # room for a tree of 256 rows, on average
+_CACHED_BYTES = 1 << 20  # rows are fetched ahead when the matrix exceeds this and a sample fits with ease
 _BLOCK_ROWS = 64
 _BLOCK_TREES = 64
-_WALKS_PER_THREAD = 200_000
+_WALKS_PER_THREAD = 200_000  # fewer take less time than starting the thread
 _ONE = np.uint64(1)
 
 
@@ -40,7 +29,7 @@ class Trees(NamedTuple):
     nodes: Nodes
     starts: NDArray[np.uint32]
     typical: Floats
-    """The median of each feature, which stands in for a missing value."""
+    """The lower median of each feature, over a sample. It stands in for a missing value."""
     depth: int
     """No leaf lies deeper."""
     usual_length: float
@@ -64,13 +53,13 @@ def grow_trees(rows: Rows, n_trees: int, max_samples: int, seed: int) -> Trees:
         raise InputError(f"trees need at least one row and one column, got shape {rows.shape}")
     if n_trees < 1 or max_samples < 1:
         raise SettingError(f"n_trees and max_samples must be at least 1, got {n_trees} and {max_samples}")
-    rows = _read_only(rows)
+    rows = read_only(rows)
     sample_size = int(min(max_samples, len(rows)))
     depth = max(sample_size - 1, 1).bit_length()
-    lengths = _unbuilt_lengths(sample_size)
+    lengths = unbuilt_lengths(sample_size)
     typical = _typical_values(rows)
     starts = np.zeros(n_trees + 1, np.uint32)
-    nodes = np.empty((n_trees + 2) * sample_size * 5 // 8, NODE)
+    nodes = np.empty(n_trees * min(sample_size, _USUAL_NODES) + 2 * sample_size, NODE)
     seed_bits = np.uint64(int(seed) % 2**64)
     grown = 0
     while (grown := _grow(rows, typical, lengths, depth, seed_bits, nodes, starts, grown)) < n_trees:
@@ -87,11 +76,14 @@ def score_rows(trees: Trees, rows: Rows, n_trees: int | None = None, threads: in
     count = trees.n_trees if n_trees is None else n_trees
     if not 1 <= count <= trees.n_trees:
         raise SettingError(f"n_trees must be from 1 to {trees.n_trees}, got {count}")
-    rows = _read_only(rows)
+    rows = read_only(rows)
     scores = np.empty(len(rows))
 
     def score(part: slice) -> None:
-        _score_rows(nodes, starts[:count], typical, depth, usual_length, rows[part], scores[part])
+        if sweep_pays(part.stop - part.start, starts[: count + 1], depth):
+            sweep_rows(nodes, starts[: count + 1], typical, usual_length, rows[part], scores[part])
+        else:
+            _walk_rows(nodes, starts[:count], typical, depth, usual_length, rows[part], scores[part])
 
     run_in_slices(score, len(rows), _WALKS_PER_THREAD // count, threads)
     return scores
@@ -100,15 +92,8 @@ def score_rows(trees: Trees, rows: Rows, n_trees: int | None = None, threads: in
 def score_row(trees: Trees, row: Floats, counts: NDArray[np.int64]) -> Floats:
     """The scores of one row ([d]) by the first `counts[i]` trees, for ascending `counts`, in one pass."""
     scores = np.empty(len(counts))
-    _score_row(*trees, row, counts, scores)
+    _walk_row(*trees, row, counts, scores)
     return scores
-
-
-def _read_only(rows: Rows) -> Rows:
-    """Numba compiles again for each layout and write flag, so the kernels are shown only one."""
-    view = np.ascontiguousarray(rows).view()
-    view.setflags(write=False)
-    return view
 
 
 def _typical_values(rows: Rows) -> Floats:
@@ -121,27 +106,6 @@ def _typical_values(rows: Rows) -> Floats:
     present = count - np.isnan(columns).sum(axis=1)
     medians = columns[np.arange(len(columns)), (present - 1) // 2]
     return np.where(present > 0, medians + 0.0, 0.0)
-
-
-@lru_cache(maxsize=16)
-def _unbuilt_lengths(sample_size: int) -> Floats:
-    """For each leaf size up to `sample_size`, the mean depth that growing on would have added."""
-    others = np.arange(2.0, sample_size)
-    mantissa, exponent = np.frexp(others)
-    ratio = (mantissa - 1) / (mantissa + 1)
-    series = np.zeros_like(ratio)
-    for power in range(31, 0, -2):
-        series = series * ratio * ratio + 1 / power
-    logarithm = exponent * _LN2 + 2 * ratio * series
-    lengths = 2 * (logarithm + np.euler_gamma) - 2 * others / (others + 1)
-    # A forest of one row knows nothing. Giving its only leaf the usual length makes every score 0.5.
-    smallest = [0.0, 0.0, 1.0] if sample_size > 1 else [0.0, 1.0]
-    return np.concatenate([smallest, np.rint(lengths / LENGTH_UNIT) * LENGTH_UNIT])
-
-
-@inlined
-def _filled(value: float, typical: float) -> float:
-    return np.float64(value) if value == value else typical
 
 
 @inlined
@@ -162,6 +126,25 @@ def _draw_sample(
     return state
 
 
+@inlined
+def _prefetch_rows(cells: Rows, sample: NDArray[np.uint64], width: int) -> None:
+    for offset in sample:
+        for column in range(0, width, CACHE_LINE // cells.itemsize):
+            prefetch(cells, np.int64(offset) + column)
+        prefetch(cells, np.int64(offset) + width - 1)
+
+
+@inlined
+def _place_cut(low: float, high: float, fraction: float) -> float:
+    """The point in [low, high) that lies `fraction` of the way along, give or take 0.4% of the way."""
+    half_range = 0.5 * high - 0.5 * low  # high - low could overflow
+    cut = low + fraction * half_range + fraction * half_range
+    edge = nearby_float32_edge(cut)
+    if abs(edge - cut) < half_range / 128 and low <= edge < high:
+        return edge
+    return cut if cut < high else low
+
+
 @kernel
 def _grow(
     rows: Rows,
@@ -177,19 +160,19 @@ def _grow(
     n_rows, width = rows.shape
     cells = rows.reshape(-1)
     sample_size = len(lengths) - 1
-    taken = np.empty(n_rows, np.uint8)
-    for row in range(n_rows):
-        taken[row] = 0
+    taken = np.zeros(n_rows, np.uint8)
     sample = np.empty(sample_size, np.uint64)
     values = np.empty(sample_size, np.float64)
     features = np.empty(width, np.uint64)
-    waiting = np.empty((max_depth + 1, 5), np.uint64)
+    waiting = np.empty((max_depth, 4), np.uint64)  # right children: node, end, depth, constants
 
     for tree in range(first_tree, len(starts) - 1):
         node = np.uint64(starts[tree])
         if starts[tree] + 2 * sample_size > len(nodes):
             return tree
         state = _draw_sample(stream_start(seed, tree), n_rows, width, taken, sample)
+        if cells.nbytes > _CACHED_BYTES > 4 * sample_size * width * cells.itemsize:
+            _prefetch_rows(cells, sample, width)
         for i in range(width):
             features[i] = i
         free = node + _ONE
@@ -206,7 +189,7 @@ def _grow(
                 low, high = np.inf, -np.inf
                 usual = typical[feature]
                 for at in range(begin, end):
-                    value = _filled(cells[sample[at] + feature], usual)
+                    value = filled(cells[sample[at] + feature], usual)
                     values[at] = value
                     low = low if low < value else value
                     high = high if high > value else value
@@ -218,9 +201,7 @@ def _grow(
 
             if low < high:
                 state, bits = next_bits(state)
-                half_way = as_fraction(bits) * (0.5 * high - 0.5 * low)  # high - low could overflow
-                cut = low + half_way + half_way
-                cut = cut if cut < high else low
+                cut = _place_cut(low, high, as_fraction(bits))
                 middle = begin
                 for at in range(begin, end):
                     sample[at], sample[middle] = sample[middle], sample[at]
@@ -245,15 +226,11 @@ def _grow(
 
 
 @inlined
-def _as_score(total_length: float, n_trees: int, usual_length: float) -> float:
-    """2 ** -(mean length / usual length)."""
-    exponent = min(total_length / (n_trees * usual_length), 62.0)
-    whole = np.int64(exponent)
-    rest = (whole - exponent) * _LN2
-    power = 0.0
-    for coefficient in _EXP_SERIES:
-        power = power * rest + coefficient
-    return float(power / (1 << whole))
+def _pad(row: Rows, typical: Floats, padded_row: Floats) -> None:
+    """Copy a row, with its gaps filled and with the -inf that leaves read."""
+    for feature in range(len(typical)):
+        padded_row[feature] = filled(row[feature], typical[feature])
+    padded_row[len(typical)] = -np.inf
 
 
 @inlined
@@ -262,8 +239,25 @@ def _step(nodes: Nodes, at: np.uint64, row: Floats) -> np.uint64:
     return np.uint64(node["left"]) + np.uint64(row[node["feature"]] > node["cut"])
 
 
+@inlined
+def _total_length(nodes: Nodes, roots: NDArray[np.uint32], depth: int, padded_row: Floats) -> float:
+    """Walks one row down many trees a level at a time, so that their cache misses overlap."""
+    at = np.empty(_BLOCK_TREES, np.uint64)
+    total = 0.0
+    for first in range(0, len(roots), _BLOCK_TREES):
+        lanes = min(len(roots) - first, _BLOCK_TREES)
+        for lane in range(lanes):
+            at[lane] = roots[np.uint64(first + lane)]
+        for _ in range(depth):
+            for lane in range(lanes):
+                at[lane] = _step(nodes, at[lane], padded_row)
+        for lane in range(lanes):
+            total += nodes[at[lane]]["cut"]
+    return total
+
+
 @kernel
-def _score_row(
+def _walk_row(
     nodes: Nodes,
     starts: NDArray[np.uint32],
     typical: Floats,
@@ -273,35 +267,40 @@ def _score_row(
     counts: NDArray[np.int64],
     scores: Floats,
 ) -> None:
-    """Walks many trees a level at a time, so that their cache misses overlap."""
-    width = len(typical)
-    if len(row) != width:
+    if len(row) != len(typical):
         raise InputError("the row does not have one value for each feature of the trees")
-    filled = np.empty(width + 1, np.float64)
-    for feature in range(width):
-        filled[feature] = _filled(row[feature], typical[feature])
-    filled[width] = -np.inf
-    at = np.empty(_BLOCK_TREES, np.uint64)
+    padded_row = np.empty(len(row) + 1, np.float64)
+    _pad(row, typical, padded_row)
     done = 0
     total = 0.0
-    for i in range(len(counts)):
-        if not max(done, 1) <= counts[i] < len(starts):
+    for i, count in enumerate(counts):
+        if not max(done, 1) <= count < len(starts):
             raise SettingError("counts must ascend, from 1 to the number of trees")
-        while done < counts[i]:
-            lanes = min(counts[i] - done, _BLOCK_TREES)
-            for lane in range(lanes):
-                at[lane] = starts[np.uint64(done + lane)]
-            for _ in range(depth):
-                for lane in range(lanes):
-                    at[lane] = _step(nodes, at[lane], filled)
-            for lane in range(lanes):
-                total += nodes[at[lane]]["cut"]
-            done += lanes
-        scores[i] = _as_score(total, done, usual_length)
+        total += _total_length(nodes, starts[done:count], depth, padded_row)
+        scores[i] = as_score(total, count, usual_length)
+        done = count
 
 
 @kernel
-def _score_rows(
+def try_row(
+    nodes: Nodes, starts: NDArray[np.uint32], typical: Floats, depth: int, usual_length: float, row: Rows
+) -> float:
+    """`try_row(*trees, row)` is the score by all trees, or NaN if the row has the wrong width or an infinity.
+
+    For one row, calls cost more than the walk, so this checks and scores in a single one.
+    """
+    if len(row) != len(typical):
+        return np.nan
+    for value in row:
+        if abs(value) == np.inf:
+            return np.nan
+    padded_row = np.empty(len(row) + 1, np.float64)
+    _pad(row, typical, padded_row)
+    return as_score(_total_length(nodes, starts[:-1], depth, padded_row), len(starts) - 1, usual_length)
+
+
+@kernel
+def _walk_rows(
     nodes: Nodes,
     roots: NDArray[np.uint32],
     typical: Floats,
@@ -311,16 +310,13 @@ def _score_rows(
     scores: Floats,
 ) -> None:
     """Walks a block of rows down each tree a level at a time."""
-    width = len(typical)
-    block = np.empty((_BLOCK_ROWS, width + 1), np.float64)
+    block = np.empty((_BLOCK_ROWS, len(typical) + 1), np.float64)
     at = np.empty(_BLOCK_ROWS, np.uint64)
     totals = np.empty(_BLOCK_ROWS, np.float64)
     for first in range(0, len(rows), _BLOCK_ROWS):
         lanes = min(len(rows) - first, _BLOCK_ROWS)
         for lane in range(lanes):
-            for feature in range(width):
-                block[lane, feature] = _filled(rows[first + lane, feature], typical[feature])
-            block[lane, width] = -np.inf
+            _pad(rows[first + lane], typical, block[lane])
             totals[lane] = 0.0
         for root in roots:
             for lane in range(lanes):
@@ -331,4 +327,4 @@ def _score_rows(
             for lane in range(lanes):
                 totals[lane] += nodes[at[lane]]["cut"]
         for lane in range(lanes):
-            scores[first + lane] = _as_score(totals[lane], len(roots), usual_length)
+            scores[first + lane] = as_score(totals[lane], len(roots), usual_length)

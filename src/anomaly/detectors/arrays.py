@@ -1,0 +1,142 @@
+"""Turns what users hand to a detector into a checked matrix of floats, with NaN for a missing value."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anomaly.errors import InputError
+from anomaly.jit import kernel
+
+Matrix = NDArray[np.floating[Any]]
+Names = tuple[str, ...] | None
+
+_FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def training_matrix(data: Any) -> tuple[Matrix, Names]:
+    """The rows of `data`, and the column names of a frame. A 1-D input is one column."""
+    values, names = _as_floats(data)
+    return _checked(values[:, None] if values.ndim == 1 else values, names), names
+
+
+def scoring_matrix(data: Any, width: int, names: Names) -> Matrix:
+    """The rows of `data`, in the columns of training. A 1-D input is one row, or a column if `width` is 1."""
+    values, given = _as_floats(data)
+    if values.ndim == 1:
+        values = values[:, None] if width == 1 else values[None]
+        if width > 1 and names and hasattr(data, "keys"):  # a row taken from a pandas frame
+            given = tuple(map(str, data.keys()))
+    if names and given and given != names:
+        values = values[:, _positions(names, given)]
+    if values.shape[1] != width and values.size:
+        raise InputError(f"rows have {values.shape[1]} columns, but the detector was fitted on {width}")
+    return _checked(values, names)
+
+
+def is_plain_row(data: Any) -> bool:
+    """Whether `data` is a float array that needs no conversion to be read as one row."""
+    return (
+        type(data) is np.ndarray
+        and data.dtype in _FLOAT_TYPES
+        and data.shape in ((1, data.size), (data.size,))
+    )
+
+
+def read_only(rows: Matrix) -> Matrix:
+    """A C-ordered, read-only view, because Numba compiles again for each layout and write flag."""
+    view = np.ascontiguousarray(rows).view()
+    view.setflags(write=False)
+    return view
+
+
+def _positions(names: Sequence[str], given: Sequence[str]) -> list[int]:
+    position = {name: index for index, name in enumerate(given)}
+    if missing := [name for name in names if name not in position]:
+        raise InputError(f"column {missing[0]!r} was there at fit, and is missing now")
+    if len(given) > len(names):
+        extra = min(set(given) - set(names), default=None)
+        raise InputError(f"column {extra!r} was not there at fit" if extra else "a column name is repeated")
+    return [position[name] for name in names]
+
+
+def _as_floats(data: Any) -> tuple[Matrix, Names]:
+    if type(data) is np.ndarray and data.dtype in _FLOAT_TYPES and 1 <= data.ndim <= 2:
+        return data, None
+    if not hasattr(data, "columns"):
+        return _array_as_floats(data), None
+    labels = list(getattr(data, "column_names", data.columns))
+    names = tuple(map(str, labels))
+    if len(set(names)) < len(names):
+        raise InputError(f"column {max(names, key=names.count)!r} appears more than once")
+    # Column by column: converting a whole frame would quietly turn dates into numbers.
+    columns = [_array_as_floats(data[label], name) for label, name in zip(labels, names, strict=True)]
+    return np.column_stack(columns) if columns else np.empty((0, 0)), names
+
+
+def _array_as_floats(data: Any, name: str | None = None) -> Matrix:
+    if isinstance(data, np.ma.MaskedArray):
+        data = data.tolist()
+    try:
+        values = np.asarray(data)
+    except ValueError:
+        raise InputError(_ragged_message(data)) from None
+    if not 1 <= values.ndim <= 2:
+        found = f"{values.ndim} dimensions" if values.ndim else f"a single {type(data).__name__}"
+        raise InputError(f"expected rows of numbers, in 1 or 2 dimensions, got {found}")
+    if values.dtype in _FLOAT_TYPES:
+        return values
+    if values.dtype.kind in "biuf":
+        with np.errstate(over="ignore"):  # refused later, as infinite
+            return values.astype(np.float64)
+    if values.dtype.kind in "SU":
+        values = np.asarray(data, dtype=object)  # one text in a list has made text of its numbers too
+    floats = np.empty(values.shape)
+    for index, cell in np.ndenumerate(values):
+        try:
+            floats[index] = _cell_as_float(cell)
+        except (TypeError, ValueError, OverflowError):
+            column = repr(name) if name else index[1] if values.ndim == 2 else None
+            place = f"position {index[0]}" if column is None else f"row {index[0]}, column {column}"
+            raise InputError(f"{place}: {cell!r:.60} is not a number that a float can hold") from None
+    return floats
+
+
+def _cell_as_float(cell: Any) -> float:
+    if cell is None or type(cell).__name__ == "NAType":
+        return np.nan
+    if isinstance(cell, np.timedelta64) or not isinstance(cell, Real | Decimal | np.bool_):
+        raise TypeError
+    return float(cell)
+
+
+def _ragged_message(rows: Any) -> str:
+    sizes = [len(row) if hasattr(row, "__len__") else 1 for row in rows]
+    for index, size in enumerate(sizes):
+        if size != sizes[0]:
+            return f"row {index} has {size} values, but row 0 has {sizes[0]}"
+    return "expected rows of numbers, got sequences nested unevenly"
+
+
+def _checked(values: Matrix, names: Names) -> Matrix:
+    if not values.size:
+        raise InputError(f"the input is empty: its shape is {values.shape}")
+    values = np.ascontiguousarray(values)
+    if _any_infinite(values):
+        row, column = np.argwhere(np.isinf(values))[0].tolist()
+        label = names[column] if names else column
+        raise InputError(f"row {row}, column {label!r} is infinite; use NaN for a missing value")
+    return values
+
+
+@kernel
+def _any_infinite(values: Matrix) -> bool:
+    """One pass with no temporary, and less overhead for a single row than NumPy's two calls."""
+    cells = values.reshape(-1)
+    found = False
+    for index in range(len(cells)):
+        found |= abs(cells[index]) == np.inf
+    return found
