@@ -186,13 +186,16 @@ def _grow(
                 state, bits = next_bits(state)
                 drawn = constants + as_index(bits, np.uint64(width) - constants)
                 feature = features[drawn]
-                low, high = np.inf, -np.inf
+                low = other_low = np.inf
+                high = other_high = -np.inf
                 usual = typical[feature]
                 for at in range(begin, end):
                     value = filled(cells[sample[at] + feature], usual)
                     values[at] = value
-                    low = low if low < value else value
-                    high = high if high > value else value
+                    # Two running extremes take turns, so that no comparison waits for the one before.
+                    low, other_low = other_low, low if low < value else value
+                    high, other_high = other_high, high if high > value else value
+                low, high = min(low, other_low), max(high, other_high)
                 if low < high:
                     break
                 features[drawn] = features[constants]
@@ -204,7 +207,8 @@ def _grow(
                 cut = _place_cut(low, high, as_fraction(bits))
                 middle = begin
                 for at in range(begin, end):
-                    sample[at], sample[middle] = sample[middle], sample[at]
+                    if depth + _ONE < np.uint64(max_depth):  # leaves need a size, but not their rows
+                        sample[at], sample[middle] = sample[middle], sample[at]
                     middle += np.uint64(values[at] <= cut)
                 nodes[node]["cut"], nodes[node]["feature"], nodes[node]["left"] = cut, feature, free
                 depth += _ONE
@@ -320,8 +324,8 @@ def _walk_rows(
             totals[lane] = 0.0
         for root in roots:
             for lane in range(lanes):
-                at[lane] = root
-            for _ in range(depth):
+                at[lane] = _step(nodes, np.uint64(root), block[lane])
+            for _ in range(depth - 1):
                 for lane in range(lanes):
                     at[lane] = _step(nodes, at[lane], block[lane])
             for lane in range(lanes):
