@@ -51,9 +51,7 @@ def test_nothing_is_flagged_in_rows_that_are_all_alike(rows):
     assert (IsolationForest().fit_predict(rows) == 1).all()
 
 
-@pytest.mark.parametrize(
-    ("setting", "count"), [("auto", 256), (0.1, 100), (1.0, 1000), (5000, 1000), (1e-9, 1)]
-)
+@pytest.mark.parametrize(("setting", "count"), [("auto", 256), (0.1, 100), (1.0, 1000), (5000, 1000), (1e-9, 1)])
 def test_max_samples_may_be_automatic_or_a_fraction(setting, count):
     scores = [IsolationForest(10, size).fit(ROWS).anomaly_score(ROWS) for size in (setting, count)]
     assert np.array_equal(*scores)
@@ -116,9 +114,7 @@ def test_none_nulls_and_masks_are_missing_values(forest, make_frame):
 def test_the_columns_of_a_frame_are_matched_by_name(forest, make_frame):
     named = IsolationForest().fit(make_frame(COLUMNS))
     assert named.feature_names_in_.tolist() == ["a", "b", "c"]
-    assert np.array_equal(
-        named.anomaly_score(make_frame(COLUMNS)[["c", "a", "b"]]), forest.anomaly_score(ROWS)
-    )
+    assert np.array_equal(named.anomaly_score(make_frame(COLUMNS)[["c", "a", "b"]]), forest.anomaly_score(ROWS))
     with pytest.raises(InputError, match="column 'b'"):
         named.anomaly_score(make_frame(COLUMNS)[["c", "a"]])
     with pytest.raises(InputError, match="column 'd'"):

@@ -136,9 +136,7 @@ def test_neighbouring_seeds_share_no_trees():
 
 def test_float32_rows_grow_the_same_trees_as_their_float64_copy():
     rows = HARD_DATA["float32"]
-    assert np.array_equal(
-        grow_trees(rows, 20, 256, 0).nodes, grow_trees(rows.astype(float), 20, 256, 0).nodes
-    )
+    assert np.array_equal(grow_trees(rows, 20, 256, 0).nodes, grow_trees(rows.astype(float), 20, 256, 0).nodes)
 
 
 def test_a_missing_value_is_read_as_the_median():
@@ -146,9 +144,7 @@ def test_a_missing_value_is_read_as_the_median():
     rows[:, 2] = np.nan
     trees = grow_trees(rows, 50, 256, 0)
     np.testing.assert_allclose(trees.typical, [0, 10, 0], atol=0.25)
-    assert np.array_equal(
-        score_rows(trees, rows), score_rows(trees, np.where(np.isnan(rows), trees.typical, rows))
-    )
+    assert np.array_equal(score_rows(trees, rows), score_rows(trees, np.where(np.isnan(rows), trees.typical, rows)))
 
 
 @pytest.mark.parametrize("period", [2, 4, 8, 24])
@@ -163,9 +159,7 @@ def test_scores_hardly_depend_on_the_unit_or_the_origin(offset, scale):
     moved = offset + scale * rows
     trees = grow_trees(moved, 200, 256, 0)
     assert np.isfinite(trees.nodes["cut"]).all()
-    np.testing.assert_allclose(
-        score_rows(trees, moved), score_rows(grow_trees(rows, 200, 256, 0), rows), atol=0.01
-    )
+    np.testing.assert_allclose(score_rows(trees, moved), score_rows(grow_trees(rows, 200, 256, 0), rows), atol=0.01)
 
 
 def test_neighbouring_floats_are_told_apart():

@@ -114,9 +114,7 @@ def test_ambiguous_dates_are_refused_until_the_order_is_given():
     assert column([*cells, "01/13/2024"])[1] == date(2024, 1, 2)
 
 
-@pytest.mark.parametrize(
-    ("cell", "separator"), [("1.234", ";"), ("1,234", ";"), ("1,234", ","), ("1.234", "\t")]
-)
+@pytest.mark.parametrize(("cell", "separator"), [("1.234", ";"), ("1,234", ";"), ("1,234", ","), ("1.234", "\t")])
 def test_ambiguous_numbers_are_refused_until_the_decimal_mark_is_given(cell, separator):
     with pytest.raises(InputError, match=rf"line 3.*'{cell}'.*--decimal"):
         column(["7", cell], separator)

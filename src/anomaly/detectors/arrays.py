@@ -39,11 +39,7 @@ def scoring_matrix(data: Any, width: int, names: Names) -> Matrix:
 
 def is_plain_row(data: Any) -> bool:
     """Whether `data` is a float array that needs no conversion to be read as one row."""
-    return (
-        type(data) is np.ndarray
-        and data.dtype in _FLOAT_TYPES
-        and data.shape in ((1, data.size), (data.size,))
-    )
+    return type(data) is np.ndarray and data.dtype in _FLOAT_TYPES and data.shape in ((1, data.size), (data.size,))
 
 
 def read_only(rows: Matrix) -> Matrix:

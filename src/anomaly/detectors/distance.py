@@ -89,7 +89,10 @@ def _run(rings: Floats, ordered: Floats, counts: Integers, rows: Floats, learn: 
             value = min(max(rows[row, column], -_LARGEST_VALUE), _LARGEST_VALUE)
             seen = count[_VALUES]
             if seen:
-                last, last_but_one = ring[_VALUES, (seen - 1) % _WINDOW], ring[_VALUES, max(seen - 2, 0) % _WINDOW]
+                last, last_but_one = (
+                    ring[_VALUES, (seen - 1) % _WINDOW],
+                    ring[_VALUES, max(seen - 2, 0) % _WINDOW],
+                )
                 least = _quantile(order, count, _STEPS, 0.5) if count[_STEPS] >= 2 else 0.0
                 scale = max(_quantile(order, count, _RESIDUALS, 0.9) / _NORMAL_Q90, least)
                 jump_scale = max(_quantile(order, count, _JUMPS, 0.9) / _NORMAL_Q90, least)

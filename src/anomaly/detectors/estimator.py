@@ -62,9 +62,7 @@ class Estimator(ABC):
     def __repr__(self) -> str:
         defaults = inspect.signature(type(self)).parameters
         settings = self.get_params().items()
-        changed = [
-            f"{name}={value!r}" for name, value in settings if repr(value) != repr(defaults[name].default)
-        ]
+        changed = [f"{name}={value!r}" for name, value in settings if repr(value) != repr(defaults[name].default)]
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def save(self, path: str | os.PathLike[str]) -> None:

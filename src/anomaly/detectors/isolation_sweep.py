@@ -22,9 +22,7 @@ from anomaly.detectors.lanes import LANES
 from anomaly.jit import inlined, kernel
 
 # `turn` is what a right turn adds to a key. `shift` counts keys from the next split, or at the last from 0.
-_SPLIT = np.dtype(
-    [("cut", "f8"), ("narrow_cut", "f4"), ("column", "u4"), ("turn", "u4"), ("shift", "u4")], align=True
-)
+_SPLIT = np.dtype([("cut", "f8"), ("narrow_cut", "f4"), ("column", "u4"), ("turn", "u4"), ("shift", "u4")], align=True)
 _LENGTH_BITS = 24
 _LENGTH_MASK = (1 << _LENGTH_BITS) - 1
 _MOST_NODES = 2 << (32 - _LENGTH_BITS)  # so that ranks fit in a key
@@ -36,10 +34,7 @@ _WIDE_REGISTERS = lanes.has_wide_registers()
 def sweep_pays(n_rows: int, starts: NDArray[np.uint32], depth: int) -> bool:
     """Whether these trees can be swept, and faster than they are walked. Both give the same bits."""
     return (
-        _WIDE_REGISTERS
-        and n_rows >= _FEWEST_ROWS
-        and depth <= _DEEPEST
-        and bool(np.diff(starts).max() < _MOST_NODES)
+        _WIDE_REGISTERS and n_rows >= _FEWEST_ROWS and depth <= _DEEPEST and bool(np.diff(starts).max() < _MOST_NODES)
     )
 
 

@@ -27,6 +27,7 @@ class AssumedTail:
         self._upper_quantile = _method(distribution, "isf", "iccdf")
         self._discrete = is_discrete(distribution)
         self._log_density = _method(distribution, "logpmf" if self._discrete else "logpdf")
+        self._objective: Callable[..., Floats] = lambda values, sign, level: sign * self._surprisal(values) - level
         with np.errstate(all="ignore"):
             self._grid = self._outcomes() if self._discrete else self._continuous_grid()
             self._grid_surprisals = self._surprisal(self._grid)
@@ -42,7 +43,7 @@ class AssumedTail:
     def _outcomes(self) -> Floats:
         low, middle, high = self._quantile(np.array([1e-9, 0.5, 1 - 1e-9]))
         reach = min(8 * (high - low) + 200, _MOST_OUTCOMES // 2)
-        return np.arange(middle - reach, middle + reach + 1)
+        return np.arange(middle - reach, middle + reach + 1, dtype=np.float64)
 
     def _discrete_mass(self, surprisals: Floats) -> Floats:
         ordered = np.sort(self._grid_surprisals)
@@ -64,7 +65,7 @@ class AssumedTail:
         turns = np.flatnonzero(slopes[1:] * slopes[:-1] < 0) + 1
         if len(turns):
             bracket = (grid[turns - 1], grid[turns], grid[turns + 1])
-            found = find_minimum(lambda x, sign: sign * self._surprisal(x), bracket, args=(slopes[turns],))
+            found = find_minimum(self._objective, bracket, args=(slopes[turns], 0.0))
             grid[turns] = np.where(found.success, found.x, grid[turns])
         return np.sort(grid)
 
@@ -90,7 +91,7 @@ class AssumedTail:
         if inside.any():
             ends = piece[after[inside] - 1], piece[after[inside]]
             bracket = np.minimum(*ends), np.maximum(*ends)
-            found = find_root(lambda x, level: self._surprisal(x) - level, bracket, args=(surprisals[inside],))
+            found = find_root(self._objective, bracket, args=(1.0, surprisals[inside]))
             crossing[inside] = np.where(found.success, found.x, ends[1])
         return crossing
 

@@ -110,7 +110,7 @@ class AveragedTail:
         return (ordered.searchsorted(deviations, "right") - ordered.searchsorted(deviations)).astype(float)
 
     def _in_units(self, excesses: Floats) -> Floats:
-        return np.minimum(excesses, min(self._unit * 1e250, 1e308))[:, None] / self._unit
+        return np.asarray(np.minimum(excesses, min(self._unit * 1e250, 1e308))[:, None] / self._unit)
 
     def _growth(self, excesses: Floats) -> Floats:
         """1 + shape x excess / scale, for each excess and grid cell; tiny beyond a cell's end point."""
@@ -122,7 +122,7 @@ class AveragedTail:
     def _log_likelihoods(self, excesses: Floats) -> Floats:
         pareto = _exp(np.log(self._growth(excesses)) * (-1 - 1 / _SHAPES)) / self._scales
         outlier = _OUTLIER_WEIGHT / max(self._tail_size, 1) / (self._in_units(excesses) + 1)
-        return np.log(pareto + outlier)
+        return np.asarray(np.log(pareto + outlier))
 
 
 def _exp(logs: Floats) -> Floats:
@@ -131,7 +131,7 @@ def _exp(logs: Floats) -> Floats:
 
 
 def _normalised(log_weights: Floats) -> Floats:
-    weights = np.exp(np.maximum(log_weights - log_weights.max(axis=-1, keepdims=True), _LEAST_LOG_WEIGHT))
+    weights: Floats = np.exp(np.maximum(log_weights - log_weights.max(axis=-1, keepdims=True), _LEAST_LOG_WEIGHT))
     weights /= weights.sum(axis=-1, keepdims=True)
     return weights
 

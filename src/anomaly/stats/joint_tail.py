@@ -77,6 +77,7 @@ class JointTail:
         self._usual: list[float] = usual.tolist()
         self._rises = rises
         self._events = events
+        self._critical: tuple[float, float] | None = None
         self._update_levels()
         self._fit()
 
@@ -151,4 +152,4 @@ class JointTail:
         self._centres: list[float] = centres.tolist()
         self._spreads: list[float] = spreads.tolist()
         self._tail = AveragedTail(((rises - centres) / spreads).max(axis=1), _RESOLUTION)
-        self._critical: tuple[float, float] | None = None
+        self._critical = None

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from anomaly.errors import InputError
+
 MISSING_WORDS = [
     *(
         "",
@@ -74,3 +76,7 @@ def mostly_fits(text: pl.Series, fits: pl.Series) -> bool:
     if len(good) >= 9 * len(stray):
         return len(good) > 0
     return len(good) > len(stray) and (len(stray) == 1 or (stray.n_unique() <= 3 and good.n_unique() > 10))
+
+
+class EmptyFileError(InputError):
+    """The file holds no rows of data."""

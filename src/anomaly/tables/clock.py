@@ -7,9 +7,7 @@ import polars as pl
 from anomaly.errors import InputError
 from anomaly.tables.cells import listed
 
-TIME_NAME = re.compile(
-    r"(?i)(.+[_ ])?(t|ts|time|timestamp|date|datetime|epoch|unix|unixtime)([_ ]\(?(s|ms|utc)\)?)?"
-)
+TIME_NAME = re.compile(r"(?i)(.+[_ ])?(t|ts|time|timestamp|date|datetime|epoch|unix|unixtime)([_ ]\(?(s|ms|utc)\)?)?")
 UNIX_SECONDS = (631_152_000, 4_102_444_800)  # 1990 to 2100
 
 

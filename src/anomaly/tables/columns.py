@@ -11,9 +11,7 @@ def type_columns(table: pl.DataFrame, options: ReadOptions, separator: str | Non
     """Type every text column. The file's `separator`, if it has one, is a hint to its decimal mark."""
     texts = table.select(pl.col(pl.String)).get_columns()
     typed = {text.name: times for text in texts if (times := type_dates(text, options)) is not None}
-    numeric = [
-        text for text in texts if text.name not in typed and _common(numbers.looks_numeric(_sample(text)))
-    ]
+    numeric = [text for text in texts if text.name not in typed and _common(numbers.looks_numeric(_sample(text)))]
     marks = {text.name: options.decimal or numbers.proven_decimal(text) for text in numeric}
     proven = set(marks.values()) - {None}
     shared = next(iter(proven)) if len(proven) == 1 else None
@@ -22,9 +20,7 @@ def type_columns(table: pl.DataFrame, options: ReadOptions, separator: str | Non
         if (column := _numbers(text, decimal)) is not None:
             typed[text.name] = column
     words = [_words(text) for text in texts if text.name not in typed]
-    return pl.DataFrame(
-        [dates.numbered_dates(column) for column in table.with_columns(*typed.values(), *words)]
-    )
+    return pl.DataFrame([dates.numbered_dates(column) for column in table.with_columns(*typed.values(), *words)])
 
 
 def type_dates(text: pl.Series, options: ReadOptions) -> pl.Series | None:

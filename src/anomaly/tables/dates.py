@@ -70,26 +70,21 @@ def written_dates(text: pl.Series, order: str | None) -> pl.Series | None:
     either = text.str.contains(rf"(?i)^{WEEKDAY}\d\d?[-/.] ?\d\d?[-/.]")
     day, month = parts["d"].cast(pl.Int32, strict=False), parts["m"].cast(pl.Int32, strict=False)
     day_first, month_first = (either & (day > 12)).sum(), (either & (month > 12)).sum()
-    if order == "mdy" or (order is None and month_first > day_first):
-        parts = parts.with_columns(
-            d=parts["m"].zip_with(either, parts["d"]), m=parts["d"].zip_with(either, parts["m"])
-        )
+    inferred = order in (None, "either")
+    if order == "mdy" or (inferred and month_first > day_first):
+        parts = parts.with_columns(d=parts["m"].zip_with(either, parts["d"]), m=parts["d"].zip_with(either, parts["m"]))
     times = _assemble(parts).alias(text.name)
-    if order is None and times.count() * 2 < text.count() and parts["hour"].count() == 0:
+    if inferred and times.count() * 2 < text.count() and parts["hour"].count() == 0:
         return None  # codes that only look like dates
     if order is None and not day_first and not month_first:
         doubtful = text.str.contains(rf"(?i)^{WEEKDAY}{EITHER_ORDER}") & (day != month)
         refuse_first(text, doubtful, "could be day or month first: pass --date-order dmy or --date-order mdy")
     if order is None and day_first and day.n_unique() < parts["y"].n_unique():
         short_year = either & parts["y"].str.contains(r"^([0-2]\d|3[01])$")
-        refuse_first(
-            text, short_year, "could start with the year: write it in full, or pass --date-order dmy"
-        )
+        refuse_first(text, short_year, "could start with the year: write it in full, or pass --date-order dmy")
     zoned = parts["zone"].is_not_null()
     if zoned.any():
-        refuse_first(
-            text, times.is_not_null() & ~zoned, "has no UTC offset, but other times in its column do"
-        )
+        refuse_first(text, times.is_not_null() & ~zoned, "has no UTC offset, but other times in its column do")
     unread = times.is_null() & text.is_not_null()
     refuse_first(text, unread & zoned, "is not a valid time with Z or an offset such as +01:00")
     refuse_first(text, unread & either, "is not a valid date in its column's order: see --date-order")
@@ -123,9 +118,7 @@ def _assemble(parts: pl.DataFrame) -> pl.Series:
         pl.col("second").str.replace(",", ".").fill_null("00"),
         pl.col("zone").fill_null("z").str.replace(r"^(z|utc|gmt)$", "+00").str.replace(r" ?(utc|gmt)", ""),
     )
-    return parts.select(
-        iso.str.to_datetime("%Y-%m-%d %H:%M:%S%.f%#z", time_unit="us", strict=False)
-    ).to_series()
+    return parts.select(iso.str.to_datetime("%Y-%m-%d %H:%M:%S%.f%#z", time_unit="us", strict=False)).to_series()
 
 
 def numbered_dates(numbers: pl.Series) -> pl.Series:

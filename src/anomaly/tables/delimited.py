@@ -46,9 +46,7 @@ def _trimmed(row: list[str]) -> list[str]:
     return row[: max((index for index, cell in enumerate(row, 1) if cell.strip()), default=0)]
 
 
-def _records(
-    text: str, separator: str, *, strict: bool, first_line: int = 1
-) -> Iterator[tuple[int, list[str]]]:
+def _records(text: str, separator: str, *, strict: bool, first_line: int = 1) -> Iterator[tuple[int, list[str]]]:
     """Each row with the line on which it starts."""
     if '" ' in text and separator != " ":
         text = re.sub(rf'(?<!")" +(?={re.escape(separator)}|\n|$)', '"', text)

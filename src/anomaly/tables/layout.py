@@ -11,7 +11,7 @@ from typing import NamedTuple
 import polars as pl
 
 from anomaly.errors import InputError
-from anomaly.tables.cells import MISSING_WORDS, CellError, refuse_first
+from anomaly.tables.cells import MISSING_WORDS, CellError, EmptyFileError, refuse_first
 from anomaly.tables.clock import is_time_name
 from anomaly.tables.dates import looks_dated
 from anomaly.tables.numbers import looks_numeric
@@ -33,7 +33,7 @@ def find_start(rows: Sequence[Sequence[str]], header: bool | None) -> tuple[int,
     """The index of the table's first row among a file's first rows, and whether that row is a header."""
     used = [index for index, row in enumerate(rows) if any(row)]
     if not used:
-        raise InputError(f"the file is empty, or its first {HEAD_ROWS} rows are")
+        raise EmptyFileError(f"the file is empty, or its first {HEAD_ROWS} rows are")
     kinds = _kinds(rows)
     start = _find_header(rows, kinds, used)
     if start is not None:
@@ -145,11 +145,7 @@ def refuse_unlabelled_totals(table: pl.DataFrame) -> None:
     numbers = [column for column in table if column.dtype.is_numeric() and column[-1] is not None]
     for column in numbers:
         above = column.head(-1).cast(pl.Float64)
-        if (
-            (above != 0).sum() < 3
-            or not column[-1]
-            or not math.isclose(above.sum(), column[-1], rel_tol=1e-6)
-        ):
+        if (above != 0).sum() < 3 or not column[-1] or not math.isclose(above.sum(), column[-1], rel_tol=1e-6):
             return
     if numbers and (len(numbers) > 1 or None in table.row(-1)):
         problem = f"{numbers[0][-1]} is the sum of the rows above: remove the row of totals"

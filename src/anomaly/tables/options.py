@@ -13,7 +13,8 @@ class ReadOptions:
     header: bool | None = None
     separator: str | None = None
     decimal: str | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: Literal["dmy", "mdy", "either"] | None = None
+    """The value "either" is for work that makes no use of dates, and so has no reason to refuse ambiguous ones."""
     encoding: str = "utf-8"
     sheet: str | None = None
     max_bytes: int | None = None
@@ -25,5 +26,5 @@ class ReadOptions:
             raise SettingError(f"--separator must be one ASCII character or 'tab', not {self.separator!r}")
         if self.decimal not in (None, ".", ","):
             raise SettingError(f"--decimal must be '.' or ',', not {self.decimal!r}")
-        if self.date_order not in (None, "dmy", "mdy"):
+        if self.date_order not in (None, "dmy", "mdy", "either"):
             raise SettingError(f"--date-order must be dmy or mdy, not {self.date_order!r}")

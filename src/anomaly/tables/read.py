@@ -6,7 +6,7 @@ import re
 import polars as pl
 
 from anomaly.errors import InputError
-from anomaly.tables.cells import CellError, first_line
+from anomaly.tables.cells import CellError, EmptyFileError, first_line
 from anomaly.tables.columns import type_columns, type_dates
 from anomaly.tables.delimited import read_delimited
 from anomaly.tables.layout import Grid, refuse_labelled_totals, refuse_unlabelled_totals
@@ -39,7 +39,7 @@ def read_table(
 
 def _read(data: bytes, options: ReadOptions, name: str) -> pl.DataFrame:
     if not data or data.isspace():
-        raise InputError("the file is empty")
+        raise EmptyFileError("the file is empty")
     if data.startswith(b"PAR1") or name.endswith(".parquet"):
         form, grid = "parquet", _read_parquet(data, options.max_bytes)
     elif data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) or name.endswith(".xlsx"):
@@ -49,7 +49,7 @@ def _read(data: bytes, options: ReadOptions, name: str) -> pl.DataFrame:
     else:
         form, grid = "csv", read_delimited(text, options)
     if grid.cells.is_empty():
-        raise InputError("the file has no rows of data")
+        raise EmptyFileError("the file has no rows of data")
     for column in grid.cells.columns:
         if column == "*" or (column.startswith("^") and column.endswith("$")):
             raise InputError(f"the column name {column!r} would be taken for a pattern: rename it")

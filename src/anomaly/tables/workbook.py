@@ -35,9 +35,7 @@ def _check_unpacked_size(data: bytes, max_bytes: int) -> None:
             # A sheet is loaded as a full rectangle, so one far cell costs as much as all before it.
             cells = pl.Series([xml]).str.extract_all(r' r="[A-Z]{1,3}[0-9]{1,9}"')[0]
             letters = cells.str.extract(r"([A-Z]+)").unique()
-            width = max(
-                (sum(26**n * (ord(c) - 64) for n, c in enumerate(name[::-1])) for name in letters), default=0
-            )
+            width = max((sum(26**n * (ord(c) - 64) for n, c in enumerate(name[::-1])) for name in letters), default=0)
             height = max(cells.str.extract(r"([0-9]+)").cast(pl.Int64).top_k(1), default=0)
             check_size(width * height * BYTES_PER_CELL, max_bytes)
 
@@ -52,9 +50,7 @@ def _choose_sheet(book: fastexcel.ExcelReader, requested: str | None) -> str:
     if len(names) > 1:
         sheets = [book.load_sheet(name, header_row=None, n_rows=HEAD_ROWS, dtypes="string") for name in names]
         sheets = [sheet for sheet in sheets if sheet.visible == "visible" and sheet.width]
-        tables = [
-            sheet for sheet in sheets if any(looks_numeric(text).sum() > 2 for text in sheet.to_polars())
-        ]
+        tables = [sheet for sheet in sheets if any(looks_numeric(text).sum() > 2 for text in sheet.to_polars())]
         names = [sheet.name for sheet in tables or sheets] or names[:1]
     if len(names) != 1:
         raise InputError(f"choose a sheet with --sheet: {listed(names)}")

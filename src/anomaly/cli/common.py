@@ -1,0 +1,41 @@
+"""What several verbs share: flags as library arguments, and output."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+
+from anomaly.errors import ModelNotFoundError
+from anomaly.live.model import Model
+from anomaly.live.store import Store
+
+_SETTING_FLAGS = ("preset", "alpha", "timezone", "direction", "min_deviation", "min_points", "max_points")
+
+
+def settings_from_flags(arguments: Namespace) -> dict[str, Any]:
+    return {flag: value for flag in _SETTING_FLAGS if (value := getattr(arguments, flag, None)) is not None}
+
+
+@contextmanager
+def existing_model(arguments: Namespace) -> Iterator[tuple[Store, Model]]:
+    with Store(arguments.store) as store:
+        try:
+            yield store, store.model(arguments.model, create=False)
+        except ModelNotFoundError:
+            raise ModelNotFoundError(f"model not found: {arguments.model}") from None
+
+
+def print_lines(objects: Iterable[Any]) -> None:
+    sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(objects))
+    sys.stdout.buffer.flush()
+
+
+def print_indented(content: Any) -> None:
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(content)) + b"\n")
+
+
+def note(message: str) -> None:
+    print(f"anomaly: {message}", file=sys.stderr, flush=True)

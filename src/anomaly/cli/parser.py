@@ -1,0 +1,122 @@
+"""The verbs and their flags. Each verb's `action` names the module and function that carry it out."""
+
+import argparse
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from pathlib import Path
+
+from anomaly import __version__
+from anomaly.service.options import DEFAULT_ADDRESS
+
+_STORE_HELP = "the store's folder (default: $ANOMALY_HOME, else ~/.anomaly)"
+_CONFIG_EXAMPLES = """examples:
+  anomaly config pump
+  anomaly config pump alpha=0.001 direction=up timezone=Europe/Paris
+  anomaly config pump column_types.code=categorical versions.weekly=false
+  anomaly config pump margins.daily=0.15     pin a margin; =null unpins it"""
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _parser()
+    # argparse leaves over any key=value that follows a flag.
+    arguments, extra = parser.parse_known_args(argv)
+    pairs = [*getattr(arguments, "pairs", []), *extra]
+    for pair in pairs:
+        if pair.startswith("-") or not hasattr(arguments, "pairs"):
+            arguments.parser.error(f"unrecognized argument: {pair}")
+        if not pair.partition("=")[0] or "=" not in pair:
+            arguments.parser.error(f"expected key=value, got {pair!r}")
+    arguments.pairs = dict(pair.split("=", 1) for pair in pairs)
+    return arguments
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="anomaly", description="Find what is unusual in data, at a false-alarm rate you choose."
+    )
+    parser.add_argument("--version", action="version", version=f"anomaly {__version__}")
+    parser.add_argument("-s", "--store", metavar="DIR", help=_STORE_HELP)
+    verbs = parser.add_subparsers(metavar="VERB", required=True, title="verbs")
+
+    def verb(name: str, action: str, summary: str, *, model: bool = True, store: bool = True) -> ArgumentParser:
+        added = verbs.add_parser(
+            name, help=summary, description=summary, formatter_class=argparse.RawDescriptionHelpFormatter
+        )
+        added.set_defaults(action=action, parser=added)
+        if model:
+            added.add_argument("model", metavar="MODEL")
+        store_help = _STORE_HELP if store else argparse.SUPPRESS
+        added.add_argument("-s", "--store", metavar="DIR", default=argparse.SUPPRESS, help=store_help)
+        return added
+
+    detect = verb("detect", "points:detect", "judge one point, then store and learn it")
+    score = verb("score", "points:score", "judge one point, and change nothing")
+    ingest = verb("ingest", "ingest:ingest", "replay a table, or follow JSON lines on standard input")
+    batch = verb("batch", "batch:batch", "score every row of a table with a throwaway forest", model=False, store=False)
+    load = verb("import", "transfer:load", "load history from a table or an exported folder, and train")
+    export = verb("export", "transfer:export", "write a model as metadata.json and data.jsonl")
+    config = verb("config", "models:config", "show or edit a model's settings")
+    verb("train", "models:train", "train now")
+    verb("reset", "models:reset", "forget a model's points, and keep its settings")
+    verb("rm", "models:remove", "delete a model")
+    verb("ls", "models:list_names", "list the models", model=False)
+    verb("info", "models:info", "print a model's metadata")
+    serve = verb("serve", "serve:serve", "run the HTTP service", model=False)
+    demo = verb("demo", "demo:demo", "serve a temporary store that generated streams feed", model=False, store=False)
+
+    for each in (detect, score, config):
+        each.add_argument("pairs", nargs="*", metavar="KEY=VALUE")
+    ingest.add_argument("file", nargs="?", metavar="FILE", help="a table; - reads one from standard input")
+    load.add_argument("file", metavar="FILE", help="a table, or a folder with metadata.json and data.jsonl")
+    export.add_argument("folder", nargs="?", type=Path, metavar="FOLDER", help="default: ./MODEL")
+    batch.add_argument("path", nargs="?", metavar="FILE", help="default: standard input")
+    batch.add_argument("-f", "--file", metavar="FILE", help="the same, as a flag")
+    batch.add_argument("-m", "--margin", help="count scores at or below minus this, instead of by probability")
+    for each in (detect, ingest, load, serve, config):
+        whose = "" if each is config else ", for a new model"
+        each.add_argument("--preset", help=f"default, classic or light{whose}")
+        each.add_argument("--alpha", type=float, help=f"the share of ordinary points to flag{whose} (default: 0.0001)")
+    for each in (ingest, load, batch):
+        _add_file_flags(each, times=each is not batch)
+    for each in (serve, demo):
+        each.add_argument("-a", "--addr", default=DEFAULT_ADDRESS, metavar="HOST:PORT", help="default: %(default)s")
+    _add_service_flags(serve)
+    _add_setting_flags(config)
+    return parser
+
+
+def _add_file_flags(parser: ArgumentParser, *, times: bool) -> None:
+    group = parser.add_argument_group("reading the table (each is inferred when left out)")
+    group.add_argument("-H", "--header", action="store_true", default=None, help="the first row holds the names")
+    group.add_argument("--no-header", dest="header", action="store_false", default=None, help="it holds data")
+    group.add_argument("--separator", metavar="CHAR", help="between cells: one character, or tab")
+    group.add_argument("--decimal", metavar="CHAR", help="the decimal mark: . or ,")
+    group.add_argument("--encoding", default="utf-8", help="of a text file (default: utf-8)")
+    group.add_argument("--sheet", metavar="NAME", help="of a workbook")
+    if times:
+        group.add_argument("--time", metavar="COLUMN", help="the column that holds each point's time")
+        group.add_argument("--date-order", choices=["dmy", "mdy"], help="for dates such as 01/02/2026")
+    else:
+        parser.set_defaults(date_order="either")
+
+
+def _add_service_flags(parser: ArgumentParser) -> None:
+    parser.epilog = "Set ANOMALY_TOKEN to require a bearer token. Any address but loopback needs one."
+    parser.add_argument("--allowed-host", action="append", default=[], metavar="NAME", help="admit a proxy; repeats")
+    parser.add_argument(
+        "--data-dir", type=Path, metavar="DIR", help="for /detect_anomalies (default: files/ in the store)"
+    )
+    parser.add_argument("-w", "--webroot", type=Path, metavar="DIR", help="pages to serve (default: $ANOMALY_WEBROOT)")
+    parser.add_argument("--no-dashboard", action="store_true", help="serve the API alone")
+    parser.add_argument(
+        "--cache-mb", type=int, default=1024, metavar="N", help="memory for open models (default: 1024)"
+    )
+
+
+def _add_setting_flags(parser: ArgumentParser) -> None:
+    parser.epilog = _CONFIG_EXAMPLES
+    parser.add_argument("--timezone", metavar="ZONE", help="for times that give none")
+    parser.add_argument("--direction", help="both, up or down")
+    parser.add_argument("--min-deviation", type=float, metavar="X", help="the least distance from the expected value")
+    parser.add_argument("--min-points", type=int, metavar="N", help="the first point that gets a verdict")
+    parser.add_argument("--max-points", type=int, metavar="N", help="how many points are kept")

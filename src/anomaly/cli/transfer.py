@@ -1,0 +1,36 @@
+"""The `import` and `export` verbs."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from anomaly.cli.common import existing_model, settings_from_flags
+from anomaly.live.folders import DATA_FILE, METADATA_FILE, export_model, import_model
+from anomaly.live.store import Store
+
+
+def load(arguments: Namespace) -> None:
+    folder = _exported_folder(Path(arguments.file), arguments.model)
+    with Store(arguments.store) as store:
+        model = store.model(arguments.model)
+        settings = {} if model.name in store else settings_from_flags(arguments)
+        if folder:
+            count = import_model(model, folder, **settings)
+        else:
+            from anomaly.cli.files import points_from  # Polars, which a folder does without
+
+            count = model.load_history(points_from(arguments).points, settings=settings)
+        metadata = model.metadata()
+    trained = f"trained on {metadata['data_points']} points" if metadata["last_trained_at"] else "too few to train"
+    print(f"imported {count} points; {trained}")
+
+
+def export(arguments: Namespace) -> None:
+    folder = arguments.folder or Path(arguments.model)
+    with existing_model(arguments) as (_, model):
+        print(f"exported {export_model(model, folder)} points to {folder}")
+
+
+def _exported_folder(path: Path, name: str) -> Path | None:
+    """The model's folder, given that, one of its two files, or the folder that holds one for each model."""
+    candidates = [path.parent] if path.name in (METADATA_FILE, DATA_FILE) else [path, path / name]
+    return next((folder for folder in candidates if (folder / METADATA_FILE).is_file()), None)

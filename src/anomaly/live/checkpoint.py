@@ -1,0 +1,103 @@
+"""A model's state to and from the store.
+
+Points are the truth. A checkpoint only saves the time of working through them again, and
+encoded blocks the time of parsing them; when either is damaged, the state is rebuilt.
+"""
+
+from sqlite3 import Connection
+
+import msgspec
+import numpy as np
+
+from anomaly.live.description import Description
+from anomaly.live.ensemble import Ensemble
+from anomaly.live.history import History, Span
+from anomaly.live.records import read_record
+from anomaly.live.state import ModelState, Progress
+from anomaly.store import queries
+from anomaly.store.packing import pack, unpack
+from anomaly.store.queries import Head
+
+_BLOCK_POINTS = 256
+_REJUDGED_POINTS = 1000
+_REJUDGED_PER_TRAINING = 50
+
+
+def save(connection: Connection, model: int, state: ModelState, saved_until: int | None) -> None:
+    """Write a checkpoint, and the blocks from position `saved_until` on, or all of them. Drop evicted points."""
+    history, progress = state.history, state.progress
+    arrays = state.ensemble.arrays() if state.ensemble else {}
+    arrays["model"] = {
+        "counts": np.array([history.start, history.stop, progress.incident, progress.last_flag]),
+        "newest": np.array([progress.newest]),
+    }
+    queries.save_checkpoint(connection, model, msgspec.json.encode(state.describe()), pack(arrays))
+    if saved_until is None:
+        queries.delete_blocks(connection, model)
+    numbers = range(max(saved_until or 0, history.start) // _BLOCK_POINTS, -(-history.stop // _BLOCK_POINTS))
+    queries.save_blocks(connection, model, ((number, _block(history, number)) for number in numbers))
+    queries.delete_blocks(connection, model, before=history.start // _BLOCK_POINTS)
+    queries.delete_points(connection, model, before=state.ring_start)
+
+
+def restore(connection: Connection, head: Head, description: Description) -> ModelState | None:
+    """The state at the last checkpoint, or None if it is damaged."""
+    try:
+        arrays = unpack(queries.checkpoint(connection, head.id))
+        start, stop, incident, last_flag = arrays["model"]["counts"].tolist()
+        span = _joined_blocks(queries.blocks(connection, head.id), start, stop, len(description.columns))
+        training = description.training
+        if stop > head.n_seen or (training and not start <= training.start < training.stop <= stop):
+            return None
+        state = ModelState(description, History(start, span), min(head.ring_start, stop))
+        state.progress = Progress(arrays["model"]["newest"].item(), incident, last_flag)
+        if training:
+            state.ensemble = Ensemble.restore(description.settings, description.columns, arrays)
+    except (ValueError, KeyError, IndexError, msgspec.DecodeError):
+        return None
+    return state
+
+
+def replay(connection: Connection, head: Head, state: ModelState) -> None:
+    """Bring `state` up to the newest point. No training lies between: each one writes a checkpoint."""
+    for stored in queries.points(connection, head.id, state.n_seen, head.n_seen):
+        point = read_record(stored)
+        state.step(point, state.columns.encode(point, strict=False), stored.time, stored.arrived)
+
+
+def rebuild(connection: Connection, head: Head, description: Description) -> ModelState:
+    """A trained state from the ring alone. Its newest points are judged again, to calibrate the margins."""
+    untrained = Description(description.created, description.settings, description.columns)
+    state = ModelState(untrained, History(head.ring_start), head.ring_start)
+    for stored in queries.points(connection, head.id, head.ring_start, head.n_seen):
+        point = read_record(stored)
+        encoded = state.columns.encode(point, strict=False)
+        if stored.position < head.n_seen - _REJUDGED_POINTS:
+            state.remember(encoded, stored.time, stored.arrived)
+            continue
+        state.step(point, encoded, stored.time, stored.arrived)
+        if state.first_training_due or state.n_seen % _REJUDGED_PER_TRAINING == 0:
+            state.train_if_due()
+    if state.ensemble:
+        state.install(state.trainer(state.n_seen)())
+    return state
+
+
+def _block(history: History, number: int) -> bytes:
+    start = max(number * _BLOCK_POINTS, history.start)
+    times, rows = history.span(start, min((number + 1) * _BLOCK_POINTS, history.stop))
+    return pack({"block": {"start": np.array([start]), "times": times, "rows": rows}})
+
+
+def _joined_blocks(packed: list[bytes], start: int, stop: int, width: int) -> Span:
+    blocks = [unpack(block)["block"] for block in packed]
+    origin = position = blocks[0]["start"].item() if blocks else start
+    if origin > start or origin + sum(len(block["times"]) for block in blocks) != stop:
+        raise ValueError("the blocks do not cover the checkpoint")
+    times, rows = np.empty(stop - origin), np.full((stop - origin, width), np.nan)
+    for block in blocks:
+        part = slice(position - origin, position - origin + len(block["times"]))
+        times[part] = block["times"]
+        rows[part, : block["rows"].shape[1]] = block["rows"]
+        position += len(block["times"])
+    return Span(times[start - origin :], rows[start - origin :])

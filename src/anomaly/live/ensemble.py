@@ -1,0 +1,143 @@
+"""A model's versions together: their scores, one probability, the flags and the reasons."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from anomaly.live.columns import Column
+from anomaly.live.forests import UNIT, Forests, forest_versions, held_out_strangeness
+from anomaly.live.history import Span
+from anomaly.live.settings import Settings
+from anomaly.live.verdict import VersionVerdict
+from anomaly.live.versions import RUNNING_KINDS, Finding, RunningVersion
+from anomaly.stats.arrays import NamedArrays
+from anomaly.stats.joint_tail import JointTail, ScoreUnit
+
+# The strangeness of a running version that scores 0.
+_NEUTRAL = 2.0
+
+
+class Judgement(NamedTuple):
+    strangeness: list[float]
+    probability: float
+    versions: dict[str, VersionVerdict]
+    findings: list[tuple[str, Finding]]
+    """What the flagging versions hold against the point, with the name of each."""
+
+
+class Ensemble:
+    """Lists over versions hold the forests first, then the running versions."""
+
+    def __init__(self, settings: Settings, running: dict[str, RunningVersion], tail: JointTail) -> None:
+        self._n_forests = len(forest_versions(settings))
+        self._names = [*forest_versions(settings), *running]
+        self._running = running
+        self._tail = tail
+
+    @classmethod
+    def start(cls, settings: Settings, columns: list[Column], warm_up: Span) -> Self:
+        order = np.argsort(warm_up.times, kind="stable")
+        warm_up = Span(warm_up.times[order], warm_up.rows[order])
+        running = _running_versions(settings, columns, {})
+        held_out = [held_out_strangeness(settings, columns, warm_up)]
+        held_out += [version.start(warm_up)[:, None] for version in running.values()]
+        tail = JointTail.start(_units(settings, running), np.maximum(np.hstack(held_out), 0.0))
+        return cls(settings, running, tail)
+
+    @classmethod
+    def restore(cls, settings: Settings, columns: list[Column], arrays: dict[str, NamedArrays]) -> Self:
+        running = _running_versions(settings, columns, arrays)
+        return cls(settings, running, JointTail.restore(_units(settings, running), arrays["tail"]))
+
+    def arrays(self) -> dict[str, NamedArrays]:
+        running = {f"version {name}": version.arrays() for name, version in self._running.items()}
+        return {"tail": self._tail.arrays(), **running}
+
+    def set_columns(self, columns: list[Column]) -> None:
+        for version in self._running.values():
+            version.set_columns(columns)
+
+    def judge(self, settings: Settings, forests: Forests, point: Span) -> Judgement:
+        strangeness = forests.strangeness(point)
+        strangeness += [version.strangeness(point) for version in self._running.values()]
+        # A forest finds nothing strange below 0, and there its scores jump from one training to the next.
+        calibrated = [max(value, 0.0) for value in strangeness]
+        standardised = self._tail.standardise(calibrated)
+        probability = self._tail.probability(standardised)
+        limits = self._tail.limits(settings.alpha)
+        tripped = probability < settings.alpha
+        strangest = max(standardised)
+        versions = {}
+        for at, name in enumerate(self._names):
+            configured, score = settings.versions[name], self._score(at, strangeness[at])
+            if configured.pinned:
+                margin = configured.decision_margin
+                flagged = score <= -margin
+            else:
+                margin = -self._score(at, limits[at])
+                flagged = tripped and (score <= -margin or standardised[at] == strangest)
+                if flagged != (score <= -margin):  # the probability decides; the limit is only near it
+                    margin = -score if flagged else math.nextafter(-score, math.inf)
+            versions[name] = VersionVerdict(flagged, score, margin)
+        findings = self._findings(forests, point, versions, standardised)
+        return Judgement(calibrated, probability, versions, findings)
+
+    def learn(self, point: Span, judgement: Judgement) -> None:
+        self._tail.learn(judgement.strangeness, judgement.probability)
+        for version in self._running.values():
+            version.learn(point)
+
+    def margins(self, alpha: float) -> dict[str, float]:
+        limits = self._tail.limits(alpha)
+        return {name: -self._score(at, limits[at]) for at, name in enumerate(self._names)}
+
+    def score_ranges(
+        self, settings: Settings, columns: list[Column], forests: Forests, ring: Span
+    ) -> dict[str, tuple[float, float]]:
+        """Each version's lowest and highest score over `ring`. Reads none of the running state."""
+        strangeness = [*forests.strangeness_of_rows(ring.rows).T]
+        strangeness += [version.learn(ring) for version in _running_versions(settings, columns, {}).values()]
+        return {
+            name: (self._score(at, float(values.max())), self._score(at, float(values.min())))
+            for at, (name, values) in enumerate(zip(self._names, strangeness, strict=True))
+        }
+
+    def _score(self, at: int, strangeness: float) -> float:
+        """Strangeness as a score from -0.5 to 0.5, where lower is worse."""
+        return 0.0 - strangeness if at < self._n_forests else _NEUTRAL / (max(strangeness, 0) + _NEUTRAL) - 0.5
+
+    def _findings(
+        self, forests: Forests, point: Span, versions: dict[str, VersionVerdict], standardised: list[float]
+    ) -> list[tuple[str, Finding]]:
+        """Running versions speak first, as their ranges are the sharper; then the most surprised forest."""
+        flagging = [at for at, version in enumerate(versions.values()) if version.anomaly]
+        if not flagging:
+            return []
+        flagging.sort(key=lambda at: -standardised[at])
+        findings = []
+        for name in (self._names[at] for at in flagging if at >= self._n_forests):
+            limit = max(_NEUTRAL / max(0.5 - versions[name].margin, 1e-30) - _NEUTRAL, 0.0)
+            findings += [(name, finding) for finding in self._running[name].explain(point, limit)]
+        if not findings and flagging[0] < self._n_forests:
+            name = self._names[flagging[0]]
+            findings += [(name, finding) for finding in forests.explain(name, point)]
+        return findings
+
+
+def _running_versions(
+    settings: Settings, columns: list[Column], arrays: dict[str, NamedArrays]
+) -> dict[str, RunningVersion]:
+    running = {
+        name: RUNNING_KINDS[version.kind](settings, arrays[f"version {name}"] if arrays else None)
+        for name, version in settings.enabled_versions.items()
+        if version.kind != "forest"
+    }
+    for version in running.values():
+        version.set_columns(columns)
+    return running
+
+
+def _units(settings: Settings, running: dict[str, RunningVersion]) -> list[ScoreUnit]:
+    forests = [UNIT] * len(forest_versions(settings))
+    return forests + [version.unit for version in running.values()]

@@ -1,0 +1,162 @@
+"""Encoded rows as features: one-hot categories, calendar parts, their names and their scaler."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from anomaly.jit import kernel
+from anomaly.live.columns import Column
+from anomaly.live.history import spread_sample
+from anomaly.stats.arrays import Floats, Integers
+
+_VALUE, _CATEGORY, _HOUR, _DAY, _MONTH, _WEEKDAY = range(6)
+_PLAIN, _SINE, _COSINE = range(3)
+_CALENDAR_NAMES = {_HOUR: "hour", _DAY: "day", _MONTH: "month", _WEEKDAY: "weekday"}
+_CYCLE_DAYS = {_HOUR: 1, _DAY: 31, _MONTH: 365, _WEEKDAY: 7}
+_PROFILE_ROWS = 256
+_ABSURD = 1e6
+
+
+class Feature(NamedTuple):
+    """Features are told apart by these numbers; two may well have the same name."""
+
+    place: int
+    kind: int
+    detail: int = _PLAIN
+    """A category's code, or the form of a calendar part."""
+
+
+class Layout:
+    """A frozen order of features. Later columns are dropped, and a later category is all zeros."""
+
+    def __init__(self, features: list[Feature]) -> None:
+        self._table = np.array(features, np.int64).reshape(-1, 3)
+        self._is_identity = features == [(place, _VALUE, _PLAIN) for place in range(len(features))]
+
+    def apply(self, rows: Floats) -> Floats:
+        if self._is_identity and rows.shape[1] == len(self._table) > 0:
+            return rows
+        # With no features at all, one constant stands in, and every point is alike.
+        features = np.zeros((len(rows), max(len(self._table), 1)))
+        _expand(rows, self._table, features)
+        return features
+
+
+class Profile(NamedTuple):
+    """Per column, the typical value and the range that holds about 98% of a sample. NaN if it has none."""
+
+    typical: Floats
+    lower: Floats
+    upper: Floats
+
+
+class Scaler(NamedTuple):
+    feature_names: list[str]
+    mean: list[float]
+    std: list[float]
+
+
+def profile(rows: Floats) -> Profile:
+    ordered = np.sort(rows[spread_sample(len(rows), _PROFILE_ROWS)], axis=0)
+    last = np.maximum(len(ordered) - 1 - np.isnan(ordered).sum(axis=0), 0)
+    margin = np.minimum((last + 99) // 100, last // 2)
+    return Profile(*np.take_along_axis(ordered, np.array([last // 2, margin, last - margin]), axis=0))
+
+
+def without_absurd(rows: Floats, usual: Profile) -> Floats:
+    """`rows` with NaN for values a million times their column's size away, which would ruin any fit."""
+    with np.errstate(over="ignore"):
+        size = np.maximum(usual.upper - usual.lower, np.abs(usual.typical))
+        absurd = np.abs(rows - usual.typical) > np.where(size > 0, size, 1e9) * _ABSURD
+    return np.where(absurd, np.nan, rows) if absurd.any() else rows
+
+
+def fit_scaler(columns: list[Column], ring: Floats) -> Scaler:
+    """The public feature order with each feature's mean and population deviation, over a sample of `ring`."""
+    named = [pair for place, column in enumerate(columns) for pair in _named_features(place, column)]
+    if not named:
+        return Scaler([], [], [])
+    rows = ring[spread_sample(len(ring))]
+    features = Layout([feature for _, feature in named]).apply(without_absurd(rows, profile(rows))).T.copy()
+    missing = np.isnan(features)
+    features[missing] = 0.0
+    count = np.maximum(features.shape[1] - missing.sum(axis=1), 1)
+    # A power of two keeps squares from overflowing, and costs no precision.
+    unit = np.ldexp(0.5, np.frexp(np.abs(features).max(axis=1))[1])
+    features /= unit[:, None]
+    mean = features.sum(axis=1) / count
+    features -= mean[:, None]
+    features[missing] = 0.0
+    std = np.sqrt(np.einsum("ij,ij->i", features, features) / count)
+    std = np.where(std > 1e-14, std * unit, 1.0)
+    return Scaler([name for name, _ in named], (mean * unit).tolist(), std.tolist())
+
+
+def forest_layout(columns: list[Column], rows: Floats, circular: bool) -> Layout:
+    """The features that say something about `rows`. A category seen once is as unknown as a new one."""
+    features = []
+    for place, column in enumerate(columns):
+        values = rows[:, place]
+        if column.type == "numeric":
+            features.append(Feature(place, _VALUE))
+        elif column.type == "categorical":
+            counts = np.bincount(values[values >= 0].astype(np.int64))
+            features += [Feature(place, _CATEGORY, code) for code in np.flatnonzero(counts > 1).tolist()]
+        elif circular:
+            days = (np.fmax.reduce(values) - np.fmin.reduce(values)) / 86_400
+            cycles = [kind for kind, length in _CYCLE_DAYS.items() if days >= 2 * length]
+            features += [Feature(place, kind, form) for kind in cycles for form in (_SINE, _COSINE)]
+        else:
+            features += [Feature(place, kind) for kind in _CALENDAR_NAMES]
+    return Layout(features)
+
+
+def _named_features(place: int, column: Column) -> list[tuple[str, Feature]]:
+    if column.type == "numeric":
+        return [(column.name, Feature(place, _VALUE))]
+    if column.type == "timestamp":
+        return [(f"{column.name}_{name}", Feature(place, kind)) for kind, name in _CALENDAR_NAMES.items()]
+    return sorted(
+        (f"{column.name}_{category}", Feature(place, _CATEGORY, code))
+        for code, category in enumerate(column.categories)
+    )
+
+
+@kernel
+def _expand(rows: Floats, table: Integers, features: Floats) -> None:
+    for row in range(len(rows)):
+        for feature in range(len(table)):
+            place, kind, detail = table[feature, 0], table[feature, 1], table[feature, 2]
+            value = rows[row, place]
+            if kind == _VALUE or math.isnan(value):
+                features[row, feature] = value
+            elif kind == _CATEGORY:
+                features[row, feature] = 1.0 if value == detail else 0.0
+            else:
+                features[row, feature] = _calendar_part(value, kind, detail)
+
+
+@kernel
+def _calendar_part(seconds: float, kind: int, form: int) -> float:
+    """The hour, day of month, month or weekday of a local clock reading, plainly or as a point on a circle."""
+    days = math.floor(seconds / 86_400)
+    hours = (seconds - days * 86_400) / 3600
+    # Counting years from 1 March puts the leap day last, which makes month lengths a simple pattern.
+    in_era = (days + 719_468) % 146_097
+    year = (in_era - in_era // 1460 + in_era // 36_524 - in_era // 146_096) // 365
+    in_year = in_era - (365 * year + year // 4 - year // 100)
+    months = (5 * in_year + 2) // 153
+    if kind == _HOUR:
+        part, turns = math.floor(hours), hours / 24
+    elif kind == _DAY:
+        part = in_year - (153 * months + 2) // 5 + 1
+        turns = part / 31
+    elif kind == _MONTH:
+        part, turns = (months + 2) % 12 + 1, in_year / 366
+    else:
+        part = (days + 3) % 7
+        turns = part / 7
+    if form == _PLAIN:
+        return float(part)
+    return math.sin(2 * math.pi * turns) if form == _SINE else math.cos(2 * math.pi * turns)

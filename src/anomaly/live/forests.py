@@ -1,0 +1,147 @@
+"""The forest versions of one training: each sees its own window of the ring."""
+
+import numpy as np
+
+from anomaly.detectors.isolation_trees import grow_trees, score_row, score_rows
+from anomaly.live.columns import Column
+from anomaly.live.features import forest_layout, profile, without_absurd
+from anomaly.live.history import Span, spread_sample
+from anomaly.live.settings import Settings, VersionSettings
+from anomaly.live.versions import Finding
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.joint_tail import ScoreUnit
+
+SEED = 42
+UNIT = ScoreUnit(least_spread=0.04, bounded=True)
+_FOLDS = 5
+_BULK_ROWS = 16_384
+
+
+class _Grove:
+    """Trees grown on one set of rows. Versions with that window each use as many as they are set to."""
+
+    def __init__(self, columns: list[Column], rows: Floats, versions: list[VersionSettings], circular: bool) -> None:
+        self._profile = profile(rows)
+        rows = _filled_from_neighbours(without_absurd(rows, self._profile))
+        self._columns = columns
+        self._layout = forest_layout(columns, rows, circular)
+        self.counts = np.array(sorted({version.n_estimators for version in versions}), np.int64)
+        self._trees = grow_trees(self._layout.apply(rows), int(self.counts[-1]), versions[0].max_samples, SEED)
+        self._usual = _usual_values(columns, rows, self._profile.typical)
+        self.offsets = [self._offset(rows, version) for version in versions]
+        self.nbytes = self._trees.nbytes
+
+    def score_one(self, rows: Floats) -> list[float]:
+        scores: list[float] = score_row(self._trees, self._layout.apply(rows)[0], self.counts).tolist()
+        return scores
+
+    def score_many(self, rows: Floats, n_trees: int) -> Floats:
+        parts = np.split(rows, range(_BULK_ROWS, len(rows), _BULK_ROWS))
+        return np.concatenate([score_rows(self._trees, self._layout.apply(part), n_trees) for part in parts])
+
+    def explain(self, rows: Floats, n_trees: int) -> list[Finding]:
+        """The columns whose absence would do most to make the point ordinary."""
+        width = len(self._columns)
+        probes = np.repeat(rows, width + 1, axis=0)
+        probes[np.arange(width), np.arange(width)] = np.nan
+        scores = [score_row(self._trees, probe, np.array([n_trees]))[0] for probe in self._layout.apply(probes)]
+        relief = {place: scores[-1] - scores[place] for place in range(width) if not np.isnan(rows[0, place])}
+        most = max(relief.values(), default=0.0)
+        return [
+            Finding(place, self._usual[place], self._profile.lower[place], self._profile.upper[place])
+            for place in sorted(relief, key=lambda place: -relief[place])
+            if relief[place] >= min(most, most / 2) and not np.isnan(self._usual[place])
+        ]
+
+    def _offset(self, rows: Floats, version: VersionSettings) -> float:
+        if version.contamination == "auto":
+            return 0.5
+        return float(np.quantile(self.score_many(rows, version.n_estimators), 1 - version.contamination))
+
+
+class Forests:
+    """A forest's strangeness is minus scikit-learn's decision value. The same points give the same bits."""
+
+    def __init__(self, settings: Settings, columns: list[Column], ring: Span) -> None:
+        self._versions = forest_versions(settings)
+        windows: dict[tuple[int, ...], tuple[Integers, list[str]]] = {}
+        newest = float(ring.times.max()) if self._versions else 0.0
+        for name, version in self._versions.items():
+            first, count, sample = _window(ring.times, newest, version, settings.min_points)
+            windows.setdefault((first, count, version.max_samples), (sample, []))[1].append(name)
+        self._groves: list[_Grove] = []
+        # Per version: its grove, the place of its tree count in the grove's scores, and its offset.
+        seats: dict[str, tuple[int, int, float]] = {}
+        for sample, names in windows.values():
+            versions = [self._versions[name] for name in names]
+            grove = _Grove(columns, ring.rows[sample, : len(columns)], versions, settings.calendar == "circular")
+            for name, version, offset in zip(names, versions, grove.offsets, strict=True):
+                seats[name] = len(self._groves), grove.counts.tolist().index(version.n_estimators), offset
+            self._groves.append(grove)
+        self._seats = {name: seats[name] for name in self._versions}
+        self.nbytes = sum(grove.nbytes for grove in self._groves)
+
+    def strangeness(self, point: Span) -> list[float]:
+        scores = [grove.score_one(point.rows) for grove in self._groves]
+        return [scores[grove][place] - offset for grove, place, offset in self._seats.values()]
+
+    def strangeness_of_rows(self, rows: Floats) -> Floats:
+        """One column per version."""
+        strangeness = np.empty((len(rows), len(self._seats)))
+        for column, (name, (grove, _, offset)) in enumerate(self._seats.items()):
+            scores = self._groves[grove].score_many(rows, self._versions[name].n_estimators)
+            strangeness[:, column] = scores - offset
+        return strangeness
+
+    def explain(self, name: str, point: Span) -> list[Finding]:
+        return self._groves[self._seats[name][0]].explain(point.rows, self._versions[name].n_estimators)
+
+
+def forest_versions(settings: Settings) -> dict[str, VersionSettings]:
+    return {name: version for name, version in settings.enabled_versions.items() if version.kind == "forest"}
+
+
+def held_out_strangeness(settings: Settings, columns: list[Column], points: Span) -> Floats:
+    """Each point's strangeness by forests that were grown without it."""
+    folds = np.arange(len(points.times)) * _FOLDS // len(points.times)
+    parts = []
+    for fold in np.unique(folds):
+        others = folds != fold if len(folds) > 1 else folds == fold
+        forests = Forests(settings, columns, Span(points.times[others], points.rows[others]))
+        parts += [forests.strangeness(Span(points.times, row[None])) for row in points.rows[folds == fold]]
+    return np.array(parts).reshape(len(folds), len(forest_versions(settings)))
+
+
+def _window(times: Floats, newest: float, version: VersionSettings, fewest: int) -> tuple[int, int, Integers]:
+    """The first place and the size of a version's window, and a sample of its places."""
+    first = max(len(times) - version.window_points, 0) if version.window_points else 0
+    count = len(times) - first
+    if version.window_minutes:
+        inside = times[first:] >= newest - 60.0 * version.window_minutes
+        count, skipped = int(np.count_nonzero(inside)), int(inside.argmax())
+        if fewest < count < len(inside) - skipped:  # late points lie in between
+            return first + skipped, count, first + np.flatnonzero(inside)[spread_sample(count)]
+    count = min(max(count, fewest), len(times))
+    return len(times) - count, count, len(times) - count + spread_sample(count)
+
+
+def _filled_from_neighbours(rows: Floats) -> Floats:
+    """Holes take values that their column really had. One fixed filler would make all real values look rare."""
+    missing = np.isnan(rows)
+    if not missing.any():
+        return rows
+    rows = rows.copy()
+    for place in np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0)):
+        holes, known = np.flatnonzero(missing[:, place]), np.flatnonzero(~missing[:, place])
+        rows[holes, place] = rows[known[(known.searchsorted(holes) + np.arange(len(holes))) % len(known)], place]
+    return rows
+
+
+def _usual_values(columns: list[Column], rows: Floats, medians: Floats) -> Floats:
+    """Each column's median, or its most common category."""
+    usual = medians.copy()
+    for place, column in enumerate(columns):
+        if column.type == "categorical":
+            codes = rows[rows[:, place] >= 0, place].astype(np.int64)
+            usual[place] = np.bincount(codes).argmax() if len(codes) else np.nan
+    return usual

@@ -1,0 +1,188 @@
+"""A model in memory that is kept in step with the store. Each method checks its input before it changes anything."""
+
+import logging
+import threading
+from collections.abc import Iterable
+from sqlite3 import Connection
+from typing import Self
+
+import msgspec
+
+from anomaly.errors import ConflictError, InputError, NotTrainedError
+from anomaly.live import checkpoint
+from anomaly.live.columns import Column, Columns
+from anomaly.live.description import Description, read_description
+from anomaly.live.forests import forest_versions
+from anomaly.live.history import History
+from anomaly.live.points import Point, check_retry_key, plain_point, point_record, point_time
+from anomaly.live.records import read_record, read_verdict
+from anomaly.live.settings import Settings
+from anomaly.live.state import ModelState, Trained
+from anomaly.live.trainer import BackgroundTrainer
+from anomaly.live.verdict import Verdict
+from anomaly.store import queries
+from anomaly.store.queries import Head, StoredPoint
+
+_LONGEST_REPLAY = 1000
+
+
+class OpenModel:
+    """Hold `lock` to use it. `head` is what the store holds; None for a model that is not stored yet."""
+
+    def __init__(self, name: str, head: Head | None, state: ModelState, saved_until: int | None) -> None:
+        self.name, self.head, self.state = name, head, state
+        self.lock = threading.RLock()
+        self.ahead_of_store = False
+        """True from the first change until its commit. If it stays so, the commit failed and this copy is void."""
+        self._saved_until = saved_until
+        self._needs_checkpoint = saved_until is None
+
+    @classmethod
+    def new(cls, name: str, description: Description) -> Self:
+        return cls(name, None, ModelState(description, History(0), 0), None)
+
+    @classmethod
+    def load(cls, connection: Connection, name: str, head: Head) -> Self:
+        description = read_description(name, queries.description(connection, head.id))
+        state = checkpoint.restore(connection, head, description)
+        if state is None:
+            logging.getLogger("anomaly").warning("anomaly: the saved state of %s is damaged; rebuilding it", name)
+            return cls(name, head, checkpoint.rebuild(connection, head, description), None)
+        model = cls(name, head, state, state.n_seen)
+        checkpoint.replay(connection, head, state)
+        return model
+
+    def catch_up(self, connection: Connection, head: Head | None) -> bool:
+        """Take in the points that another process has added. False if this copy is too old for that."""
+        if self.ahead_of_store or head is None or self.head is None or head[:3] != self.head[:3]:
+            return False
+        if head.n_seen > self.head.n_seen:
+            self.ahead_of_store = True
+            checkpoint.replay(connection, head, self.state)
+            self.head, self.ahead_of_store = head, False
+        return head == self.head
+
+    def score(self, point: Point, now: float) -> Verdict:
+        point, columns = plain_point(point), self.state.columns
+        return self.state.score(point, columns.encode(point, learn=False).row, point_time(point, columns.zone, now))
+
+    def ingest(self, connection: Connection, point: Point, now: float, retry_key: str | None = None) -> Verdict:
+        state, point = self.state, plain_point(point)
+        record = point_record(point)
+        if retry_key is not None and (given := self._earlier_verdict(connection, record, retry_key)):
+            return given
+        encoded, time = state.columns.encode(point), point_time(point, state.columns.zone, now)
+        self.ahead_of_store = True
+        verdict = state.step(point, encoded, time, now)
+        keeps = verdict.anomaly or retry_key is not None or state.settings.stored_verdicts == "all"
+        packed = msgspec.msgpack.encode(verdict) if keeps else None
+        stored = StoredPoint(
+            state.n_seen - 1, time, now, record, verdict.probability, verdict.anomaly, packed, retry_key
+        )
+        queries.add_points(connection, self.stored(connection).id, [stored])
+        self._needs_checkpoint |= bool(encoded.changed)
+        return verdict
+
+    def load_history(self, connection: Connection, points: Iterable[Point], now: float, n_lost: int) -> int:
+        """Store `points` in order of time, with no verdicts, and rebuild. `n_lost` came before them."""
+        state = self.state
+        columns = Columns(state.settings, state.columns.all)
+        timed = []
+        for number, given in enumerate(points, 1):
+            try:
+                point = plain_point(given)
+                columns.adopt(columns.encode(point).changed)
+                timed.append((point_time(point, columns.zone, now), point_record(point)))
+            except InputError as error:
+                raise type(error)(f"point {number}: {error}") from None
+        if not timed:
+            raise InputError("There are no points to load.")
+        timed.sort(key=lambda pair: pair[0])
+        if timed[0][0] < state.progress.newest:
+            raise ConflictError(
+                f"Model {self.name} already holds points that are newer than the first of these. "
+                "Import into a new model, or reset this one first."
+            )
+        first = state.n_seen or n_lost
+        n_seen = first + len(timed)
+        ring_start = max(state.ring_start if state.n_seen else first, n_seen - state.settings.max_points)
+        head = self.stored(connection)
+        new = (StoredPoint(at, time, now, record) for at, (time, record) in enumerate(timed, first) if at >= ring_start)
+        queries.add_points(connection, head.id, new)
+        self._rebuild(connection, head._replace(n_seen=n_seen, ring_start=ring_start), state.settings, columns.all)
+        return len(timed)
+
+    def keep_schedule(self, trainer: BackgroundTrainer | None) -> None:
+        """Train if that is due. The first training, and any with no trees to grow, are not worth a thread."""
+        state = self.state
+        if state.due_mark() is None:
+            return
+        if trainer and not state.first_training_due and forest_versions(state.settings):
+            trainer.request(self.name)
+        else:
+            state.train_if_due()
+            self.touch()
+
+    def check_trainable(self) -> None:
+        if self.state.ensemble is None or not self.state.columns.all:
+            raise NotTrainedError("Not enough data to train")
+
+    def install(self, trained: Trained, head: Head | None) -> None:
+        """Take up a training that began when the store held `head`, unless it has been overtaken since."""
+        current = self.state.training
+        if head and self.head and head[:2] == self.head[:2] and current and current.stop <= trained.training.stop:
+            self.touch()
+            self.state.install(trained)
+
+    def configure(self, connection: Connection, settings: Settings) -> None:
+        state = self.state
+        ring_start = max(state.ring_start, state.n_seen - settings.max_points)
+        if settings.learns_like(state.settings):
+            state.settings, state.ring_start = settings, ring_start
+            self.touch()
+            return
+        columns = [
+            column
+            if (kind := settings.column_types.get(column.name, column.type)) == column.type
+            else Column(column.name, kind)
+            for column in state.columns.all
+        ]
+        self._rebuild(connection, self.stored(connection)._replace(ring_start=ring_start), settings, columns)
+
+    def reset(self, connection: Connection) -> None:
+        head = self.stored(connection)
+        queries.delete_points(connection, head.id)
+        self._rebuild(connection, head._replace(n_seen=0, ring_start=0), self.state.settings, [])
+
+    def stored(self, connection: Connection) -> Head:
+        if self.head is None:
+            self.ahead_of_store = True
+            self.head = queries.create_model(connection, self.name)
+        return self.head
+
+    def touch(self) -> None:
+        """Have the next `flush` write a checkpoint."""
+        self.ahead_of_store = self._needs_checkpoint = True
+
+    def flush(self, connection: Connection) -> None:
+        if not self.ahead_of_store:
+            return
+        head, state = self.stored(connection), self.state
+        if self._needs_checkpoint or state.n_seen - (self._saved_until or 0) >= _LONGEST_REPLAY:
+            checkpoint.save(connection, head.id, state, self._saved_until)
+            head, self._saved_until = head._replace(revision=head.revision + 1), state.n_seen
+        self.head = Head(head.id, head.generation, head.revision, state.n_seen, state.ring_start)
+        queries.save_head(connection, self.head)
+        self._needs_checkpoint = False
+
+    def _rebuild(self, connection: Connection, head: Head, settings: Settings, columns: list[Column]) -> None:
+        self.state = checkpoint.rebuild(connection, head, Description(self.state.created, settings, columns))
+        self.head, self._saved_until = head._replace(generation=head.generation + 1), None
+        self.touch()
+
+    def _earlier_verdict(self, connection: Connection, record: bytes, retry_key: str) -> Verdict | None:
+        check_retry_key(retry_key)
+        stored = queries.point_with_key(connection, self.head.id, retry_key) if self.head else None
+        if stored and read_record(stored) != msgspec.json.decode(record):
+            raise ConflictError(f"The Idempotency-Key '{retry_key}' was already used for a different point.")
+        return read_verdict(stored) if stored else None

@@ -1,0 +1,36 @@
+"""Findings in the user's own columns and values, and the filters that depend on them."""
+
+from anomaly.live.columns import Column
+from anomaly.live.points import Point
+from anomaly.live.settings import Settings
+from anomaly.live.verdict import Reason
+from anomaly.live.versions import Finding
+
+MAX_REASONS = 5
+
+
+def reasons_that_count(
+    settings: Settings,
+    columns: list[Column],
+    point: Point,
+    row: list[float],
+    findings: list[tuple[str, Finding]],
+) -> list[Reason]:
+    """One reason per column, less those that `direction` or `min_deviation` rule out."""
+    reasons: dict[int, Reason] = {}
+    for version, (place, expected, lower, upper) in findings:
+        column = columns[place]
+        if column.type != "numeric":
+            usual = column.categories[int(expected)] if column.type == "categorical" else None
+            reason = Reason(column.name, point[column.name], usual, None, None, version)
+        elif _counts(settings, row[place] - float(expected)):
+            reason = Reason(column.name, row[place], float(expected), float(lower), float(upper), version)
+        else:
+            continue
+        reasons.setdefault(place, reason)
+    return list(reasons.values())[:MAX_REASONS]
+
+
+def _counts(settings: Settings, deviation: float) -> bool:
+    wrong_way = deviation <= 0 if settings.direction == "up" else settings.direction == "down" and deviation >= 0
+    return not wrong_way and abs(deviation) >= settings.min_deviation

@@ -1,0 +1,188 @@
+"""A model's settings, the presets, and how edits to them are checked."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeAlias
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import msgspec
+from msgspec import Meta, Struct
+
+from anomaly.errors import SettingError
+
+ColumnType: TypeAlias = Literal["numeric", "categorical", "timestamp"]
+VersionKind: TypeAlias = Literal["forest", "distance"]
+
+MAX_NAME_LENGTH = 255
+MAX_VERSIONS = 32
+_NAME = re.compile(r"[a-zA-Z0-9_]+")
+_Count = Annotated[int, Meta(ge=0, le=2**53)]
+_Interval = Annotated[int, Meta(ge=1, le=2**53)]
+
+
+class VersionSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """One detector of a model. The window and tree settings concern forests alone."""
+
+    window_minutes: _Count = 0
+    window_points: _Count = 0
+    n_estimators: Annotated[int, Meta(ge=0, le=2000)] = 0
+    max_samples: Annotated[int, Meta(ge=0, le=4096)] = 0
+    contamination: Literal["auto"] | Annotated[float, Meta(gt=0, le=0.5)] = "auto"
+    decision_margin: Annotated[float, Meta(ge=-1e6, le=1e6)] = 0.1
+    enabled: bool = True
+    kind: VersionKind = "forest"
+    pinned: bool = False
+    """Whether `decision_margin` decides; otherwise the margin follows from alpha."""
+
+
+class Schedule(Struct, frozen=True, forbid_unknown_fields=True):
+    """Points between trainings, while the ring fills and once it is full."""
+
+    below_max: _Interval = 50
+    at_max: _Interval = 1000
+
+
+class Settings(Struct, frozen=True, forbid_unknown_fields=True):
+    preset: str
+    versions: dict[str, VersionSettings]
+    alpha: Annotated[float, Meta(ge=1e-12, le=0.5)] = 1e-4
+    timezone: str = "UTC"
+    column_types: dict[str, ColumnType] = {}
+    direction: Literal["both", "up", "down"] = "both"
+    min_deviation: Annotated[float, Meta(ge=0, le=1e308)] = 0.0
+    min_points: Annotated[int, Meta(ge=2, le=100_000)] = 50
+    max_points: Annotated[int, Meta(ge=2, le=10_000_000)] = 150_000
+    schedule: Schedule = Schedule()
+    calendar: Literal["circular", "plain"] = "circular"
+    stored_verdicts: Literal["all", "flagged"] = "all"
+
+    @property
+    def enabled_versions(self) -> dict[str, VersionSettings]:
+        return {name: version for name, version in self.versions.items() if version.enabled}
+
+    def learns_like(self, other: "Settings") -> bool:
+        """Whether what was learned under `other` still holds, because only thresholds and limits differ."""
+        return self._learning() == other._learning()
+
+    def _learning(self) -> object:
+        versions = [
+            (name, msgspec.structs.replace(version, decision_margin=0.0, pinned=False))
+            for name, version in self.enabled_versions.items()
+        ]
+        return versions, self.timezone, self.column_types, self.min_points, self.calendar
+
+
+FORESTS = {
+    "short_term": VersionSettings(180, 0, 200, 256, decision_margin=0.16),
+    "daily": VersionSettings(1440, 0, 300, 256, decision_margin=0.12),
+    "weekly": VersionSettings(10_080, 0, 350, 256, decision_margin=0.06),
+    "seasonal": VersionSettings(129_600, 0, 400, 256, decision_margin=0.08),
+    "timevector": VersionSettings(0, 100, 200, 256, decision_margin=0.10),
+}
+_RUNNING = {"distance": VersionSettings(kind="distance", decision_margin=0.25)}
+_PINNED_FORESTS = {name: msgspec.structs.replace(version, pinned=True) for name, version in FORESTS.items()}
+
+PRESETS = {
+    "default": Settings("default", FORESTS | _RUNNING),
+    "classic": Settings("classic", _PINNED_FORESTS, calendar="plain"),
+    "light": Settings("light", _RUNNING, max_points=10_000, stored_verdicts="flagged"),
+}
+PRESET_FIELDS = ("preset", "versions", "max_points", "calendar", "stored_verdicts")
+
+
+def check_name(name: str) -> None:
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise SettingError("Invalid model name. Use only letters, numbers, and underscores.")
+    if len(name) > MAX_NAME_LENGTH:
+        raise SettingError(f"Invalid model name. Use at most {MAX_NAME_LENGTH} characters.")
+
+
+def new_settings(changes: Mapping[str, Any]) -> Settings:
+    return edited(PRESETS["default"], changes) if changes else PRESETS["default"]
+
+
+def edited(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    """`settings` with `changes` applied: a new preset first, then the rest. Mappings merge key by key."""
+    changes = _as_builtins(changes)
+    fields = msgspec.to_builtins(settings)
+    if (preset := changes.pop("preset", settings.preset)) != settings.preset:
+        if not isinstance(preset, str) or preset not in PRESETS:
+            raise SettingError(f"preset must be one of {', '.join(PRESETS)}; got {preset!r}")
+        fields |= {key: msgspec.to_builtins(getattr(PRESETS[preset], key)) for key in PRESET_FIELDS}
+    _edit_versions(fields["versions"], _take_mapping(changes, "versions"))
+    _edit_margins(fields["versions"], _take_mapping(changes, "margins"))
+    fields["schedule"] |= _take_mapping(changes, "schedule")
+    declared = fields["column_types"] | _take_mapping(changes, "column_types")
+    fields["column_types"] = {column: kind for column, kind in declared.items() if kind is not None}
+    if unknown := sorted(changes.keys() - fields.keys()):
+        raise SettingError(f"unknown setting {unknown[0]!r}; the settings are {', '.join(fields)}, margins")
+    try:
+        result = msgspec.convert(fields | changes, Settings)
+    except msgspec.ValidationError as error:
+        raise SettingError(_describe(error)) from None
+    _check_together(result)
+    return result
+
+
+def _as_builtins(changes: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        plain: dict[str, Any] = msgspec.to_builtins(dict(changes), enc_hook=lambda scalar: scalar.item())
+    except (AttributeError, TypeError, ValueError, RecursionError):
+        raise SettingError(f"the settings {', '.join(changes)} must be numbers, text or mappings") from None
+    return plain
+
+
+def _take_mapping(changes: dict[str, Any], key: str) -> dict[str, Any]:
+    value = changes.pop(key, {})
+    if not isinstance(value, dict):
+        raise SettingError(f"{key} must map names to values")
+    return value
+
+
+def _edit_versions(versions: dict[str, Any], changes: dict[str, Any]) -> None:
+    """True and False switch a version, None removes it, and a mapping edits or adds it."""
+    for name, change in changes.items():
+        known = versions.get(name) or msgspec.to_builtins(PRESETS["default"].versions.get(name))
+        if change is None and name in versions:
+            del versions[name]
+        elif isinstance(change, bool) and known:
+            versions[name] = known | {"enabled": change}
+        elif isinstance(change, dict) and _NAME.fullmatch(str(name)):
+            known = known or {"n_estimators": 100, "max_samples": 256}
+            pins = change.get("decision_margin", known.get("decision_margin")) != known.get("decision_margin")
+            versions[name] = known | ({"pinned": True} if pins else {}) | change
+        else:
+            raise SettingError(f"versions: {name!r} must be one of {', '.join(versions)}, or a new one's settings")
+
+
+def _edit_margins(versions: dict[str, Any], margins: dict[str, Any]) -> None:
+    for name, margin in margins.items():
+        if name not in versions:
+            raise SettingError(f"unknown version {name!r}; the versions are {', '.join(versions)}")
+        if margin is not None and (type(margin) not in (int, float) or not -math.inf < margin < math.inf):
+            raise SettingError(f"the margin of {name} must be a finite number, or null to unpin it")
+        versions[name] |= {"pinned": False} if margin is None else {"pinned": True, "decision_margin": margin}
+
+
+def _describe(error: msgspec.ValidationError) -> str:
+    problem, _, place = str(error).replace("`", "").partition(" - at $.")
+    choices = {"direction": "both, up or down", "column_types[...]": "numeric, categorical or timestamp"}
+    hint = f"; use {choices[place]}" if place in choices else ""
+    return f"{place.removesuffix('[...]') or 'settings'}: {problem}{hint}"
+
+
+def _check_together(settings: Settings) -> None:
+    if settings.min_points > settings.max_points:
+        raise SettingError(f"min_points ({settings.min_points}) exceeds max_points ({settings.max_points})")
+    if not settings.enabled_versions or len(settings.versions) > MAX_VERSIONS:
+        raise SettingError(f"versions: a model needs at least one enabled, and at most {MAX_VERSIONS}")
+    for name, version in settings.versions.items():
+        if version.kind == "forest" and (version.n_estimators < 1 or version.max_samples < 2):
+            raise SettingError(f"versions: {name} needs n_estimators of 1 or more and max_samples of 2 or more")
+    if "timestamp" in settings.column_types:
+        raise SettingError("column_types: 'timestamp' is a point's clock, not a column")
+    try:
+        ZoneInfo(settings.timezone)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise SettingError(f"timezone: {settings.timezone!r} is not a zone name such as Europe/Paris") from None

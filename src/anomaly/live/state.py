@@ -1,0 +1,179 @@
+"""One model in memory: how a point moves it, and when it trains. It knows nothing of the store."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from anomaly.live.columns import Columns, EncodedPoint
+from anomaly.live.description import Description, Training
+from anomaly.live.ensemble import Ensemble
+from anomaly.live.features import fit_scaler
+from anomaly.live.forests import Forests
+from anomaly.live.history import History, Span
+from anomaly.live.points import Point
+from anomaly.live.reasons import reasons_that_count
+from anomaly.live.verdict import Verdict
+
+INCIDENT_GAP = 10
+"""A flag this many points or fewer after another belongs to the same incident."""
+_LONGEST_WARM_UP = 1000
+_LONGEST_INTERVAL = 150_000
+
+
+class Progress(Struct):
+    """What must be remembered of the order of points."""
+
+    newest: float = -math.inf
+    """Points before this time are late. A time in the future counts as its arrival, so it makes none late."""
+    incident: int = 0
+    last_flag: int = -INCIDENT_GAP - 1
+
+
+class Trained(NamedTuple):
+    training: Training
+    forests: Forests
+
+
+class ModelState:
+    def __init__(self, description: Description, history: History, ring_start: int) -> None:
+        self.created, self.settings = description.created, description.settings
+        self.columns = Columns(self.settings, description.columns)
+        self.history = history
+        self.ring_start = ring_start
+        self.training = description.training
+        self.ensemble: Ensemble | None = None
+        self.progress = Progress()
+        self._forests: Forests | None = None
+
+    @property
+    def n_seen(self) -> int:
+        return self.history.stop
+
+    @property
+    def ring_size(self) -> int:
+        return self.history.stop - self.ring_start
+
+    @property
+    def nbytes(self) -> int:
+        calibration_and_running_versions = 250_000 + 13_000 * len(self.columns.all)
+        return self.history.nbytes + (self._forests.nbytes if self._forests else 0) + calibration_and_running_versions
+
+    @property
+    def has_forests(self) -> bool:
+        return self._forests is not None
+
+    @property
+    def forests(self) -> Forests:
+        if self._forests is None:
+            assert self.training is not None
+            ring = self.history.span(self.training.start, self.training.stop)
+            self._forests = Forests(self.settings, self.columns.all[: self.training.n_columns], ring)
+        return self._forests
+
+    def describe(self) -> Description:
+        margins = self.ensemble.margins(self.settings.alpha) if self.ensemble else {}
+        return Description(self.created, self.settings, self.columns.all, self.training, margins)
+
+    def score(self, point: Point, row: list[float], time: float) -> Verdict:
+        """The verdict on a point that is not kept."""
+        return self._verdict(point, row, time, self.ring_size, learn=False)
+
+    def step(self, point: Point, encoded: EncodedPoint, time: float, arrived: float) -> Verdict:
+        """Judge a point by the ones before it, then keep it."""
+        if self.ensemble is None and self.ring_size + 1 >= self.settings.min_points:
+            self.finish_warm_up()
+        self._adopt_columns(encoded)
+        ring_size = min(self.ring_size + 1, self.settings.max_points)
+        verdict = self._verdict(point, encoded.row, time, ring_size, learn=True)
+        self._keep(encoded.row, time, arrived)
+        if verdict.anomaly:
+            progress = self.progress
+            verdict.alert = self.n_seen - progress.last_flag > INCIDENT_GAP
+            verdict.incident = progress.incident = self.n_seen if verdict.alert else progress.incident
+            progress.last_flag = self.n_seen
+        return verdict
+
+    def remember(self, encoded: EncodedPoint, time: float, arrived: float) -> None:
+        """Keep a point of history without judging it."""
+        self._adopt_columns(encoded)
+        self._keep(encoded.row, time, arrived)
+
+    def finish_warm_up(self) -> None:
+        self.install(self.trainer(self.n_seen)())
+        warm_up = self.history.span(max(self.ring_start, self.n_seen - _LONGEST_WARM_UP), self.n_seen)
+        self.ensemble = Ensemble.start(self.settings, self.columns.all, warm_up)
+
+    @property
+    def first_training_due(self) -> bool:
+        """The forests that give the first verdict have not seen its point, and are replaced at once."""
+        return self.training is not None and self.training.stop - self.training.start < self.settings.min_points
+
+    def due_mark(self) -> int | None:
+        """The newest training mark that has been reached, counting from the last training."""
+        if self.training is None:
+            return None
+        if self.first_training_due:
+            return self.n_seen
+        settings = self.settings
+        interval = settings.schedule.at_max if self.ring_size >= settings.max_points else settings.schedule.below_max
+        # Evicted points are kept until the next training, so that cannot be put off for ever.
+        interval = min(interval, max(settings.max_points, _LONGEST_INTERVAL))
+        if self.n_seen - self.training.stop < interval:
+            return None
+        mark = self.n_seen - (self.n_seen - self.training.stop) % interval
+        return mark if mark - self.ring_start >= settings.min_points else self.n_seen
+
+    def trainer(self, mark: int) -> Callable[[], Trained]:
+        """A training on the ring up to `mark`, which may run on another thread while points arrive."""
+        settings, columns, start = self.settings, self.columns.all, self.ring_start
+        ring = self.history.span(start, mark)
+
+        def train() -> Trained:
+            training = Training(start, mark, len(columns), *fit_scaler(columns, ring.rows))
+            return Trained(training, Forests(settings, columns, ring))
+
+        return train
+
+    def install(self, trained: Trained) -> None:
+        self.training, self._forests = trained
+        self.history.forget_before(trained.training.start)
+
+    def train_if_due(self) -> bool:
+        mark = self.due_mark()
+        if mark is not None:
+            self.install(self.trainer(mark)())
+        return mark is not None
+
+    def _adopt_columns(self, encoded: EncodedPoint) -> None:
+        if encoded.changed:
+            self.columns.adopt(encoded.changed)
+            if self.ensemble:
+                self.ensemble.set_columns(self.columns.all)
+
+    def _keep(self, row: list[float], time: float, arrived: float) -> None:
+        self.history.append(time, row)
+        self.ring_start = max(self.ring_start, self.n_seen - self.settings.max_points)
+        self.progress.newest = max(self.progress.newest, min(time, arrived))
+
+    def _verdict(self, point: Point, row: list[float], time: float, ring_size: int, *, learn: bool) -> Verdict:
+        settings, late = self.settings, time < self.progress.newest
+        verdict = Verdict(self.ensemble is not None, ring_size, settings.min_points, time, late)
+        if self.ensemble is None or self.training is None:
+            return verdict
+        span = Span(np.array([time]), np.array([row]))
+        judgement = self.ensemble.judge(settings, self.forests, span)
+        if learn and not late:
+            self.ensemble.learn(span, judgement)
+        verdict.probability, verdict.trained_at = judgement.probability, self.training.stop
+        verdict.versions = versions = judgement.versions
+        verdict.score = min([version.score for version in versions.values()])
+        if judgement.findings:
+            verdict.reasons = reasons_that_count(settings, self.columns.all, point, row, judgement.findings)
+            if not verdict.reasons:
+                for version in versions.values():
+                    version.anomaly = False
+        verdict.anomaly = any(version.anomaly for version in versions.values())
+        return verdict

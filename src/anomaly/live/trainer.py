@@ -1,0 +1,65 @@
+"""Training with no lock held, so that points keep being judged by the last training meanwhile."""
+
+import logging
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from anomaly.errors import AnomalyError, ModelNotFoundError
+from anomaly.live.sessions import Sessions
+from anomaly.live.settings import Settings
+
+
+def train_now(sessions: Sessions, name: str, if_new: Settings | None) -> int:
+    """Train on the whole ring, and return its size."""
+    with sessions.reading() as session:
+        model = session.open(name, if_new)
+        model.check_trainable()
+        head, train = model.head, model.state.trainer(model.state.n_seen)
+    trained = train()
+    with sessions.writing() as session:
+        session.open(name, None).install(trained, head)
+    return trained.training.stop - trained.training.start
+
+
+class BackgroundTrainer:
+    """One thread. A model waits in its queue once, and trains at the newest mark when its turn comes."""
+
+    def __init__(self, sessions: Sessions) -> None:
+        self._sessions = sessions
+        self._waiting: set[str] = set()
+        self._lock = threading.Lock()
+        self._executor = ThreadPoolExecutor(1, "anomaly-trainer")
+        self._closed = False
+
+    def request(self, name: str) -> None:
+        with self._lock:
+            if name not in self._waiting and not self._closed:
+                self._waiting.add(name)
+                self._executor.submit(self._take_turn, name)
+
+    def close(self) -> None:
+        """Trainings that have not begun are left: each is due again at its model's next point."""
+        with self._lock:
+            self._closed = True
+        self._executor.shutdown(cancel_futures=True)
+
+    def _take_turn(self, name: str) -> None:
+        with self._lock:
+            self._waiting.discard(name)
+        try:
+            self._train_if_due(name)
+        except ModelNotFoundError:
+            pass
+        except Exception as error:
+            unexpected = not isinstance(error, AnomalyError)
+            logging.getLogger("anomaly").error("anomaly: training %s failed: %s", name, error, exc_info=unexpected)
+
+    def _train_if_due(self, name: str) -> None:
+        with self._sessions.reading() as session:
+            model = session.open(name, None)
+            if (mark := model.state.due_mark()) is None:
+                return
+            head, train = model.head, model.state.trainer(mark)
+        trained = train()
+        with self._sessions.writing() as session:
+            session.open(name, None).install(trained, head)

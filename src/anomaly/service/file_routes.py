@@ -1,0 +1,120 @@
+"""Scoring a whole file, from the data folder or an upload."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from anomaly.errors import InputError
+from anomaly.service.messages import Refusal, limited, read_object, success
+from anomaly.tables.options import ReadOptions
+
+MAX_FILE_BYTES = 100 << 20
+_NO_PATH = "file_path is required"
+_MOST_DETAILS = 100
+
+
+class _Fields(msgspec.Struct):
+    file_path: str = ""
+    has_header: bool = True
+    margin: float | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    sheet: str | None = None
+
+
+class FileRoutes:
+    def __init__(self, data_dir: Path | None) -> None:
+        self._data_dir = data_dir.resolve() if data_dir else None
+
+    def routes(self) -> list[Route]:
+        return [Route("/detect_anomalies", self.detect_anomalies, methods=["POST"])]
+
+    async def detect_anomalies(self, request: Request) -> Response:
+        content_type = request.headers.get("content-type", "")
+        source: Path | bytes
+        if content_type.startswith("multipart/form-data"):
+            async with limited(request, MAX_FILE_BYTES).form(max_files=1) as form:
+                upload = next((value for value in form.values() if isinstance(value, UploadFile)), None)
+                if upload is None:
+                    raise Refusal(400, _NO_PATH, "The form holds no file.")
+                given = {key: value for key, value in form.items() if value is not upload}
+                fields, source = (
+                    _fields(given | {"file_path": upload.filename or "upload"}),
+                    await upload.read(),
+                )
+        elif content_type.startswith("text/csv"):
+            fields = _fields({"file_path": "upload", **request.query_params})
+            source = await limited(request, MAX_FILE_BYTES).body()
+        else:
+            fields = _fields((await read_object(request, _NO_PATH))[0])
+            source = self._resolve(fields.file_path)
+        return success("Anomaly detection completed", result=await run_in_threadpool(_report, source, fields))
+
+    def _resolve(self, file_path: str) -> Path:
+        outside = Refusal(403, "file_path must lie in the service's data folder (--data-dir); or upload the file.")
+        if self._data_dir is None:
+            raise outside
+        try:
+            path = (self._data_dir / file_path).resolve()
+            if not path.is_relative_to(self._data_dir):
+                raise outside
+            if path.is_file():
+                return path
+        except (OSError, ValueError, RuntimeError):
+            pass
+        raise Refusal(404, f"File not found: {file_path}")
+
+
+def _fields(given: dict[str, Any]) -> _Fields:
+    if "model_name" in given:
+        raise Refusal(400, "model_name is not supported: batch scoring trains a stateless forest on the file itself")
+    if not given.get("file_path"):
+        raise Refusal(400, _NO_PATH)
+    try:
+        return msgspec.convert(given, _Fields, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(str(error)) from None
+
+
+def _report(source: Path | bytes, fields: _Fields) -> dict[str, Any]:
+    # Polars loads at the first file, so a service that only judges points does without it.
+    from anomaly.analysis.batch import NO_NUMBERS, score_table
+    from anomaly.tables.cells import EmptyFileError
+    from anomaly.tables.read import read_table
+
+    options = ReadOptions(
+        fields.has_header,
+        fields.separator,
+        fields.decimal,
+        "either",
+        fields.encoding,
+        fields.sheet,
+        MAX_FILE_BYTES,
+    )
+    try:
+        table = read_table(source, options, name=fields.file_path)
+    except EmptyFileError as error:
+        raise Refusal(400, NO_NUMBERS, str(error)) from None
+    numbers, decisions, flagged = score_table(table, fields.margin)
+    indices = flagged.tolist()
+    return {
+        "file_path": fields.file_path,
+        "model_used": "batch:iforest",
+        "total_rows": len(decisions),
+        "anomaly_count": len(indices),
+        "anomaly_percentage": 100 * len(indices) / len(decisions),
+        "has_anomalies": bool(indices),
+        "anomaly_indices": indices,
+        "anomaly_details": [
+            numbers.row(index, named=True) | {"index": index, "anomaly_score": float(decisions[index])}
+            for index in indices[:_MOST_DETAILS]
+        ],
+        "ignored_columns": [column for column in table.columns if column not in numbers.columns],
+    }

@@ -1,0 +1,81 @@
+"""Request bodies in, JSON answers out, and the status of each error."""
+
+import logging
+from codecs import BOM_UTF8
+from typing import Any
+
+import msgspec
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Message
+
+from anomaly.errors import AnomalyError, ConflictError, LimitError, ModelNotFoundError, StoreError
+from anomaly.live.points import MAX_POINT_BYTES, NotAnObjectError, parse_object
+
+_STATUSES = {ModelNotFoundError: 404, ConflictError: 409, LimitError: 413, StoreError: 503}
+_ENCODER = msgspec.json.Encoder()
+
+
+class Refusal(Exception):
+    """An error whose status and message existing clients rely on. `detail` then names the cause."""
+
+    def __init__(self, status: int, message: str, detail: str | None = None) -> None:
+        super().__init__(message)
+        self.status, self.detail = status, detail
+
+
+def answer(content: Any, status: int = 200) -> Response:
+    return Response(_ENCODER.encode(content), status, media_type="application/json")
+
+
+def success(message: str, **fields: Any) -> Response:
+    return answer({"status": "success", "message": message, **fields})
+
+
+def failure(status: int, message: str, detail: str | None = None) -> Response:
+    content = {"status": "error", "message": message} | ({"detail": detail} if detail else {})
+    # A message may quote input that is not valid Unicode.
+    return answer({key: text.encode(errors="replace").decode() for key, text in content.items()}, status)
+
+
+def failure_for(error: Exception) -> Response:
+    if isinstance(error, Refusal):
+        return failure(error.status, str(error), error.detail)
+    if isinstance(error, ClientDisconnect):
+        return failure(400, "The request ended before its body did.")
+    if not isinstance(error, AnomalyError):
+        logging.getLogger("anomaly").error("anomaly: a request failed", exc_info=error)
+        return failure(500, "Internal error; the service's log has the cause.")
+    if isinstance(error, StoreError):
+        logging.getLogger("anomaly").error("anomaly: %s", error)
+    return failure(next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 400), str(error))
+
+
+def limited(request: Request, max_bytes: int) -> Request:
+    """The same request, whose body is refused as soon as it is known to be over `max_bytes`."""
+    received = 0
+
+    def check(size: int) -> None:
+        if size > max_bytes:
+            raise LimitError(f"The request body is larger than the limit of {max_bytes} bytes.")
+
+    async def receive() -> Message:
+        nonlocal received
+        message = await request.receive()
+        received += len(message.get("body", b""))
+        check(received)
+        return message
+
+    for name, value in request.scope["headers"]:
+        if name == b"content-length":
+            check(int(value))
+    return Request(request.scope, receive)
+
+
+async def read_object(request: Request, if_not_one: str) -> tuple[dict[str, Any], bytes]:
+    """The body as a JSON object, and as it was sent."""
+    body = await limited(request, MAX_POINT_BYTES).body()
+    try:
+        return parse_object(body), body.removeprefix(BOM_UTF8)
+    except NotAnObjectError as error:
+        raise Refusal(400, if_not_one, str(error)) from None

@@ -1,0 +1,167 @@
+"""The routes of live models. Starlette runs the plain functions in threads, and the others on its loop."""
+
+from typing import Any
+
+import msgspec
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from anomaly.errors import ModelNotFoundError, StoreError
+from anomaly.live.description import settings_shown
+from anomaly.live.model import Model, not_trained
+from anomaly.live.points import CLOCK_KEY
+from anomaly.live.settings import PRESETS, check_name
+from anomaly.live.store import Arrival, Store
+from anomaly.live.verdict import Verdict
+from anomaly.service.commits import SharedCommits
+from anomaly.service.messages import Refusal, answer, read_object, success
+
+_NO_POINT = "No parameters provided. Need at least one numeric parameter."
+_NO_DATA = "No data provided"
+_DEFAULT_LIMIT = 100
+
+
+class ModelRoutes:
+    def __init__(self, store: Store, new_models: dict[str, Any]) -> None:
+        self._store, self._new_models = store, new_models
+        self._commits = SharedCommits(store, new_models)
+
+    def routes(self) -> list[Route]:
+        # A name may hold slashes here, so that it is refused as a name and not as an unknown route.
+        table = [
+            ("POST", "/detect_only/{name:path}", self.detect_only),
+            ("POST", "/detect/{name:path}", self.detect),
+            ("GET POST", "/force_train/{name:path}", self.train),
+            ("GET", "/models/dynamic", self.list_models),
+            ("GET", "/models/dynamic/{name:path}/metadata", self.metadata),
+            ("GET", "/models/dynamic/{name:path}/data", self.data),
+            ("POST", "/models/dynamic/{name:path}/reset", self.reset),
+            ("DELETE GET", "/delete_model/{name:path}", self.delete),
+            ("PUT", "/api/dynamic/{name:path}/schedule", self.schedule),
+            ("POST", "/api/dynamic/{name:path}/finetune", self.finetune),
+            ("GET PUT", "/api/dynamic/{name:path}/settings", self.settings),
+        ]
+        routes = [Route(path, handler) for _, path, handler in table]
+        for route, (methods, _, _) in zip(routes, table, strict=True):
+            route.methods = set(methods.split())  # without the implied HEAD, which must not delete or train
+        return routes
+
+    async def detect(self, request: Request) -> Response:
+        name = _name(request)
+        point, body = await read_object(request, _NO_POINT)
+        verdict = await self._commits.ingest(Arrival(name, point, request.headers.get("idempotency-key")))
+        if verdict.ready:
+            return _verdict_answer(name, verdict, body)
+        message = f"Collecting data ({verdict.data_points}/{verdict.min_data_points} points)."
+        return answer(verdict.to_dict() | {"message": message, "model_name": name}, 202)
+
+    async def detect_only(self, request: Request) -> Response:
+        model = self._model(request)
+        point, body = await read_object(request, _NO_POINT)
+        verdict = model.score_if_open(point) or await run_in_threadpool(model.score, point)
+        if not verdict.ready:
+            raise not_trained(model.name)
+        return _verdict_answer(model.name, verdict, body)
+
+    def train(self, request: Request) -> Response:
+        model = self._model(request)
+        return success(f"Model {model.name} trained", points_used=model.train())
+
+    def list_models(self, _: Request) -> Response:
+        models, unreadable = {}, []
+        for name in self._store.names():
+            try:
+                models[name] = self._store.model(name, create=False).metadata()
+            except StoreError:
+                unreadable.append(name)
+            except ModelNotFoundError:
+                continue
+        preset = PRESETS[self._new_models.get("preset", "default")]
+        limits = {"min_data_points": preset.min_points, "max_data_points": preset.max_points}
+        return answer({"status": "success", "models": models, **limits, "unreadable_models": unreadable})
+
+    def metadata(self, request: Request) -> Response:
+        model = self._model(request)
+        return answer(model.metadata() | {"model_name": model.name})
+
+    def data(self, request: Request) -> Response:
+        model = self._model(request)
+        points = model.points(_limit(request.query_params.get("limit", "")))
+        for point in points:
+            point[CLOCK_KEY] = int(point[CLOCK_KEY] // 1)
+        count = model.metadata()["data_points"]
+        return answer({"status": "success", "model_name": model.name, "data_points_count": count, "data": points})
+
+    def reset(self, request: Request) -> Response:
+        model = self._model(request)
+        model.reset()
+        return success(f"Model {model.name} reset")
+
+    def delete(self, request: Request) -> Response:
+        name = _name(request)
+        self._store.delete(name)
+        return success(f"Model {name} deleted successfully")
+
+    async def schedule(self, request: Request) -> Response:
+        model = self._model(request)
+        await run_in_threadpool(model.metadata)  # an unknown model is reported before a bad body
+        body, _ = await read_object(request, _NO_DATA)
+        below_max, at_max = (_interval(body, f"{when}_retrain_frequency") for when in ("below_max", "at_max"))
+        if below_max is None and at_max is None:
+            raise Refusal(400, "No training schedule parameters provided")
+        await run_in_threadpool(model.set_schedule, below_max, at_max)
+        schedule = (await run_in_threadpool(model.metadata))["schedule"]
+        return success(f"Training schedule updated for model {model.name}", training_schedule=schedule)
+
+    def finetune(self, request: Request) -> Response:
+        model = self._model(request)
+        margins, lowest = model.finetune()
+        message = f"Successfully fine-tuned model {model.name}"
+        return success(message, adjusted_margins=margins, max_anomaly_scores=lowest)
+
+    async def settings(self, request: Request) -> Response:
+        model = self._model(request)
+        if request.method == "PUT":
+            changes, _ = await read_object(request, _NO_DATA)
+            await run_in_threadpool(self._configure, model.name, changes)
+        settings = settings_shown(await run_in_threadpool(model.metadata))
+        return answer({"status": "success", "model_name": model.name, "settings": settings})
+
+    def _configure(self, name: str, changes: dict[str, Any]) -> None:
+        self._store.model(name).configure(**(changes if name in self._store else self._new_models | changes))
+
+    def _model(self, request: Request) -> Model:
+        return self._store.model(request.path_params["name"], create=False)
+
+
+def _name(request: Request) -> str:
+    name: str = request.path_params["name"]
+    check_name(name)
+    return name
+
+
+def _verdict_answer(name: str, verdict: Verdict, body: bytes) -> Response:
+    content = verdict.to_dict()
+    for version in content["versions"].values():
+        version["threshold_info"] = {"margin": version.pop("margin")}
+    content["model"], content["data_point"] = name, msgspec.Raw(body)
+    return answer(content)
+
+
+def _limit(text: str) -> int | None:
+    if text in ("all", "max", "*"):
+        return None
+    try:
+        return int(text) if int(text) > 0 else _DEFAULT_LIMIT
+    except ValueError:
+        return _DEFAULT_LIMIT
+
+
+def _interval(body: dict[str, Any], key: str) -> int | None:
+    try:
+        interval = msgspec.convert(body.get(key) or 0, int, strict=False)
+    except msgspec.ValidationError:
+        raise Refusal(400, f"{key} must be a whole number") from None
+    return interval if interval > 0 else None

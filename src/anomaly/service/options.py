@@ -1,0 +1,31 @@
+"""How the service is set up. The command line imports this for --help, so it stays light."""
+
+import ipaddress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+DEFAULT_ADDRESS = "127.0.0.1:8811"
+
+
+@dataclass(frozen=True)
+class ServiceOptions:
+    token: str | None = field(default=None, repr=False)
+    allowed_hosts: tuple[str, ...] = ()
+    data_dir: Path | None = None
+    """The only folder that `/detect_anomalies` reads from."""
+    webroot: Path | None = None
+    new_models: dict[str, Any] = field(default_factory=dict)
+    """Settings for the models that the service creates."""
+
+
+def is_loopback(host: str) -> bool:
+    address = ip_address(host)
+    return address.is_loopback if address else host == "localhost"
+
+
+def ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None

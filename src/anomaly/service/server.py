@@ -1,0 +1,60 @@
+"""Running the service on uvicorn."""
+
+import gc
+import signal
+import socket
+import sys
+from contextlib import suppress
+from dataclasses import replace
+
+import uvicorn
+
+from anomaly.errors import AnomalyError, SettingError
+from anomaly.live.store import Store
+from anomaly.service.app import Service
+from anomaly.service.options import ServiceOptions, is_loopback
+
+
+class Server:
+    """Binds at once, so that a bad address is reported before any slow work. `run` then serves until stopped."""
+
+    def __init__(self, store: Store, address: str, options: ServiceOptions) -> None:
+        host, _, port = address.rpartition(":")
+        host = host.strip("[]") or "127.0.0.1"
+        if not port.isdecimal() or int(port) > 65_535:
+            raise SettingError(f"--addr must be HOST:PORT; got {address!r}")
+        if not is_loopback(host):
+            if not options.token:
+                raise SettingError(f"{host} can be reached from other machines, so set a token in ANOMALY_TOKEN")
+            options = replace(options, allowed_hosts=(*options.allowed_hosts, host, socket.gethostname()))
+        self._service = Service(store, options)
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            self._listener = socket.create_server((host, int(port)), family=family, backlog=2048)
+        except OSError as error:
+            raise AnomalyError(f"cannot bind {address}: {error}") from None
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._listener.getsockname()[1]}"
+
+    def run(self) -> None:
+        # uvicorn finishes its requests and then raises the signal again; this way the store is closed too.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        config = uvicorn.Config(
+            self._service,
+            ws="none",
+            lifespan="off",
+            log_level="warning",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=10,
+        )
+        gc.freeze()  # full collections would otherwise walk all of Numba's objects, in the middle of requests
+        with self._listener, suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([self._listener])
+
+
+def load_kernels() -> None:
+    """Take the time of loading, or of a first compile, before any request has to."""
+    with Store(":memory:") as store:
+        points = [{"number": float(n), "category": "ab"[n % 2]} for n in range(6)]
+        store.model("warm_up", min_points=5).ingest_many(points)

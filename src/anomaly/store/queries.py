@@ -1,0 +1,128 @@
+"""Every query. A point's position counts from 0 over the lifetime of its model."""
+
+from collections.abc import Iterable, Iterator
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from anomaly.errors import StoreError
+from anomaly.store.database import Database
+
+_HEAD = "SELECT id, generation, revision, n_seen, ring_start FROM models WHERE name = ?"
+_POINT = "position, time, arrived, record, probability, anomaly, verdict, retry_key"
+
+
+class Head(NamedTuple):
+    """What a copy in memory is compared with, to see whether another process has moved on."""
+
+    id: int
+    generation: int = 0
+    """Rises when what was learned is thrown away."""
+    revision: int = 0
+    """Rises with each checkpoint."""
+    n_seen: int = 0
+    ring_start: int = 0
+
+
+class StoredPoint(NamedTuple):
+    position: int
+    time: float
+    arrived: float
+    record: bytes
+    probability: float | None = None
+    anomaly: bool = False
+    verdict: bytes | None = None
+    retry_key: str | None = None
+
+
+def names(connection: Connection) -> list[str]:
+    return [name for (name,) in connection.execute("SELECT name FROM models ORDER BY name")]
+
+
+def head(connection: Connection, name: str) -> Head | None:
+    row = connection.execute(_HEAD, (name,)).fetchone()
+    return Head(*row) if row else None
+
+
+def head_is(database: Database, name: str, expected: Head | None) -> bool:
+    return bool(database.fetch_one(_HEAD, (name,)) == expected)
+
+
+def create_model(connection: Connection, name: str) -> Head:
+    return Head(connection.execute("INSERT INTO models (name) VALUES (?)", (name,)).lastrowid or 0)
+
+
+def save_head(connection: Connection, new: Head) -> None:
+    connection.execute(
+        "UPDATE models SET generation = ?, revision = ?, n_seen = ?, ring_start = ? WHERE id = ?",
+        (*new[1:], new.id),
+    )
+
+
+def description(connection: Connection, model: int) -> bytes:
+    row = connection.execute("SELECT description FROM descriptions WHERE model = ?", (model,)).fetchone()
+    return row[0] if row else b""
+
+
+def checkpoint(connection: Connection, model: int) -> bytes:
+    row = connection.execute("SELECT arrays FROM checkpoints WHERE model = ?", (model,)).fetchone()
+    return row[0] if row else b""
+
+
+def save_checkpoint(connection: Connection, model: int, described: bytes, arrays: bytes) -> None:
+    # An update in place leaves unchanged pages out of the log; a replace would write them all.
+    connection.execute(
+        "INSERT INTO descriptions VALUES (?, ?) ON CONFLICT (model) DO UPDATE SET description = excluded.description",
+        (model, described),
+    )
+    connection.execute(
+        "INSERT INTO checkpoints VALUES (?, ?) ON CONFLICT (model) DO UPDATE SET arrays = excluded.arrays",
+        (model, arrays),
+    )
+
+
+def blocks(connection: Connection, model: int) -> list[bytes]:
+    return [row[0] for row in connection.execute("SELECT arrays FROM blocks WHERE model = ? ORDER BY number", (model,))]
+
+
+def save_blocks(connection: Connection, model: int, numbered: Iterable[tuple[int, bytes]]) -> None:
+    connection.executemany("INSERT OR REPLACE INTO blocks VALUES (?, ?, ?)", ((model, *block) for block in numbered))
+
+
+def delete_blocks(connection: Connection, model: int, before: int = 2**62) -> None:
+    connection.execute("DELETE FROM blocks WHERE model = ? AND number < ?", (model, before))
+
+
+def add_points(connection: Connection, model: int, new: Iterable[StoredPoint]) -> None:
+    connection.executemany(
+        f"INSERT INTO points (model, {_POINT}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        ((model, *point) for point in new),
+    )
+
+
+def points(connection: Connection, model: int, start: int, stop: int) -> Iterator[StoredPoint]:
+    """Every point from position `start` up to `stop`, or an error."""
+    rows = connection.execute(
+        f"SELECT {_POINT} FROM points WHERE model = ? AND position >= ? AND position < ? ORDER BY position",
+        (model, start, stop),
+    )
+    for position in range(start, stop):
+        row = rows.fetchone()
+        if row is None or row[0] != position:
+            raise StoreError(f"The store is damaged: point {position + 1} of a model is missing.")
+        yield StoredPoint(*row)
+
+
+def point_with_key(connection: Connection, model: int, retry_key: str) -> StoredPoint | None:
+    query = f"SELECT {_POINT} FROM points WHERE model = ? AND retry_key = ?"
+    row = connection.execute(query, (model, retry_key)).fetchone()
+    return StoredPoint(*row) if row else None
+
+
+def delete_points(connection: Connection, model: int, before: int = 2**62) -> None:
+    connection.execute("DELETE FROM points WHERE model = ? AND position < ?", (model, before))
+
+
+def delete_model(connection: Connection, model: int) -> None:
+    for table in ("points", "blocks", "checkpoints", "descriptions"):
+        connection.execute(f"DELETE FROM {table} WHERE model = ?", (model,))
+    connection.execute("DELETE FROM models WHERE id = ?", (model,))
