@@ -186,3 +186,10 @@ def test_scoring_changes_neither_the_forest_nor_the_rows(forest):
     forest.predict(rows)
     forest.predict(rows[0])
     assert pickle.dumps((forest, rows)) == before
+
+
+def test_a_large_fit_names_an_infinite_cell_that_it_meets():
+    rows = np.random.default_rng(0).normal(size=(300_000, 2))
+    rows[7::10, 1] = np.inf
+    with pytest.raises(InputError, match="row 7, column 1 is infinite"):
+        IsolationForest().fit(rows)

@@ -14,13 +14,18 @@ from anomaly.jit import kernel
 Matrix = NDArray[np.floating[Any]]
 Names = tuple[str, ...] | None
 
+_SEARCHED_CELLS = 1 << 19
 _FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 
 
 def training_matrix(data: Any) -> tuple[Matrix, Names]:
-    """The rows of `data`, and the column names of a frame. A 1-D input is one column."""
+    """The rows of `data`, and the column names of a frame. A 1-D input is one column.
+
+    A large matrix is not searched for infinities: a detector that samples it reads far less than that would.
+    """
     values, names = _as_floats(data)
-    return _checked(values[:, None] if values.ndim == 1 else values, names), names
+    rows = _not_empty(values[:, None] if values.ndim == 1 else values)
+    return (rows if rows.size > _SEARCHED_CELLS else finite(rows, names)), names
 
 
 def scoring_matrix(data: Any, width: int, names: Names) -> Matrix:
@@ -34,7 +39,7 @@ def scoring_matrix(data: Any, width: int, names: Names) -> Matrix:
         values = values[:, _positions(names, given)]
     if values.shape[1] != width and values.size:
         raise InputError(f"rows have {values.shape[1]} columns, but the detector was fitted on {width}")
-    return _checked(values, names)
+    return finite(_not_empty(values), names)
 
 
 def is_plain_row(data: Any) -> bool:
@@ -117,10 +122,14 @@ def _ragged_message(rows: Any) -> str:
     return "expected rows of numbers, got sequences nested unevenly"
 
 
-def _checked(values: Matrix, names: Names) -> Matrix:
+def _not_empty(values: Matrix) -> Matrix:
     if not values.size:
         raise InputError(f"the input is empty: its shape is {values.shape}")
-    values = np.ascontiguousarray(values)
+    return np.ascontiguousarray(values)
+
+
+def finite(values: Matrix, names: Names) -> Matrix:
+    """`values`, or an error that names the first infinite cell."""
     if _any_infinite(values):
         row, column = np.argwhere(np.isinf(values))[0].tolist()
         label = names[column] if names else column

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly.detectors.arrays import Names, is_plain_row, scoring_matrix, training_matrix
+from anomaly.detectors.arrays import Names, finite, is_plain_row, scoring_matrix, training_matrix
 from anomaly.detectors.estimator import Estimator, State, is_whole, stored_array
 from anomaly.detectors.isolation_nodes import Floats
 from anomaly.detectors.isolation_state import trees_from_state, trees_to_state
@@ -22,7 +22,8 @@ class IsolationForest(Estimator):
 
     Input is an array, a list or a data frame of shape [n, d], and each result has shape [n]. A 1-D input is
     one column at `fit`; afterwards it is one row of d values, unless d is 1. Frames are matched by column
-    name. NaN or None is a missing value, and is read as the column's median.
+    name. NaN or None is a missing value, and is read as the column's median. Infinities are refused;
+    above half a million cells, `fit` looks only at the values that its trees use.
 
     The weak spot: cuts fall only within the range of the training data, so a value far outside it scores no
     higher than one at its edge. Cuts also follow the axes, which hides a broken relation between columns, and
@@ -76,10 +77,14 @@ class IsolationForest(Estimator):
         self._check_settings()
         rows, names = training_matrix(X)
         seed = secrets.randbits(64) if self.random_state is None else self.random_state
-        trees = grow_trees(rows, int(self.n_estimators), self._sample_size(len(rows)), seed)
+        try:
+            trees = grow_trees(rows, int(self.n_estimators), self._sample_size(len(rows)), seed)
+        except InputError:
+            finite(rows, names)  # to name the cell
+            raise
         offset = _AUTO_OFFSET
         if self.contamination != "auto":
-            scores = score_rows(trees, rows, threads=self._threads())
+            scores = score_rows(trees, finite(rows, names), threads=self._threads())
             offset = float(np.percentile(-scores, 100 * float(self.contamination)))
         self._adopt(trees, names, offset)
         return self

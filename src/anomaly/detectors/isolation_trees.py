@@ -45,7 +45,7 @@ class Trees(NamedTuple):
 
 
 def grow_trees(rows: Rows, n_trees: int, max_samples: int, seed: int) -> Trees:
-    """Grow each tree on its own sample of `rows` ([n, d], NaN for missing, no infinities).
+    """Grow each tree on its own sample of `rows` ([n, d], NaN for missing). Meeting an infinity is an error.
 
     Tree t depends on the seed, t and the rows alone, so a smaller forest is a prefix of a larger one.
     """
@@ -196,6 +196,8 @@ def _grow(
                     low, other_low = other_low, low if low < value else value
                     high, other_high = other_high, high if high > value else value
                 low, high = min(low, other_low), max(high, other_high)
+                if low == -np.inf or high == np.inf:
+                    raise InputError("a sampled row holds an infinite value")
                 if low < high:
                     break
                 features[drawn] = features[constants]

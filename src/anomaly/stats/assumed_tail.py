@@ -43,7 +43,7 @@ class AssumedTail:
     def _outcomes(self) -> Floats:
         low, middle, high = self._quantile(np.array([1e-9, 0.5, 1 - 1e-9]))
         reach = min(8 * (high - low) + 200, _MOST_OUTCOMES // 2)
-        return np.arange(middle - reach, middle + reach + 1, dtype=np.float64)
+        return float(middle) + np.arange(-int(reach), int(reach) + 1, dtype=np.float64)
 
     def _discrete_mass(self, surprisals: Floats) -> Floats:
         ordered = np.sort(self._grid_surprisals)

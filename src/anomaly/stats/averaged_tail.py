@@ -114,7 +114,7 @@ class AveragedTail:
 
     def _growth(self, excesses: Floats) -> Floats:
         """1 + shape x excess / scale, for each excess and grid cell; tiny beyond a cell's end point."""
-        return np.maximum(1 + self._in_units(excesses) * (_SHAPES / self._scales), _TINY)
+        return np.asarray(np.maximum(1 + self._in_units(excesses) * (_SHAPES / self._scales), _TINY))
 
     def _survival(self, excesses: Floats) -> Floats:
         return _exp(np.log(self._growth(excesses)) / -_SHAPES)
