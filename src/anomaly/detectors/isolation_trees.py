@@ -92,7 +92,7 @@ def score_rows(trees: Trees, rows: Rows, n_trees: int | None = None, threads: in
 def score_row(trees: Trees, row: Floats, counts: NDArray[np.int64]) -> Floats:
     """The scores of one row ([d]) by the first `counts[i]` trees, for ascending `counts`, in one pass."""
     scores = np.empty(len(counts))
-    _walk_row(*trees, row, counts, scores)
+    walk_row(*trees, row, counts, scores)
     return scores
 
 
@@ -263,7 +263,7 @@ def _total_length(nodes: Nodes, roots: NDArray[np.uint32], depth: int, padded_ro
 
 
 @kernel
-def _walk_row(
+def walk_row(
     nodes: Nodes,
     starts: NDArray[np.uint32],
     typical: Floats,

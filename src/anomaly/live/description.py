@@ -29,7 +29,7 @@ class Description(Struct, frozen=True):
     columns: list[Column] = []
     training: Training | None = None
     margins: dict[str, float] = {}
-    """The calibrated margins at the last checkpoint."""
+    """The margins at the last checkpoint."""
 
 
 def new_description(settings: Settings, now: float) -> Description:
@@ -48,8 +48,7 @@ def metadata(name: str, description: Description, n_seen: int, ring_start: int) 
     settings = msgspec.to_builtins(description.settings)
     versions, schedule = settings.pop("versions"), settings.pop("schedule")
     for version, margin in description.margins.items():
-        if not versions[version]["pinned"]:
-            versions[version]["decision_margin"] = margin
+        versions[version]["decision_margin"] = margin
     return {
         "name": name,
         "created": description.created,

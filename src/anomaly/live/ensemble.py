@@ -21,6 +21,8 @@ _NEUTRAL = 2.0
 class Judgement(NamedTuple):
     strangeness: list[float]
     probability: float
+    lowest_score: float
+    flagged: bool
     versions: dict[str, VersionVerdict]
     findings: list[tuple[str, Finding]]
     """What the flagging versions hold against the point, with the name of each."""
@@ -34,6 +36,7 @@ class Ensemble:
         self._names = [*forest_versions(settings), *running]
         self._running = running
         self._tail = tail
+        self._margins: tuple[Settings, dict[str, float]] | None = None
 
     @classmethod
     def start(cls, settings: Settings, columns: list[Column], warm_up: Span) -> Self:
@@ -59,38 +62,48 @@ class Ensemble:
             version.set_columns(columns)
 
     def judge(self, settings: Settings, forests: Forests, point: Span) -> Judgement:
-        strangeness = forests.strangeness(point)
-        strangeness += [version.strangeness(point) for version in self._running.values()]
+        of_forests = forests.strangeness(point)
+        of_running = [version.strangeness(point) for version in self._running.values()]
+        scores = [0.0 - value for value in of_forests] + [_running_score(value) for value in of_running]
         # A forest finds nothing strange below 0, and there its scores jump from one training to the next.
-        calibrated = [max(value, 0.0) for value in strangeness]
-        standardised = self._tail.standardise(calibrated)
+        strangeness = [value if value > 0 else 0.0 for value in of_forests] + of_running
+        standardised = self._tail.standardise(strangeness)
         probability = self._tail.probability(standardised)
-        limits = self._tail.limits(settings.alpha)
-        tripped = probability < settings.alpha
-        strangest = max(standardised)
+        tripped, flagged_any = probability < settings.alpha, False
         versions = {}
-        for at, name in enumerate(self._names):
-            configured, score = settings.versions[name], self._score(at, strangeness[at])
-            if configured.pinned:
-                margin = configured.decision_margin
-                flagged = score <= -margin
-            else:
-                margin = -self._score(at, limits[at])
-                flagged = tripped and (score <= -margin or standardised[at] == strangest)
-                if flagged != (score <= -margin):  # the probability decides; the limit is only near it
-                    margin = -score if flagged else math.nextafter(-score, math.inf)
+        for (name, margin), score, surprise in zip(self.margins(settings).items(), scores, standardised, strict=True):
+            flagged = score <= -margin
+            if (flagged or tripped) and not settings.versions[name].pinned:
+                # The probability decides. The margin is its rounded image, and gives way where they differ.
+                if not tripped:
+                    flagged, margin = False, math.nextafter(-score, math.inf)
+                elif not flagged and surprise == max(standardised):
+                    flagged, margin = True, -score
+            flagged_any |= flagged
             versions[name] = VersionVerdict(flagged, score, margin)
-        findings = self._findings(forests, point, versions, standardised)
-        return Judgement(calibrated, probability, versions, findings)
+        findings = self._findings(forests, point, versions, standardised) if flagged_any else []
+        return Judgement(strangeness, probability, min(scores), flagged_any, versions, findings)
 
     def learn(self, point: Span, judgement: Judgement) -> None:
         self._tail.learn(judgement.strangeness, judgement.probability)
+        self._margins = None
         for version in self._running.values():
             version.learn(point)
 
-    def margins(self, alpha: float) -> dict[str, float]:
-        limits = self._tail.limits(alpha)
-        return {name: -self._score(at, limits[at]) for at, name in enumerate(self._names)}
+    def margins(self, settings: Settings) -> dict[str, float]:
+        """Each version's margin for the next point: its pinned one, or the one that follows from alpha."""
+        if self._margins is None or self._margins[0] is not settings:
+            limits = self._tail.limits(settings.alpha)
+            self._margins = (
+                settings,
+                {
+                    name: version.decision_margin
+                    if (version := settings.versions[name]).pinned
+                    else -self._score(at, limits[at])
+                    for at, name in enumerate(self._names)
+                },
+            )
+        return self._margins[1]
 
     def score_ranges(
         self, settings: Settings, columns: list[Column], forests: Forests, ring: Span
@@ -104,16 +117,13 @@ class Ensemble:
         }
 
     def _score(self, at: int, strangeness: float) -> float:
-        """Strangeness as a score from -0.5 to 0.5, where lower is worse."""
-        return 0.0 - strangeness if at < self._n_forests else _NEUTRAL / (max(strangeness, 0) + _NEUTRAL) - 0.5
+        return 0.0 - strangeness if at < self._n_forests else _running_score(max(strangeness, 0.0))
 
     def _findings(
         self, forests: Forests, point: Span, versions: dict[str, VersionVerdict], standardised: list[float]
     ) -> list[tuple[str, Finding]]:
         """Running versions speak first, as their ranges are the sharper; then the most surprised forest."""
         flagging = [at for at, version in enumerate(versions.values()) if version.anomaly]
-        if not flagging:
-            return []
         flagging.sort(key=lambda at: -standardised[at])
         findings = []
         for name in (self._names[at] for at in flagging if at >= self._n_forests):
@@ -123,6 +133,11 @@ class Ensemble:
             name = self._names[flagging[0]]
             findings += [(name, finding) for finding in forests.explain(name, point)]
         return findings
+
+
+def _running_score(strangeness: float) -> float:
+    """Strangeness in the forests' range of -0.5 to 0.5, where lower is worse."""
+    return _NEUTRAL / (strangeness + _NEUTRAL) - 0.5
 
 
 def _running_versions(

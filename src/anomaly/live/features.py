@@ -10,7 +10,7 @@ from anomaly.live.columns import Column
 from anomaly.live.history import spread_sample
 from anomaly.stats.arrays import Floats, Integers
 
-_VALUE, _CATEGORY, _HOUR, _DAY, _MONTH, _WEEKDAY = range(6)
+_VALUE, _CATEGORY, _CONSTANT, _HOUR, _DAY, _MONTH, _WEEKDAY = range(7)
 _PLAIN, _SINE, _COSINE = range(3)
 _CALENDAR_NAMES = {_HOUR: "hour", _DAY: "day", _MONTH: "month", _WEEKDAY: "weekday"}
 _CYCLE_DAYS = {_HOUR: 1, _DAY: 31, _MONTH: 365, _WEEKDAY: 7}
@@ -31,14 +31,15 @@ class Layout:
     """A frozen order of features. Later columns are dropped, and a later category is all zeros."""
 
     def __init__(self, features: list[Feature]) -> None:
-        self._table = np.array(features, np.int64).reshape(-1, 3)
+        # With no features at all, one constant stands in, and every point is alike.
+        self.features = features = features or [Feature(0, _CONSTANT)]
+        self._table = np.array(features, np.int64)
         self._is_identity = features == [(place, _VALUE, _PLAIN) for place in range(len(features))]
 
     def apply(self, rows: Floats) -> Floats:
-        if self._is_identity and rows.shape[1] == len(self._table) > 0:
+        if self._is_identity and rows.shape[1] == len(self._table):
             return rows
-        # With no features at all, one constant stands in, and every point is alike.
-        features = np.zeros((len(rows), max(len(self._table), 1)))
+        features = np.empty((len(rows), len(self._table)))
         _expand(rows, self._table, features)
         return features
 
@@ -128,8 +129,8 @@ def _expand(rows: Floats, table: Integers, features: Floats) -> None:
     for row in range(len(rows)):
         for feature in range(len(table)):
             place, kind, detail = table[feature, 0], table[feature, 1], table[feature, 2]
-            value = rows[row, place]
-            if kind == _VALUE or math.isnan(value):
+            value = 0.0 if kind == _CONSTANT else rows[row, place]
+            if kind in (_VALUE, _CONSTANT) or math.isnan(value):
                 features[row, feature] = value
             elif kind == _CATEGORY:
                 features[row, feature] = 1.0 if value == detail else 0.0

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from anomaly.detectors.isolation_bundle import Bundle
 from anomaly.detectors.isolation_trees import grow_trees, score_row, score_rows
 from anomaly.live.columns import Column
-from anomaly.live.features import forest_layout, profile, without_absurd
+from anomaly.live.features import Layout, forest_layout, profile, without_absurd
 from anomaly.live.history import Span, spread_sample
 from anomaly.live.settings import Settings, VersionSettings
 from anomaly.live.versions import Finding
@@ -24,27 +25,22 @@ class _Grove:
         self._profile = profile(rows)
         rows = _filled_from_neighbours(without_absurd(rows, self._profile))
         self._columns = columns
-        self._layout = forest_layout(columns, rows, circular)
+        self.layout = forest_layout(columns, rows, circular)
         self.counts = np.array(sorted({version.n_estimators for version in versions}), np.int64)
-        self._trees = grow_trees(self._layout.apply(rows), int(self.counts[-1]), versions[0].max_samples, SEED)
+        self.trees = grow_trees(self.layout.apply(rows), int(self.counts[-1]), versions[0].max_samples, SEED)
         self._usual = _usual_values(columns, rows, self._profile.typical)
         self.offsets = [self._offset(rows, version) for version in versions]
-        self.nbytes = self._trees.nbytes
-
-    def score_one(self, rows: Floats) -> list[float]:
-        scores: list[float] = score_row(self._trees, self._layout.apply(rows)[0], self.counts).tolist()
-        return scores
 
     def score_many(self, rows: Floats, n_trees: int) -> Floats:
         parts = np.split(rows, range(_BULK_ROWS, len(rows), _BULK_ROWS))
-        return np.concatenate([score_rows(self._trees, self._layout.apply(part), n_trees) for part in parts])
+        return np.concatenate([score_rows(self.trees, self.layout.apply(part), n_trees) for part in parts])
 
     def explain(self, rows: Floats, n_trees: int) -> list[Finding]:
         """The columns whose absence would do most to make the point ordinary."""
         width = len(self._columns)
         probes = np.repeat(rows, width + 1, axis=0)
         probes[np.arange(width), np.arange(width)] = np.nan
-        scores = [score_row(self._trees, probe, np.array([n_trees]))[0] for probe in self._layout.apply(probes)]
+        scores = [score_row(self.trees, probe, np.array([n_trees]))[0] for probe in self.layout.apply(probes)]
         relief = {place: scores[-1] - scores[place] for place in range(width) if not np.isnan(rows[0, place])}
         most = max(relief.values(), default=0.0)
         return [
@@ -70,20 +66,28 @@ class Forests:
             first, count, sample = _window(ring.times, newest, version, settings.min_points)
             windows.setdefault((first, count, version.max_samples), (sample, []))[1].append(name)
         self._groves: list[_Grove] = []
-        # Per version: its grove, the place of its tree count in the grove's scores, and its offset.
+        # Per version: its grove, the place of its score among those of all groves, and its offset.
         seats: dict[str, tuple[int, int, float]] = {}
         for sample, names in windows.values():
             versions = [self._versions[name] for name in names]
             grove = _Grove(columns, ring.rows[sample, : len(columns)], versions, settings.calendar == "circular")
+            earlier = sum(len(each.counts) for each in self._groves)
             for name, version, offset in zip(names, versions, grove.offsets, strict=True):
-                seats[name] = len(self._groves), grove.counts.tolist().index(version.n_estimators), offset
+                seats[name] = len(self._groves), earlier + grove.counts.tolist().index(version.n_estimators), offset
             self._groves.append(grove)
         self._seats = {name: seats[name] for name in self._versions}
-        self.nbytes = sum(grove.nbytes for grove in self._groves)
+        self.nbytes = sum(grove.trees.nbytes for grove in self._groves)
+        if self._groves:
+            self._layout = Layout([feature for grove in self._groves for feature in grove.layout.features])
+            self._bundle = Bundle([grove.trees for grove in self._groves], [grove.counts for grove in self._groves])
+            for grove, trees in zip(self._groves, self._bundle.forests, strict=True):
+                grove.trees = trees
 
     def strangeness(self, point: Span) -> list[float]:
-        scores = [grove.score_one(point.rows) for grove in self._groves]
-        return [scores[grove][place] - offset for grove, place, offset in self._seats.values()]
+        if not self._groves:
+            return []
+        scores = self._bundle.score_row(self._layout.apply(point.rows)[0]).tolist()
+        return [scores[place] - offset for _, place, offset in self._seats.values()]
 
     def strangeness_of_rows(self, rows: Floats) -> Floats:
         """One column per version."""

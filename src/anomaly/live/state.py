@@ -74,7 +74,7 @@ class ModelState:
         return self._forests
 
     def describe(self) -> Description:
-        margins = self.ensemble.margins(self.settings.alpha) if self.ensemble else {}
+        margins = self.ensemble.margins(self.settings) if self.ensemble else {}
         return Description(self.created, self.settings, self.columns.all, self.training, margins)
 
     def score(self, point: Point, row: list[float], time: float) -> Verdict:
@@ -168,12 +168,11 @@ class ModelState:
         if learn and not late:
             self.ensemble.learn(span, judgement)
         verdict.probability, verdict.trained_at = judgement.probability, self.training.stop
-        verdict.versions = versions = judgement.versions
-        verdict.score = min([version.score for version in versions.values()])
+        verdict.versions, verdict.score, verdict.anomaly = judgement.versions, judgement.lowest_score, judgement.flagged
         if judgement.findings:
             verdict.reasons = reasons_that_count(settings, self.columns.all, point, row, judgement.findings)
             if not verdict.reasons:
-                for version in versions.values():
+                verdict.anomaly = False
+                for version in verdict.versions.values():
                     version.anomaly = False
-        verdict.anomaly = any(version.anomaly for version in versions.values())
         return verdict

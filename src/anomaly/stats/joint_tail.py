@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from operator import add, sub, truediv
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -78,8 +79,8 @@ class JointTail:
         self._rises = rises
         self._events = events
         self._critical: tuple[float, float] | None = None
-        self._update_levels()
         self._fit()
+        self._update_levels()
 
     @classmethod
     def start(cls, units: Sequence[ScoreUnit], held_out: Floats) -> Self:
@@ -108,8 +109,7 @@ class JointTail:
         }
 
     def standardise(self, scores: Sequence[float]) -> list[float]:
-        scales = zip(scores, self._levels, self._centres, self._spreads, strict=True)
-        return [(score - level - centre) / spread for score, level, centre, spread in scales]
+        return list(map(truediv, map(sub, scores, self._origins), self._spreads))
 
     def probability(self, standardised: Sequence[float]) -> float:
         return self._tail.probability(max(standardised))
@@ -119,8 +119,7 @@ class JointTail:
         if self._critical is None or self._critical[0] != alpha:
             self._critical = alpha, self._tail.critical(alpha)
         critical = self._critical[1]
-        scales = zip(self._levels, self._centres, self._spreads, strict=True)
-        return [level + centre + critical * spread for level, centre, spread in scales]
+        return [origin + critical * spread for origin, spread in zip(self._origins, self._spreads, strict=True)]
 
     def learn(self, scores: Sequence[float], probability: float) -> None:
         extreme = probability < EXTREME
@@ -128,7 +127,7 @@ class JointTail:
             value > _OUTLYING and not unit.bounded
             for value, unit in zip(self.standardise(scores), self._units, strict=True)
         )
-        rises = [score - level for score, level in zip(scores, self._levels, strict=True)]
+        rises = list(map(sub, scores, self._levels))
         self._long.append(scores)
         for short, score in zip(self._short, scores, strict=True):
             short.append(score)
@@ -141,6 +140,7 @@ class JointTail:
         self._levels = [
             max(sorted(short)[_SHORT_RANK], usual) for short, usual in zip(self._short, self._usual, strict=True)
         ]
+        self._origins: list[float] = list(map(add, self._levels, self._centres))
 
     def _fit(self) -> None:
         rises = self._rises.fitted

@@ -14,7 +14,7 @@ class ParetoTail:
         largest = np.finfo(float).max / 4
         bounded = np.clip(scores, -largest, largest)
         self.threshold = float(np.quantile(bounded, 1 - TAIL_SHARE, method="median_unbiased"))
-        self._excesses = scores[np.isfinite(scores) & (scores > self.threshold)] - self.threshold
+        self._excesses = bounded[np.isfinite(scores) & (bounded > self.threshold)] - self.threshold
         self.scale, self.shape = _fit(self._excesses) if len(self._excesses) else (np.nan, np.nan)
 
     def probabilities(self, scores: Floats) -> Floats:

@@ -1,0 +1,163 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import pytest
+from feeding import START, as_points, noise
+
+from anomaly import Store, StoreError
+from anomaly.store import queries
+
+
+def eventful(count):
+    """Spikes, a shift, holes, late points, and columns and categories that come as it goes."""
+    rng, rows = np.random.default_rng(5), noise(count, 3)
+    rows[rng.integers(60, count, 6), 0] += 25
+    rows[count // 2 :, 1] += 30
+    points = as_points(rows)
+    for at, point in enumerate(points):
+        point["mode"] = f"m{rng.integers(1 + at // 90)}"
+        point["c2"] = None if rng.random() < 0.1 else point["c2"]
+        point |= {"seen": f"2024-01-{1 + at % 28:02}T{at % 24:02}:00:00"} if at > 120 else {}
+        point |= {"timestamp": START + 100 * at} if at % 41 == 40 else {}
+    return points
+
+
+def run_sql(folder, statement):
+    with closing(sqlite3.connect(folder / "anomaly.db")) as connection, connection:
+        return connection.execute(statement).fetchall()
+
+
+def reference(points, **settings):
+    with Store(":memory:") as store:
+        return store.model("m", **settings).ingest_many(points)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"preset": "classic"}, {"preset": "light"}, {"max_points": 130, "schedule": {"at_max": 300}}],
+)
+def test_restarts_anywhere_change_no_verdict(tmp_path, settings):
+    points, verdicts, rng = eventful(700), [], np.random.default_rng(1)
+    while len(verdicts) < len(points):
+        with Store(tmp_path) as store:
+            some = points[len(verdicts) : len(verdicts) + rng.choice([1, 1, 7, 49])]
+            verdicts += store.model("m", **settings).ingest_many(some)
+    assert verdicts == reference(points, **settings)
+
+
+def test_a_restart_changes_nothing_once_every_window_has_wrapped(tmp_path):
+    points = eventful(5300)
+    with Store(tmp_path) as store:
+        store.model("m", schedule={"below_max": 1500}).ingest_many(points[:4700])
+        for point in points[4700:4900]:
+            store.model("m").ingest(point)
+    with Store(tmp_path) as store:
+        assert store.model("m").ingest_many(points[4900:]) == reference(points, schedule={"below_max": 1500})[4900:]
+
+
+def test_two_stores_on_one_folder_take_turns_like_one(tmp_path):
+    points, rng = eventful(300), np.random.default_rng(2)
+    with Store(tmp_path) as first, Store(tmp_path) as second:
+        models = [first.model("m"), second.model("m")]
+        assert [models[rng.integers(2)].ingest(point) for point in points] == reference(points)
+        models[0].set_margin("daily", 0.77)
+        assert models[1].score(points[0]).versions["daily"].margin == 0.77
+        models[0].reset()
+        assert not models[1].score(points[0]).ready
+        models[1].ingest(points[0])
+        first.delete("m")
+        assert models[0].ingest({"new": 1}).data_points == 1 and models[1].ingest({"new": 1}).data_points == 2
+
+
+@pytest.mark.parametrize("in_memory", [True, False])
+def test_threads_share_a_store(tmp_path, in_memory):
+    def work(thread):
+        for at in range(150):
+            model = store.model(f"m{at % 2}")
+            model.ingest({"thread": thread, "at": at})
+            model.score({"at": at})
+
+    with Store(":memory:" if in_memory else tmp_path, background_training=True) as store, ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+        stored = [(point["thread"], point["at"]) for name in store.names() for point in store.model(name).points()]
+    assert sorted(stored) == [(thread, at) for thread in range(4) for at in range(150)]
+
+
+def test_the_cache_keeps_to_its_budget_and_eviction_changes_no_verdict():
+    points, budget = eventful(130), 2_500_000
+    with Store(":memory:", cache_bytes=budget) as store:
+        for start in range(0, 130, 13):
+            for name in "abcdef":
+                store.model(name).ingest_many(points[start : start + 13])
+                assert store._sessions.cache.used_bytes <= budget
+        assert store._sessions.cache.get("a") is None
+        assert store.model("a").verdicts() == reference(points)
+
+
+def test_the_file_stops_growing_once_the_ring_is_full(tmp_path):
+    with Store(tmp_path) as store:
+        model = store.model("m", preset="light", max_points=500, schedule={"at_max": 100})
+        for first in range(0, 6000, 100):
+            model.ingest_many(as_points(noise(100, 1), first=first))
+    assert run_sql(tmp_path, "SELECT count(*) FROM points")[0][0] <= 600
+    assert run_sql(tmp_path, "SELECT count(*) FROM blocks")[0][0] <= 4
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE checkpoints SET arrays = substr(arrays, 1, 5000)",
+        "UPDATE checkpoints SET arrays = 'text'",
+        "DELETE FROM checkpoints",
+        "UPDATE blocks SET arrays = zeroblob(length(arrays)) WHERE number = 1",
+        "DELETE FROM blocks WHERE number = 0",
+    ],
+)
+def test_damaged_arrays_are_rebuilt_from_the_points(tmp_path, caplog, damage):
+    points = as_points(noise(460))
+    with Store(tmp_path) as store:
+        store.model("m").ingest_many(points[:400])
+    run_sql(tmp_path, damage)
+    for part in (slice(400, 430), slice(430, 460)):
+        with Store(tmp_path) as store:
+            assert store.model("m").ingest_many(points[part]) == reference(points)[part]
+    assert caplog.text.count("damaged") == 1
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE descriptions SET description = x'7b' WHERE model = 1",
+        "UPDATE points SET record = x'7b' WHERE model = 1 AND position = 55",
+        "DELETE FROM points WHERE model = 1 AND position = 55",
+    ],
+)
+def test_damage_that_cannot_be_mended_is_an_error_that_overwrites_nothing(tmp_path, damage):
+    with Store(tmp_path) as store:
+        for point in as_points(noise(60)):
+            store.model("hurt").ingest(point)
+    run_sql(tmp_path, damage)
+    before = run_sql(tmp_path, "SELECT * FROM points, descriptions, models WHERE points.model = 1")
+    with Store(tmp_path) as store:
+        with pytest.raises(StoreError, match="damaged"):
+            store.model("hurt").ingest({"c0": 1})
+        assert run_sql(tmp_path, "SELECT * FROM points, descriptions, models WHERE points.model = 1") == before
+        assert store.model("other").ingest({"x": 1}).data_points == 1
+
+
+@pytest.mark.parametrize("failing", ["add_points", "save_checkpoint", "save_head"])
+def test_a_failed_write_leaves_memory_and_store_as_they_were(tmp_path, monkeypatch, failing):
+    def no_room(*_):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    points = eventful(160)
+    with Store(tmp_path) as store:
+        model = store.model("m")
+        model.ingest_many(points[:99])
+        with monkeypatch.context() as patch, pytest.raises(StoreError, match="disk is full"):
+            patch.setattr(queries, failing, no_room)
+            model.ingest(points[99] | {"c0": 1e6, "never": 1})
+        assert model.score(points[99]).probability == reference(points)[99].probability
+        assert model.ingest_many(points[99:]) == reference(points)[99:]
