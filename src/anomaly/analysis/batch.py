@@ -58,7 +58,8 @@ def _distances(column: Floats) -> Floats:
     steps = gaps[gaps > 0]
     scale = float(np.nanquantile(gaps, 0.9, method="lower")) / 1.645
     if scale == 0:
-        scale = float(np.quantile(steps, 0.5, method="lower")) if len(steps) > 5 else 1e-3 * abs(middle) or 1e-6
+        steps_are_usual = len(steps) > min(5, np.count_nonzero(gaps == 0) / 5)
+        scale = float(np.quantile(steps, 0.5, method="lower")) if steps_are_usual else 1e-3 * abs(middle) or 1e-6
     return np.minimum(gaps, 1e30 * scale) / scale
 
 

@@ -1,5 +1,6 @@
 """What several verbs share: flags as library arguments, and output."""
 
+import signal
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
@@ -26,6 +27,23 @@ def existing_model(arguments: Namespace) -> Iterator[tuple[Store, Model]]:
             yield store, store.model(arguments.model, create=False)
         except ModelNotFoundError:
             raise ModelNotFoundError(f"model not found: {arguments.model}") from None
+
+
+def note_ignored_settings(store: Store, name: str, settings: dict[str, Any]) -> None:
+    if settings and name in store:
+        current = store.model(name).metadata()["settings"]
+        if ignored := " ".join(f"--{key} {value}" for key, value in settings.items() if current[key] != value):
+            note(f"{name} already exists, so {ignored} is ignored; change it with: anomaly config {name} {ignored}")
+
+
+@contextmanager
+def unwinding_on_sigterm() -> Iterator[None]:
+    """Have SIGTERM close the store and remove temporary files. uvicorn raises it again once its requests are done."""
+    previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 def print_lines(objects: Iterable[Any]) -> None:

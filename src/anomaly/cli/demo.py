@@ -10,7 +10,8 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import Any
 
-from anomaly.cli.common import note
+from anomaly.cli.common import note, unwinding_on_sigterm
+from anomaly.errors import AnomalyError
 from anomaly.live.store import Store
 from anomaly.live.verdict import Verdict
 from anomaly.service.options import ServiceOptions
@@ -48,6 +49,7 @@ _STREAMS: dict[str, Callable[[int, bool, random.Random], dict[str, Any]]] = {
 }
 
 
+@unwinding_on_sigterm()
 def demo(arguments: Namespace) -> None:
     noise, stop = random.Random(0), threading.Event()
     with tempfile.TemporaryDirectory(prefix="anomaly-demo-") as folder, Store(folder) as store:
@@ -61,7 +63,7 @@ def demo(arguments: Namespace) -> None:
         note(f"listening on {server.url}; {', '.join(_STREAMS)} each get a point a second, and now and then a fault")
         print(f"Try:  curl {server.url}/models/dynamic/pump/data?limit=3")
         print(f"      curl -d '{{\"temp\": -5}}' {server.url}/detect_only/freezer", flush=True)
-        feeder = threading.Thread(target=_feed, args=(store, noise, stop))
+        feeder = threading.Thread(target=_feed, args=(store, noise, stop), daemon=True)
         feeder.start()
         try:
             server.run()
@@ -76,7 +78,11 @@ def _feed(store: Store, noise: random.Random, stop: threading.Event) -> None:
         seconds += 1
         for turn, (name, stream) in enumerate(_STREAMS.items()):
             fault = seconds % _POINTS_BETWEEN_FAULTS == 3 + turn * _POINTS_BETWEEN_FAULTS // len(_STREAMS)
-            verdict = store.model(name).ingest(stream(_HISTORY_POINTS + seconds, fault, noise))
+            try:
+                verdict = store.model(name).ingest(stream(_HISTORY_POINTS + seconds, fault, noise))
+            except AnomalyError as error:  # a visitor may have changed a column's type
+                note(f"{name}: {error}")
+                continue
             if verdict.alert:
                 print(_alert_line(name, verdict), flush=True)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, TypeAlias
 
-from anomaly.cli.common import note, print_lines, settings_from_flags
+from anomaly.cli.common import note, note_ignored_settings, print_lines, settings_from_flags
 from anomaly.errors import InputError, LimitError
 from anomaly.live.points import MAX_POINT_BYTES, parse_object
 from anomaly.live.settings import check_name, new_settings
@@ -28,6 +28,7 @@ def ingest(arguments: Namespace) -> int:
     batches = _follow_standard_input() if arguments.file is None else _replay_table(arguments)
     counts: Counter[str] = Counter()
     with Store(arguments.store) as store:
+        note_ignored_settings(store, arguments.model, settings)
         for batch in batches:
             arrivals = [Arrival(arguments.model, point) for _, point in batch if isinstance(point, dict)]
             answers = iter(store.ingest_batch(arrivals, **settings))

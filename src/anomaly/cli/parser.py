@@ -1,6 +1,7 @@
 """The verbs and their flags. Each verb's `action` names the module and function that carry it out."""
 
 import argparse
+import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from anomaly import __version__
 from anomaly.service.options import DEFAULT_ADDRESS
 
 _STORE_HELP = "the store's folder (default: $ANOMALY_HOME, else ~/.anomaly)"
+_ORIGINAL_VALUE_FLAGS = ("-s", "--store", "-f", "--file", "-m", "--margin", "-a", "--addr", "-w", "--webroot")
 _CONFIG_EXAMPLES = """examples:
   anomaly config pump
   anomaly config pump alpha=0.001 direction=up timezone=Europe/Paris
@@ -17,17 +19,26 @@ _CONFIG_EXAMPLES = """examples:
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = _parser()
-    # argparse leaves over any key=value that follows a flag.
-    arguments, extra = parser.parse_known_args(argv)
-    pairs = [*getattr(arguments, "pairs", []), *extra]
+    words = _verb_first(sys.argv[1:] if argv is None else argv)
+    verb_parser: ArgumentParser = _parser().parse_known_args(words)[0].parser
+    # Only a parser without verbs can take a FILE or a key=value that follows a flag.
+    arguments = verb_parser.parse_intermixed_args(words[1:])
+    pairs = getattr(arguments, "pairs", [])
     for pair in pairs:
-        if pair.startswith("-") or not hasattr(arguments, "pairs"):
-            arguments.parser.error(f"unrecognized argument: {pair}")
         if not pair.partition("=")[0] or "=" not in pair:
-            arguments.parser.error(f"expected key=value, got {pair!r}")
+            verb_parser.error(f"expected key=value, got {pair!r}")
     arguments.pairs = dict(pair.split("=", 1) for pair in pairs)
     return arguments
+
+
+def _verb_first(words: Sequence[str]) -> list[str]:
+    """The original command took its flags on either side of the verb."""
+    for at, word in enumerate(words):
+        if word == "--version":
+            break
+        if not word.startswith("-") and (at == 0 or words[at - 1] not in _ORIGINAL_VALUE_FLAGS):
+            return [word, *words[:at], *words[at + 1 :]]
+    return list(words)
 
 
 def _parser() -> ArgumentParser:
@@ -46,7 +57,7 @@ def _parser() -> ArgumentParser:
         if model:
             added.add_argument("model", metavar="MODEL")
         store_help = _STORE_HELP if store else argparse.SUPPRESS
-        added.add_argument("-s", "--store", metavar="DIR", default=argparse.SUPPRESS, help=store_help)
+        added.add_argument("-s", "--store", metavar="DIR", help=store_help)
         return added
 
     detect = verb("detect", "points:detect", "judge one point, then store and learn it")
@@ -65,7 +76,7 @@ def _parser() -> ArgumentParser:
     demo = verb("demo", "demo:demo", "serve a temporary store that generated streams feed", model=False, store=False)
 
     for each in (detect, score, config):
-        each.add_argument("pairs", nargs="*", metavar="KEY=VALUE")
+        each.add_argument("pairs", nargs="*", default=[], metavar="KEY=VALUE")
     ingest.add_argument("file", nargs="?", metavar="FILE", help="a table; - reads one from standard input")
     load.add_argument("file", metavar="FILE", help="a table, or a folder with metadata.json and data.jsonl")
     export.add_argument("folder", nargs="?", type=Path, metavar="FOLDER", help="default: ./MODEL")

@@ -4,15 +4,17 @@ import math
 from argparse import Namespace
 from typing import Any
 
-from anomaly.cli.common import existing_model, print_lines, settings_from_flags
+from anomaly.cli.common import existing_model, note_ignored_settings, print_lines, settings_from_flags
 from anomaly.errors import AnomalyError
 from anomaly.live.points import as_number
 from anomaly.live.store import Arrival, Store
 
 
 def detect(arguments: Namespace) -> None:
+    settings = settings_from_flags(arguments)
     with Store(arguments.store) as store:
-        [answer] = store.ingest_batch([Arrival(arguments.model, _point(arguments))], **settings_from_flags(arguments))
+        note_ignored_settings(store, arguments.model, settings)
+        [answer] = store.ingest_batch([Arrival(arguments.model, _point(arguments))], **settings)
         if isinstance(answer, AnomalyError):
             raise answer
         print_lines([answer.to_dict()])

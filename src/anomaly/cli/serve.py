@@ -4,13 +4,14 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
-from anomaly.cli.common import note, settings_from_flags
+from anomaly.cli.common import note, settings_from_flags, unwinding_on_sigterm
 from anomaly.errors import SettingError
 from anomaly.live.store import Store
 from anomaly.service.options import ServiceOptions
 from anomaly.service.server import Server, load_kernels
 
 
+@unwinding_on_sigterm()
 def serve(arguments: Namespace) -> None:
     webroot = None if arguments.no_dashboard else arguments.webroot or os.environ.get("ANOMALY_WEBROOT")
     for flag, folder in (("--webroot", webroot), ("--data-dir", arguments.data_dir)):

@@ -3,7 +3,8 @@
 from argparse import Namespace
 from pathlib import Path
 
-from anomaly.cli.common import existing_model, settings_from_flags
+from anomaly.cli.common import existing_model, note_ignored_settings, settings_from_flags
+from anomaly.errors import InputError
 from anomaly.live.folders import DATA_FILE, METADATA_FILE, export_model, import_model
 from anomaly.live.store import Store
 
@@ -12,7 +13,9 @@ def load(arguments: Namespace) -> None:
     folder = _exported_folder(Path(arguments.file), arguments.model)
     with Store(arguments.store) as store:
         model = store.model(arguments.model)
-        settings = {} if model.name in store else settings_from_flags(arguments)
+        flags = settings_from_flags(arguments)
+        note_ignored_settings(store, model.name, flags)
+        settings = {} if model.name in store else flags
         if folder:
             count = import_model(model, folder, **settings)
         else:
@@ -33,4 +36,7 @@ def export(arguments: Namespace) -> None:
 def _exported_folder(path: Path, name: str) -> Path | None:
     """The model's folder, given that, one of its two files, or the folder that holds one for each model."""
     candidates = [path.parent] if path.name in (METADATA_FILE, DATA_FILE) else [path, path / name]
-    return next((folder for folder in candidates if (folder / METADATA_FILE).is_file()), None)
+    found = next((folder for folder in candidates if (folder / METADATA_FILE).is_file()), None)
+    if found is None and path.is_dir():
+        raise InputError(f"neither {path} nor {path / name} holds a {METADATA_FILE}")
+    return found

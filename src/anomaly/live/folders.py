@@ -53,6 +53,9 @@ def import_model(model: Model, folder: Path, **settings: Any) -> int:
     stored = _settings(metadata)
     if "preset" in settings:
         stored = {key: value for key, value in stored.items() if key not in PRESET_FIELDS}
+    if not points:
+        model.configure(**stored | settings)
+        return 0
     n_lost = max(metadata.n_points_seen - len(points), 0)
     return model.load_history(points, settings=stored | settings, n_lost=n_lost)
 

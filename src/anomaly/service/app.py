@@ -45,7 +45,7 @@ class Service:
                 await self._router(scope, receive, send)
                 return
             except HTTPException as error:
-                refusal = failure(error.status_code, f"{error.detail}: {scope['method']} {scope['path']}")
+                refusal = failure(error.status_code, f"{error.detail.rstrip('.')}: {scope['method']} {scope['path']}")
                 refusal.headers.update(error.headers or {})
             except Exception as error:
                 refusal = failure_for(error)

@@ -1,7 +1,7 @@
 """Scoring a whole file, from the data folder or an upload."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from starlette.concurrency import run_in_threadpool
@@ -17,12 +17,13 @@ from anomaly.tables.options import ReadOptions
 MAX_FILE_BYTES = 100 << 20
 _NO_PATH = "file_path is required"
 _MOST_DETAILS = 100
+_RAW_UPLOAD_TYPES = ("text/csv", "application/octet-stream")
 
 
 class _Fields(msgspec.Struct):
     file_path: str = ""
     has_header: bool = True
-    margin: float | None = None
+    margin: Annotated[float, msgspec.Meta(ge=-1e308, le=1e308)] | None = None
     separator: str | None = None
     decimal: str | None = None
     encoding: str = "utf-8"
@@ -37,7 +38,7 @@ class FileRoutes:
         return [Route("/detect_anomalies", self.detect_anomalies, methods=["POST"])]
 
     async def detect_anomalies(self, request: Request) -> Response:
-        content_type = request.headers.get("content-type", "")
+        content_type = request.headers.get("content-type", "").lower()
         source: Path | bytes
         if content_type.startswith("multipart/form-data"):
             async with limited(request, MAX_FILE_BYTES).form(max_files=1) as form:
@@ -45,11 +46,9 @@ class FileRoutes:
                 if upload is None:
                     raise Refusal(400, _NO_PATH, "The form holds no file.")
                 given = {key: value for key, value in form.items() if value is not upload}
-                fields, source = (
-                    _fields(given | {"file_path": upload.filename or "upload"}),
-                    await upload.read(),
-                )
-        elif content_type.startswith("text/csv"):
+                fields = _fields(given | {"file_path": upload.filename or "upload"})
+                source = await upload.read()
+        elif content_type.startswith(_RAW_UPLOAD_TYPES):
             fields = _fields({"file_path": "upload", **request.query_params})
             source = await limited(request, MAX_FILE_BYTES).body()
         else:

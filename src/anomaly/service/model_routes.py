@@ -59,7 +59,11 @@ class ModelRoutes:
 
     async def detect_only(self, request: Request) -> Response:
         model = self._model(request)
-        point, body = await read_object(request, _NO_POINT)
+        try:
+            point, body = await read_object(request, _NO_POINT)
+        except Refusal:
+            await run_in_threadpool(model.metadata)  # an unknown model is reported before a bad body
+            raise
         verdict = model.score_if_open(point) or await run_in_threadpool(model.score, point)
         if not verdict.ready:
             raise not_trained(model.name)

@@ -1,9 +1,7 @@
 """Running the service on uvicorn."""
 
 import gc
-import signal
 import socket
-import sys
 from contextlib import suppress
 from dataclasses import replace
 
@@ -36,8 +34,6 @@ class Server:
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._listener.getsockname()[1]}"
 
     def run(self) -> None:
-        # uvicorn finishes its requests and then raises the signal again; this way the store is closed too.
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         config = uvicorn.Config(
             self._service,
             ws="none",

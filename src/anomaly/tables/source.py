@@ -41,11 +41,11 @@ def decode(data: bytes, encoding: str) -> str:
     advice = "name its encoding with --encoding, such as cp1252 or utf-16"
     try:
         text = data.decode(encoding).removeprefix("\ufeff")
-    except LookupError as error:
-        raise SettingError(f"--encoding {encoding!r} is not a known text encoding") from error
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"line {line} is not {encoding} text: {advice}") from error
+    except (LookupError, ValueError) as error:
+        raise SettingError(f"--encoding {encoding!r} is not a known text encoding") from error
     if "\0" in text[:4]:
         raise InputError(f"the file is not {encoding} text: {advice}")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
