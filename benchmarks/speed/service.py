@@ -45,7 +45,7 @@ def load(url: str, script: Path) -> tuple[float, str]:
     report = subprocess.run([*WRK, "-s", script, url], capture_output=True, text=True, check=True).stdout
     if "Non-2xx" in report:
         raise RuntimeError(f"{url} answered with errors:\n{report}")
-    return float(re.findall(r"Requests/sec:\s+(\S+)", report)[0]), re.findall(r"99%\s+(\S+)", report)[0]
+    return float(re.findall(r"Requests/sec:\s+(\S+)", report)[0]), re.findall(r" 99%\s+(\S+)", report)[0]
 
 
 def main() -> None:

@@ -24,11 +24,16 @@ _SIZES = (_WINDOW, _WINDOW, _WINDOW, 9)
 
 
 class Distances(NamedTuple):
-    """Per row and column. `distance` is 0 where a value is missing or its column is too new."""
+    columns: Floats
+    """The expected value, the scale and the distance, each by row and column."""
+    largest: Floats
+    """Each row's largest distance."""
 
-    expected: Floats
-    scale: Floats
-    distance: Floats
+    @property
+    def distance(self) -> Floats:
+        """0 where a value is missing or its column is too new."""
+        distance: Floats = self.columns[2]
+        return distance
 
 
 class RunningDistance:
@@ -62,7 +67,7 @@ class RunningDistance:
             self._counts = np.vstack([self._counts, np.zeros((new, len(_SIZES)), np.int64)])
         return self._run(rows, True)
 
-    def start(self, rows: Floats) -> Floats:
+    def start(self, rows: Floats) -> Distances:
         """Learn the first rows, and return the distances that they get from the scales known afterwards.
 
         The scales that were known earlier are too noisy to stand for the ones that later rows will get.
@@ -70,16 +75,18 @@ class RunningDistance:
         self.update(rows)
         again = RunningDistance(self.arrays())
         again._counts[:, _VALUES] = 0
-        return again.update(rows).distance
+        return again.update(rows)
 
     def _run(self, rows: Floats, learn: bool) -> Distances:
-        out = np.zeros((3, *rows.shape))
-        _run(self._rings, self._sorted, self._counts, rows, learn, out)
-        return Distances(out[0], out[1], out[2])
+        found = Distances(np.zeros((3, *rows.shape)), np.zeros(len(rows)))
+        _run(self._rings, self._sorted, self._counts, rows, learn, *found)
+        return found
 
 
 @kernel
-def _run(rings: Floats, ordered: Floats, counts: Integers, rows: Floats, learn: bool, out: Floats) -> None:
+def _run(
+    rings: Floats, ordered: Floats, counts: Integers, rows: Floats, learn: bool, out: Floats, largest: Floats
+) -> None:
     """Fill `out` with the expected value, scale and distance of every value in `rows`."""
     for column in range(min(rows.shape[1], len(rings))):
         ring, order, count = rings[column], ordered[column], counts[column]
@@ -110,6 +117,7 @@ def _run(rings: Floats, ordered: Floats, counts: Integers, rows: Floats, learn: 
                 out[0, row, column], out[1, row, column] = expected, scale
                 if count[_RESIDUALS] >= _FEWEST_RESIDUALS:
                     out[2, row, column] = min(_gap(value, expected) / scale, _LARGEST_DISTANCE)
+                    largest[row] = max(largest[row], out[2, row, column])
 
                 if learn:
                     if residual > 0 and ring[_RESIDUALS, (count[_RESIDUALS] - 1) % _WINDOW] == 0:

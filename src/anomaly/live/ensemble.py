@@ -1,6 +1,8 @@
 """A model's versions together: their scores, one probability, the flags and the reasons."""
 
 import math
+from itertools import repeat
+from operator import add, le, neg
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -61,28 +63,28 @@ class Ensemble:
         for version in self._running.values():
             version.set_columns(columns)
 
-    def judge(self, settings: Settings, forests: Forests, point: Span) -> Judgement:
-        of_forests = forests.strangeness(point)
-        of_running = [version.strangeness(point) for version in self._running.values()]
-        scores = [0.0 - value for value in of_forests] + [_running_score(value) for value in of_running]
-        # A forest finds nothing strange below 0, and there its scores jump from one training to the next.
-        strangeness = [value if value > 0 else 0.0 for value in of_forests] + of_running
-        standardised = self._tail.standardise(strangeness)
-        probability = self._tail.probability(standardised)
-        tripped, flagged_any = probability < settings.alpha, False
-        versions = {}
-        for (name, margin), score, surprise in zip(self.margins(settings).items(), scores, standardised, strict=True):
-            flagged = score <= -margin
-            if (flagged or tripped) and not settings.versions[name].pinned:
-                # The probability decides. The margin is its rounded image, and gives way where they differ.
-                if not tripped:
-                    flagged, margin = False, math.nextafter(-score, math.inf)
-                elif not flagged and surprise == max(standardised):
-                    flagged, margin = True, -score
-            flagged_any |= flagged
-            versions[name] = VersionVerdict(flagged, score, margin)
-        findings = self._findings(forests, point, versions, standardised) if flagged_any else []
-        return Judgement(strangeness, probability, min(scores), flagged_any, versions, findings)
+    def judge(self, settings: Settings, forests: Forests, points: Span) -> list[Judgement]:
+        """Changes nothing."""
+        of_running = [version.strangeness(points).tolist() for version in self._running.values()]
+        margins, judgements = self.margins(settings), []
+        for at, of_forests in enumerate(forests.strangeness(points.rows)):
+            # A forest finds nothing strange below 0, and there its scores jump from one training to the next.
+            strangeness = [value if value > 0 else 0.0 for value in of_forests]
+            scores = list(map(neg, of_forests))
+            for values in of_running:
+                strangeness.append(values[at])
+                scores.append(_running_score(values[at]))
+            standardised = self._tail.standardise(strangeness)
+            probability = self._tail.probability(standardised)
+            flags = list(map(le, map(add, scores, margins.values()), repeat(0.0)))
+            versions = dict(zip(margins, map(VersionVerdict, flags, scores, margins.values()), strict=True))
+            flagged, findings = False, []
+            if True in flags or probability < settings.alpha:
+                flagged = _follow_probability(settings, versions, standardised, probability < settings.alpha)
+                point = Span(points.times[at : at + 1], points.rows[at : at + 1])
+                findings = self._findings(forests, point, versions, standardised) if flagged else []
+            judgements.append(Judgement(strangeness, probability, min(scores), flagged, versions, findings))
+        return judgements
 
     def learn(self, point: Span, judgement: Judgement) -> None:
         self._tail.learn(judgement.strangeness, judgement.probability)
@@ -133,6 +135,20 @@ class Ensemble:
             name = self._names[flagging[0]]
             findings += [(name, finding) for finding in forests.explain(name, point)]
         return findings
+
+
+def _follow_probability(
+    settings: Settings, versions: dict[str, VersionVerdict], standardised: list[float], tripped: bool
+) -> bool:
+    """A calibrated margin is the rounded image of alpha, and gives way where they differ. True if any version flags."""
+    for (name, version), surprise in zip(versions.items(), standardised, strict=True):
+        if settings.versions[name].pinned:
+            continue
+        if version.anomaly and not tripped:
+            version.anomaly, version.margin = False, math.nextafter(-version.score, math.inf)
+        elif tripped and not version.anomaly and surprise == max(standardised):
+            version.anomaly, version.margin = True, -version.score
+    return any(version.anomaly for version in versions.values())
 
 
 def _running_score(strangeness: float) -> float:

@@ -58,12 +58,13 @@ class _Grove:
 class Forests:
     """A forest's strangeness is minus scikit-learn's decision value. The same points give the same bits."""
 
-    def __init__(self, settings: Settings, columns: list[Column], ring: Span) -> None:
+    def __init__(self, settings: Settings, columns: list[Column], ring: Span, in_order: bool = False) -> None:
+        """`in_order` says that the times ascend, which saves a pass over them and changes no result."""
         self._versions = forest_versions(settings)
         windows: dict[tuple[int, ...], tuple[Integers, list[str]]] = {}
-        newest = float(ring.times.max()) if self._versions else 0.0
+        newest = float(ring.times[-1] if in_order or not self._versions else ring.times.max())
         for name, version in self._versions.items():
-            first, count, sample = _window(ring.times, newest, version, settings.min_points)
+            first, count, sample = _window(ring.times, newest, version, settings.min_points, in_order)
             windows.setdefault((first, count, version.max_samples), (sample, []))[1].append(name)
         self._groves: list[_Grove] = []
         # Per version: its grove, the place of its score among those of all groves, and its offset.
@@ -79,18 +80,23 @@ class Forests:
         self.nbytes = sum(grove.trees.nbytes for grove in self._groves)
         if self._groves:
             self._layout = Layout([feature for grove in self._groves for feature in grove.layout.features])
-            self._bundle = Bundle([grove.trees for grove in self._groves], [grove.counts for grove in self._groves])
+            self._bundle = Bundle(
+                [grove.trees for grove in self._groves],
+                [grove.counts for grove in self._groves],
+                [(place, offset) for _, place, offset in self._seats.values()],
+            )
             for grove, trees in zip(self._groves, self._bundle.forests, strict=True):
                 grove.trees = trees
 
-    def strangeness(self, point: Span) -> list[float]:
+    def strangeness(self, rows: Floats) -> list[list[float]]:
+        """For each of a few rows, a number per version."""
         if not self._groves:
-            return []
-        scores = self._bundle.score_row(self._layout.apply(point.rows)[0]).tolist()
-        return [scores[place] - offset for _, place, offset in self._seats.values()]
+            return [[]] * len(rows)
+        strangeness: list[list[float]] = self._bundle.score_rows(self._layout.apply(rows)).tolist()
+        return strangeness
 
     def strangeness_of_rows(self, rows: Floats) -> Floats:
-        """One column per version."""
+        """The same for many rows, on all cores."""
         strangeness = np.empty((len(rows), len(self._seats)))
         for column, (name, (grove, _, offset)) in enumerate(self._seats.items()):
             scores = self._groves[grove].score_many(rows, self._versions[name].n_estimators)
@@ -112,16 +118,21 @@ def held_out_strangeness(settings: Settings, columns: list[Column], points: Span
     for fold in np.unique(folds):
         others = folds != fold if len(folds) > 1 else folds == fold
         forests = Forests(settings, columns, Span(points.times[others], points.rows[others]))
-        parts += [forests.strangeness(Span(points.times, row[None])) for row in points.rows[folds == fold]]
+        parts += forests.strangeness(points.rows[folds == fold])
     return np.array(parts).reshape(len(folds), len(forest_versions(settings)))
 
 
-def _window(times: Floats, newest: float, version: VersionSettings, fewest: int) -> tuple[int, int, Integers]:
+def _window(
+    times: Floats, newest: float, version: VersionSettings, fewest: int, in_order: bool
+) -> tuple[int, int, Integers]:
     """The first place and the size of a version's window, and a sample of its places."""
     first = max(len(times) - version.window_points, 0) if version.window_points else 0
     count = len(times) - first
-    if version.window_minutes:
-        inside = times[first:] >= newest - 60.0 * version.window_minutes
+    earliest = newest - 60.0 * version.window_minutes
+    if version.window_minutes and in_order:
+        count -= int(times[first:].searchsorted(earliest))
+    elif version.window_minutes:
+        inside = times[first:] >= earliest
         count, skipped = int(np.count_nonzero(inside)), int(inside.argmax())
         if fewest < count < len(inside) - skipped:  # late points lie in between
             return first + skipped, count, first + np.flatnonzero(inside)[spread_sample(count)]

@@ -25,6 +25,8 @@ class History:
         self._times, self._rows = span or Span(np.empty(0), np.empty((0, 0)))
         self._origin = self.start = start
         self.stop = start + len(self._times)
+        self.in_order_from = start + int(np.flatnonzero(np.diff(self._times) < 0).max(initial=-1)) + 1
+        """From this position on, no time is earlier than the one before it."""
 
     @property
     def nbytes(self) -> int:
@@ -33,6 +35,8 @@ class History:
     def append(self, time: float, row: list[float]) -> None:
         if self.stop - self._origin == len(self._times) or len(row) > self._rows.shape[1]:
             self._make_room(len(row))
+        if self.stop > self.start and time < self._times[self.stop - self._origin - 1]:
+            self.in_order_from = self.stop
         self._times[self.stop - self._origin] = time
         self._rows[self.stop - self._origin] = row
         self.stop += 1

@@ -1,6 +1,6 @@
 """The public face of one named model."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from anomaly.errors import InputError, NotTrainedError
@@ -76,25 +76,29 @@ class Model:
 
     def score(self, point: Point) -> Verdict:
         """The verdict that `ingest` would give, less any alert. Changes nothing."""
-        if verdict := self.score_if_open(point):
-            return verdict
-        with self._sessions.reading() as session:
-            return session.open(self.name, self._if_new).score(point, self._sessions.clock())
+        [answer] = self.score_batch([point])
+        if isinstance(answer, InputError):
+            raise answer
+        return answer
 
-    def score_if_open(self, point: Point) -> Verdict | None:
-        """`score` for an event loop: None where that would have to wait, for a writer or for the model to load."""
+    def score_batch(self, points: Sequence[Point], *, wait: bool = True) -> list[Verdict | InputError]:
+        """For each point the verdict of `score`, or the error that refused it alone.
+
+        An event loop passes `wait=False`, and gets an empty list if the model is busy or has to be loaded.
+        """
         sessions = self._sessions
         model = sessions.cache.get(self.name)
         head = model.head if model else None
-        if model is None or not queries.head_is(sessions.database, self.name, head):
-            return None
-        if not model.lock.acquire(blocking=False):
-            return None
-        try:
-            ready = model.head == head and not model.ahead_of_store and model.state.has_forests
-            return model.score(point, sessions.clock()) if ready else None
-        finally:
-            model.lock.release()
+        if model and queries.head_is(sessions.database, self.name, head) and model.lock.acquire(blocking=False):
+            try:
+                if model.head == head and not model.ahead_of_store and model.state.has_forests:
+                    return model.score(points, sessions.clock())
+            finally:
+                model.lock.release()
+        if not wait:
+            return []
+        with sessions.reading() as session:
+            return session.open(self.name, self._if_new).score(points, sessions.clock())
 
     def train(self) -> int:
         """Train now, and return the number of points used. The schedule then counts from here."""

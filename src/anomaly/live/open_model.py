@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
 from typing import Self
 
@@ -17,7 +17,7 @@ from anomaly.live.history import History
 from anomaly.live.points import Point, check_retry_key, plain_point, point_record, point_time
 from anomaly.live.records import read_record, read_verdict
 from anomaly.live.settings import Settings
-from anomaly.live.state import ModelState, Trained
+from anomaly.live.state import Checked, ModelState, Trained
 from anomaly.live.trainer import BackgroundTrainer
 from anomaly.live.verdict import Verdict
 from anomaly.store import queries
@@ -62,9 +62,19 @@ class OpenModel:
             self.head, self.ahead_of_store = head, False
         return head == self.head
 
-    def score(self, point: Point, now: float) -> Verdict:
-        point, columns = plain_point(point), self.state.columns
-        return self.state.score(point, columns.encode(point, learn=False).row, point_time(point, columns.zone, now))
+    def score(self, points: Sequence[Point], now: float) -> list[Verdict | InputError]:
+        columns = self.state.columns
+        checked: list[Checked | InputError] = []
+        for given in points:
+            try:
+                point = plain_point(given)
+                checked.append(
+                    Checked(point, columns.encode(point, learn=False).row, point_time(point, columns.zone, now))
+                )
+            except InputError as error:
+                checked.append(error)
+        verdicts = iter(self.state.score([each for each in checked if isinstance(each, Checked)]))
+        return [next(verdicts) if isinstance(each, Checked) else each for each in checked]
 
     def ingest(self, connection: Connection, point: Point, now: float, retry_key: str | None = None) -> Verdict:
         state, point = self.state, plain_point(point)

@@ -21,7 +21,9 @@ MAX_RETRY_KEY = 255
 
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf|infinity|nan)", re.I | re.A)
 # What some JSON writers put for a number that is not finite.
-_NOT_FINITE = re.compile(rb'"([^"]{1,256})": ?-?(?:NaN|Infinity|[0-9.]{1,20}[eE]\+?(?:309|3[1-9]\d|[4-9]\d\d|\d{4}))')
+_NOT_FINITE = re.compile(
+    rb'"([^"]{1,256})"\s{0,9}:\s{0,9}-?(?:NaN|Infinity|[0-9.]{1,20}[eE]\+?(?:309|3[1-9]\d|[4-9]\d\d|\d{4}))'
+)
 _PLAIN_TYPES = frozenset({float, int, str, bool, type(None)})
 _ONE_DAY = 86_400
 _EARLIEST = -62_135_510_400  # 2 January of the year 1, which every time zone can show

@@ -128,8 +128,9 @@ def edited(settings: Settings, changes: Mapping[str, Any]) -> Settings:
 def _as_builtins(changes: Mapping[str, Any]) -> dict[str, Any]:
     try:
         plain: dict[str, Any] = msgspec.to_builtins(dict(changes), enc_hook=lambda scalar: scalar.item())
+        msgspec.json.encode(plain)  # refuses text that is not valid Unicode
     except (AttributeError, TypeError, ValueError, RecursionError):
-        raise SettingError(f"the settings {', '.join(changes)} must be numbers, text or mappings") from None
+        raise SettingError(f"the settings {', '.join(changes)} must be numbers, valid text or mappings") from None
     return plain
 
 

@@ -32,6 +32,12 @@ class Progress(Struct):
     last_flag: int = -INCIDENT_GAP - 1
 
 
+class Checked(NamedTuple):
+    point: Point
+    row: list[float]
+    time: float
+
+
 class Trained(NamedTuple):
     training: Training
     forests: Forests
@@ -77,9 +83,9 @@ class ModelState:
         margins = self.ensemble.margins(self.settings) if self.ensemble else {}
         return Description(self.created, self.settings, self.columns.all, self.training, margins)
 
-    def score(self, point: Point, row: list[float], time: float) -> Verdict:
-        """The verdict on a point that is not kept."""
-        return self._verdict(point, row, time, self.ring_size, learn=False)
+    def score(self, points: list[Checked]) -> list[Verdict]:
+        """The verdicts on points that are not kept."""
+        return self._verdicts(points, self.ring_size, learn=False)
 
     def step(self, point: Point, encoded: EncodedPoint, time: float, arrived: float) -> Verdict:
         """Judge a point by the ones before it, then keep it."""
@@ -87,7 +93,7 @@ class ModelState:
             self.finish_warm_up()
         self._adopt_columns(encoded)
         ring_size = min(self.ring_size + 1, self.settings.max_points)
-        verdict = self._verdict(point, encoded.row, time, ring_size, learn=True)
+        [verdict] = self._verdicts([Checked(point, encoded.row, time)], ring_size, learn=True)
         self._keep(encoded.row, time, arrived)
         if verdict.anomaly:
             progress = self.progress
@@ -129,11 +135,11 @@ class ModelState:
     def trainer(self, mark: int) -> Callable[[], Trained]:
         """A training on the ring up to `mark`, which may run on another thread while points arrive."""
         settings, columns, start = self.settings, self.columns.all, self.ring_start
-        ring = self.history.span(start, mark)
+        ring, in_order = self.history.span(start, mark), self.history.in_order_from <= start
 
         def train() -> Trained:
             training = Training(start, mark, len(columns), *fit_scaler(columns, ring.rows))
-            return Trained(training, Forests(settings, columns, ring))
+            return Trained(training, Forests(settings, columns, ring, in_order))
 
         return train
 
@@ -158,21 +164,25 @@ class ModelState:
         self.ring_start = max(self.ring_start, self.n_seen - self.settings.max_points)
         self.progress.newest = max(self.progress.newest, min(time, arrived))
 
-    def _verdict(self, point: Point, row: list[float], time: float, ring_size: int, *, learn: bool) -> Verdict:
-        settings, late = self.settings, time < self.progress.newest
-        verdict = Verdict(self.ensemble is not None, ring_size, settings.min_points, time, late)
-        if self.ensemble is None or self.training is None:
-            return verdict
-        span = Span(np.array([time]), np.array([row]))
-        judgement = self.ensemble.judge(settings, self.forests, span)
-        if learn and not late:
-            self.ensemble.learn(span, judgement)
-        verdict.probability, verdict.trained_at = judgement.probability, self.training.stop
-        verdict.versions, verdict.score, verdict.anomaly = judgement.versions, judgement.lowest_score, judgement.flagged
-        if judgement.findings:
-            verdict.reasons = reasons_that_count(settings, self.columns.all, point, row, judgement.findings)
-            if not verdict.reasons:
-                verdict.anomaly = False
-                for version in verdict.versions.values():
-                    version.anomaly = False
-        return verdict
+    def _verdicts(self, points: list[Checked], ring_size: int, *, learn: bool) -> list[Verdict]:
+        """Each point is judged by the present state, so only a single one may be learned."""
+        settings, ensemble, newest = self.settings, self.ensemble, self.progress.newest
+        verdicts = [
+            Verdict(bool(ensemble), ring_size, settings.min_points, time, time < newest) for _, _, time in points
+        ]
+        if ensemble is None or self.training is None or not points:
+            return verdicts
+        span = Span(np.array([each.time for each in points]), np.array([each.row for each in points]))
+        judgements = ensemble.judge(settings, self.forests, span)
+        for verdict, judgement, (point, row, _) in zip(verdicts, judgements, points, strict=True):
+            _, verdict.probability, verdict.score, verdict.anomaly, verdict.versions, findings = judgement
+            verdict.trained_at = self.training.stop
+            if findings:
+                verdict.reasons = reasons_that_count(settings, self.columns.all, point, row, findings)
+                if not verdict.reasons:
+                    verdict.anomaly = False
+                    for version in verdict.versions.values():
+                        version.anomaly = False
+            if learn and not verdict.late:
+                ensemble.learn(span, judgement)
+        return verdicts

@@ -25,7 +25,7 @@ class Finding(NamedTuple):
 class RunningVersion(Protocol):
     """Gives each point a strangeness: 0 or more, and growing like a distance.
 
-    A `point` is a span of one. Its row has a number per column, and NaN where that is missing.
+    A `point` is a span of one. A row has a number per column, and NaN where that is missing.
     """
 
     unit: ScoreUnit
@@ -33,8 +33,8 @@ class RunningVersion(Protocol):
     def set_columns(self, columns: list[Column]) -> None:
         """Called before first use, and whenever the columns have grown."""
 
-    def strangeness(self, point: Span) -> float:
-        """Changes nothing."""
+    def strangeness(self, points: Span) -> Floats:
+        """Of each point, were it the next. Changes nothing."""
 
     def learn(self, points: Span) -> Floats:
         """Learn `points` in order, and return the strangeness that each had just before."""
@@ -61,20 +61,17 @@ class DistanceVersion:
     def set_columns(self, columns: list[Column]) -> None:
         self._numeric = [place for place, column in enumerate(columns) if column.type == "numeric"]
 
-    def strangeness(self, point: Span) -> float:
-        distances: list[float] = self._detector.judge(self._values(point)).distance[0].tolist()
-        return max(distances, default=0.0)
+    def strangeness(self, points: Span) -> Floats:
+        return self._detector.judge(self._values(points)).largest
 
     def learn(self, points: Span) -> Floats:
-        largest: Floats = self._detector.update(self._values(points)).distance.max(axis=1, initial=0.0)
-        return largest
+        return self._detector.update(self._values(points)).largest
 
     def start(self, points: Span) -> Floats:
-        largest: Floats = self._detector.start(self._values(points)).max(axis=1, initial=0.0)
-        return largest
+        return self._detector.start(self._values(points)).largest
 
     def explain(self, point: Span, limit: float) -> list[Finding]:
-        expected, scale, distance = (part[0].tolist() for part in self._detector.judge(self._values(point)))
+        expected, scale, distance = (part[0].tolist() for part in self._detector.judge(self._values(point)).columns)
         worst = sorted(range(len(distance)), key=lambda column: -distance[column])
         limit = min(limit, max(distance, default=0.0))
         return [

@@ -16,6 +16,7 @@ from anomaly.service.guard import Guard
 from anomaly.service.messages import Refusal, failure, failure_for
 from anomaly.service.model_routes import ModelRoutes
 from anomaly.service.options import ServiceOptions
+from anomaly.service.point_routes import PointRoutes
 
 _PAGES = {
     "/": "modelmanager.html",
@@ -32,24 +33,27 @@ class Service:
         pages = [Route(path, partial(_page, options.webroot, file)) for path, file in _PAGES.items()]
         routes = [*ModelRoutes(store, options.new_models).routes(), *FileRoutes(data_dir).routes(), *pages]
         self._router = Router(routes, redirect_slashes=False)
+        self._points = PointRoutes(store, options.new_models)
         self._guard = Guard(options)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._router(scope, receive, send)
             return
-        refusal = self._guard.refusal(scope)
-        if refusal is None:
-            scope["app"] = self  # has the router raise its 404 and 405, where it would send plain text
-            try:
+        try:
+            response = self._guard.refusal(scope)
+            if response is None and (judged := self._points.handle(scope, receive)):
+                response = await judged
+            if response is None:
+                scope["app"] = self  # has the router raise its 404 and 405, where it would send plain text
                 await self._router(scope, receive, send)
                 return
-            except HTTPException as error:
-                refusal = failure(error.status_code, f"{error.detail.rstrip('.')}: {scope['method']} {scope['path']}")
-                refusal.headers.update(error.headers or {})
-            except Exception as error:
-                refusal = failure_for(error)
-        await refusal(scope, receive, send)
+        except HTTPException as error:
+            response = failure(error.status_code, f"{error.detail.rstrip('.')}: {scope['method']} {scope['path']}")
+            response.headers.update(error.headers or {})
+        except Exception as error:
+            response = failure_for(error)
+        await response(scope, receive, send)
 
 
 def _page(webroot: Path | None, file: str, _: Request) -> Response:

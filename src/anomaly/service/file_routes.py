@@ -52,7 +52,7 @@ class FileRoutes:
             fields = _fields({"file_path": "upload", **request.query_params})
             source = await limited(request, MAX_FILE_BYTES).body()
         else:
-            fields = _fields((await read_object(request, _NO_PATH))[0])
+            fields = _fields((await read_object(request.scope, request.receive, _NO_PATH))[0])
             source = self._resolve(fields.file_path)
         return success("Anomaly detection completed", result=await run_in_threadpool(_report, source, fields))
 

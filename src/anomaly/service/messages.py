@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.types import Message
+from starlette.types import Message, Receive, Scope
 
 from anomaly.errors import AnomalyError, ConflictError, LimitError, ModelNotFoundError, StoreError
 from anomaly.live.points import MAX_POINT_BYTES, NotAnObjectError, parse_object
@@ -53,28 +53,40 @@ def failure_for(error: Exception) -> Response:
 
 def limited(request: Request, max_bytes: int) -> Request:
     """The same request, whose body is refused as soon as it is known to be over `max_bytes`."""
+    _check_declared_size(request.scope, max_bytes)
     received = 0
-
-    def check(size: int) -> None:
-        if size > max_bytes:
-            raise LimitError(f"The request body is larger than the limit of {max_bytes} bytes.")
 
     async def receive() -> Message:
         nonlocal received
         message = await request.receive()
         received += len(message.get("body", b""))
-        check(received)
+        _check_size(received, max_bytes)
         return message
 
-    for name, value in request.scope["headers"]:
-        if name == b"content-length":
-            check(int(value))
     return Request(request.scope, receive)
 
 
-async def read_object(request: Request, if_not_one: str) -> tuple[dict[str, Any], bytes]:
+def _check_declared_size(scope: Scope, max_bytes: int) -> None:
+    for name, value in scope["headers"]:
+        if name == b"content-length":
+            _check_size(int(value), max_bytes)
+
+
+def _check_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise LimitError(f"The request body is larger than the limit of {max_bytes} bytes.")
+
+
+async def read_object(scope: Scope, receive: Receive, if_not_one: str) -> tuple[dict[str, Any], bytes]:
     """The body as a JSON object, and as it was sent."""
-    body = await limited(request, MAX_POINT_BYTES).body()
+    _check_declared_size(scope, MAX_POINT_BYTES)
+    body, more = b"", True
+    while more:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        body, more = body + message.get("body", b""), message.get("more_body", False)
+        _check_size(len(body), MAX_POINT_BYTES)
     try:
         return parse_object(body), body.removeprefix(BOM_UTF8)
     except NotAnObjectError as error:

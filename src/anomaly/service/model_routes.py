@@ -1,4 +1,4 @@
-"""The routes of live models. Starlette runs the plain functions in threads, and the others on its loop."""
+"""The routes that manage models. Starlette runs the plain functions in threads, and the others on its loop."""
 
 from typing import Any
 
@@ -10,15 +10,12 @@ from starlette.routing import Route
 
 from anomaly.errors import ModelNotFoundError, StoreError
 from anomaly.live.description import settings_shown
-from anomaly.live.model import Model, not_trained
+from anomaly.live.model import Model
 from anomaly.live.points import CLOCK_KEY
 from anomaly.live.settings import PRESETS, check_name
-from anomaly.live.store import Arrival, Store
-from anomaly.live.verdict import Verdict
-from anomaly.service.commits import SharedCommits
+from anomaly.live.store import Store
 from anomaly.service.messages import Refusal, answer, read_object, success
 
-_NO_POINT = "No parameters provided. Need at least one numeric parameter."
 _NO_DATA = "No data provided"
 _DEFAULT_LIMIT = 100
 
@@ -26,13 +23,10 @@ _DEFAULT_LIMIT = 100
 class ModelRoutes:
     def __init__(self, store: Store, new_models: dict[str, Any]) -> None:
         self._store, self._new_models = store, new_models
-        self._commits = SharedCommits(store, new_models)
 
     def routes(self) -> list[Route]:
         # A name may hold slashes here, so that it is refused as a name and not as an unknown route.
         table = [
-            ("POST", "/detect_only/{name:path}", self.detect_only),
-            ("POST", "/detect/{name:path}", self.detect),
             ("GET POST", "/force_train/{name:path}", self.train),
             ("GET", "/models/dynamic", self.list_models),
             ("GET", "/models/dynamic/{name:path}/metadata", self.metadata),
@@ -47,27 +41,6 @@ class ModelRoutes:
         for route, (methods, _, _) in zip(routes, table, strict=True):
             route.methods = set(methods.split())  # without the implied HEAD, which must not delete or train
         return routes
-
-    async def detect(self, request: Request) -> Response:
-        name = _name(request)
-        point, body = await read_object(request, _NO_POINT)
-        verdict = await self._commits.ingest(Arrival(name, point, request.headers.get("idempotency-key")))
-        if verdict.ready:
-            return _verdict_answer(name, verdict, body)
-        message = f"Collecting data ({verdict.data_points}/{verdict.min_data_points} points)."
-        return answer(verdict.to_dict() | {"message": message, "model_name": name}, 202)
-
-    async def detect_only(self, request: Request) -> Response:
-        model = self._model(request)
-        try:
-            point, body = await read_object(request, _NO_POINT)
-        except Refusal:
-            await run_in_threadpool(model.metadata)  # an unknown model is reported before a bad body
-            raise
-        verdict = model.score_if_open(point) or await run_in_threadpool(model.score, point)
-        if not verdict.ready:
-            raise not_trained(model.name)
-        return _verdict_answer(model.name, verdict, body)
 
     def train(self, request: Request) -> Response:
         model = self._model(request)
@@ -111,7 +84,7 @@ class ModelRoutes:
     async def schedule(self, request: Request) -> Response:
         model = self._model(request)
         await run_in_threadpool(model.metadata)  # an unknown model is reported before a bad body
-        body, _ = await read_object(request, _NO_DATA)
+        body, _ = await read_object(request.scope, request.receive, _NO_DATA)
         below_max, at_max = (_interval(body, f"{when}_retrain_frequency") for when in ("below_max", "at_max"))
         if below_max is None and at_max is None:
             raise Refusal(400, "No training schedule parameters provided")
@@ -128,7 +101,7 @@ class ModelRoutes:
     async def settings(self, request: Request) -> Response:
         model = self._model(request)
         if request.method == "PUT":
-            changes, _ = await read_object(request, _NO_DATA)
+            changes, _ = await read_object(request.scope, request.receive, _NO_DATA)
             await run_in_threadpool(self._configure, model.name, changes)
         settings = settings_shown(await run_in_threadpool(model.metadata))
         return answer({"status": "success", "model_name": model.name, "settings": settings})
@@ -144,14 +117,6 @@ def _name(request: Request) -> str:
     name: str = request.path_params["name"]
     check_name(name)
     return name
-
-
-def _verdict_answer(name: str, verdict: Verdict, body: bytes) -> Response:
-    content = verdict.to_dict()
-    for version in content["versions"].values():
-        version["threshold_info"] = {"margin": version.pop("margin")}
-    content["model"], content["data_point"] = name, msgspec.Raw(body)
-    return answer(content)
 
 
 def _limit(text: str) -> int | None:

@@ -43,11 +43,11 @@ class AssumedTail:
     def _outcomes(self) -> Floats:
         low, middle, high = self._quantile(np.array([1e-9, 0.5, 1 - 1e-9]))
         reach = min(8 * (high - low) + 200, _MOST_OUTCOMES // 2)
-        return float(middle) + np.arange(-int(reach), int(reach) + 1, dtype=np.float64)
+        return np.asarray(middle + np.arange(-int(reach), int(reach) + 1), dtype=np.float64)
 
     def _discrete_mass(self, surprisals: Floats) -> Floats:
         ordered = np.sort(self._grid_surprisals)
-        at_least = np.append(np.cumsum(np.exp(-ordered[::-1]))[::-1], 0.0)
+        at_least: Floats = np.append(np.cumsum(np.exp(-ordered[::-1]))[::-1], 0.0)
         beyond = self._below(self._grid[:1] - 1) + self._above(self._grid[-1:])
         return at_least[ordered.searchsorted(surprisals - _ROUNDING * (1 + np.abs(surprisals)))] + beyond
 

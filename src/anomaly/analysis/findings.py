@@ -1,0 +1,45 @@
+"""What an analysis found, as Polars tables. `Result`, the commands and the pictures all present this."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from anomaly.stats.arrays import Floats, Integers
+
+
+@dataclass(frozen=True)
+class Findings:
+    question: Literal["times", "rows"]
+    table: pl.DataFrame
+    """In input order: the user's columns, then `expected`, `lower` and `upper` if there is one value column,
+    then `surprisal`, `probability`, `anomaly` and `reason`. A row that was not judged has nulls."""
+    by: list[str]
+    time: str | None
+    values: list[str]
+    method: str
+    tail: str
+    alpha: Floats
+    """For each series."""
+    series: Integers
+    """For each row, the number of its series."""
+    order: Integers
+    """The rows that have a place in time, by series and then by time."""
+    bands: dict[str, tuple[Floats, Floats, Floats]]
+    """For `times`, each value column's expected, lower and upper values, by row; NaN where not judged."""
+    notes: list[str]
+    """What was inferred, in sentences for the user."""
+
+    @property
+    def n_judged(self) -> int:
+        return self.table["probability"].count()
+
+    @property
+    def expected_by_chance(self) -> float:
+        return float(self.alpha[self.series[self.table["probability"].is_not_null().to_numpy()]].sum())
+
+    def flagged_rows(self) -> Integers:
+        """Most surprising first."""
+        rows = self.table.select("probability", "surprisal", "anomaly").with_row_index("row").filter("anomaly")
+        ranked = rows.sort("probability", "surprisal", descending=[False, True], maintain_order=True)
+        return ranked["row"].cast(pl.Int64).to_numpy()

@@ -1,0 +1,30 @@
+"""What every method of `times` takes and gives."""
+
+from typing import NamedTuple
+
+from anomaly.stats.arrays import Floats, Integers
+
+
+class Series(NamedTuple):
+    """One value column of many series, end to end on a regular grid. Series i is `values[edges[i]:edges[i + 1]]`."""
+
+    values: Floats
+    """Finite and at most 1e150 in size, or NaN for a hole. A series may be short, empty or all holes."""
+    edges: Integers
+    periods: tuple[int, ...] = ()
+    """The seasons, ascending. A series may be too short to span one twice."""
+
+
+class MethodOptions(NamedTuple):
+    window: int | None = None
+    robust: bool = False
+
+
+class Fit(NamedTuple):
+    """Aligned with `Series.values`, and NaN where a point cannot be judged."""
+
+    expected: Floats
+    scale: Floats
+    """The standard deviation that an ordinary value has about `expected`. 0 says that the data shows none."""
+    deviation: Floats | None = None
+    """For a method whose strangeness is not |value - expected| / scale: its own, growing like a distance."""

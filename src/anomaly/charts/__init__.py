@@ -1,0 +1,1 @@
+"""Arrays to figures, for notebooks and reports."""
