@@ -1,12 +1,12 @@
 """The isolation forest beside coniferest: one thread each, through the public classes."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 from coniferest.isoforest import IsolationForest as PeerForest
+from timing import best_seconds
 
 from anomaly import IsolationForest
 
@@ -14,18 +14,6 @@ SHAPES = [(150_000, 16), (20_000, 2), (20_000, 100), (1_000, 8)]
 DTYPES = [np.float32, np.float64]
 BULK_ROWS = 50_000
 SINGLE_ROWS = 500
-ROUNDS = 5
-
-
-def best_seconds(jobs: list[Callable[[], object]]) -> list[float]:
-    """The least CPU time of each job. The jobs take turns, so that noise falls on all alike."""
-    best = [np.inf] * len(jobs)
-    for _ in range(ROUNDS):
-        for index, job in enumerate(jobs):
-            start = time.process_time()
-            job()
-            best[index] = min(best[index], time.process_time() - start)
-    return best
 
 
 def score_each(forest: Any, rows: list[np.ndarray]) -> None:
