@@ -8,7 +8,7 @@ import polars as pl
 from anomaly.detectors.isolation_forest import IsolationForest
 from anomaly.errors import InputError
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.averaged_tail import AveragedTail
+from anomaly.stats.batch_tails import calibrate
 
 NO_NUMBERS = "No numeric rows found in file"
 _ALPHA = 0.001
@@ -42,7 +42,7 @@ def score_table(table: pl.DataFrame, margin: float | None = None) -> BatchResult
         _standardised(distances, 0.9, _LEAST_DISTANCE_SPREAD),
         _standardised(np.maximum(-decisions, 0.0), 0.98, _LEAST_FOREST_SPREAD),
     )
-    probabilities = AveragedTail(combined, resolution=0.35).own_probabilities(combined)
+    probabilities = calibrate(combined, np.array([0, len(rows)]), np.ones(1), resolution=0.35).probabilities
     return BatchResult(numbers, decisions, np.flatnonzero(probabilities < min(_ALPHA, 1 / len(rows))))
 
 

@@ -25,6 +25,12 @@ class ParetoTail:
             log_survival = -np.log1p(np.maximum(self.shape * scaled, -1)) / self.shape
         return TAIL_SHARE * np.exp(log_survival)
 
+    def critical(self, alpha: float) -> float:
+        """The score whose probability is `alpha`; NaN if there is no fit."""
+        with np.errstate(over="ignore"):
+            growth = np.expm1(-self.shape * np.log(min(alpha / TAIL_SHARE, 1.0))) / self.shape
+        return self.threshold + self.scale * float(growth)
+
 
 def _fit(excesses: Floats) -> tuple[float, float]:
     """Scale and shape. Given their ratio the best shape is a mean, so only the ratio is searched.

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from anomaly.errors import InputError, SettingError
 from anomaly.stats.arrays import Floats
 from anomaly.stats.assumed_tail import AssumedTail
-from anomaly.stats.averaged_tail import AveragedTail
+from anomaly.stats.batch_tails import calibrate
 from anomaly.stats.pareto_tail import ParetoTail
 
 TailName: TypeAlias = Literal["auto", "gpd", "empirical", "assumed"]
@@ -39,7 +39,7 @@ def tail_probabilities(surprisals: ArrayLike, tail: TailName = "auto", *, distri
         probabilities[finite] = ParetoTail(known).probabilities(values[finite])
     else:
         deviations = as_deviations(values[finite], values[finite].min())
-        probabilities[finite] = AveragedTail(deviations).own_probabilities(deviations)
+        probabilities[finite] = calibrate(deviations, np.array([0, len(deviations)]), np.ones(1)).probabilities
     return probabilities
 
 

@@ -1,0 +1,96 @@
+"""From the deviations of rows to their probabilities, under any of the four tails."""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from anomaly.analysis.options import FEWEST_ROWS, Criteria
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.batch_tails import Calibrated, calibrate
+from anomaly.stats.pareto_tail import ParetoTail
+
+_RESOLUTION = 0.35
+_HAIR = 1e-9
+
+
+class Calibration(NamedTuple):
+    surprisal: Floats
+    probability: Floats
+    alpha: Floats
+    """Per series."""
+    critical: Floats
+    """Per series, the deviation that parts the rows under alpha from the rest."""
+
+
+def calibrate_series(
+    deviations: Floats, edges: Integers, criteria: Criteria, *, n_columns: int = 1, pooled: bool = False
+) -> Calibration:
+    """`deviations` are in standard deviations, the largest of `n_columns`. `pooled` fits one tail to all series.
+
+    A series with too few rows to calibrate gets NaN.
+    """
+    lengths = np.diff(edges)
+    baseline = None
+    if criteria.baseline is not None:
+        baseline = np.arange(len(deviations)) - np.repeat(edges[:-1], lengths) < criteria.baseline
+    known = ~np.isnan(deviations)
+    too_short = per_series(np.add, known if baseline is None else known & baseline, edges, 0) < FEWEST_ROWS
+    if too_short.any():
+        deviations = np.where(np.repeat(too_short, lengths), np.nan, deviations)
+    alpha = criteria.alphas(lengths)
+    tail_edges, tail_alpha = (edges[[0, -1]], alpha.min(keepdims=True)) if pooled else (edges, alpha)
+    if criteria.tail == "assumed":
+        probability, estimate = _normal_tail(deviations, tail_alpha, n_columns)
+    elif criteria.tail == "gpd":
+        fitted = deviations if baseline is None else np.where(baseline, deviations, np.nan)
+        probability, estimate = _pareto_tails(deviations, fitted, tail_edges, tail_alpha)
+    else:
+        empirical = criteria.tail == "empirical"
+        probability, estimate = calibrate(
+            deviations, tail_edges, tail_alpha, empirical=empirical, resolution=_RESOLUTION, baseline=baseline
+        )
+    under_alpha = probability < np.repeat(alpha, lengths)
+    largest_passed = per_series(np.fmax, np.where(under_alpha, np.nan, deviations), edges, 0.0)
+    least_flagged = per_series(np.fmin, np.where(under_alpha, deviations, np.nan), edges, np.nan)
+    critical = np.fmin(np.fmax(estimate, largest_passed * (1 + _HAIR)), least_flagged * (1 - _HAIR))
+    return Calibration(_surprisal(deviations), probability, alpha, critical)
+
+
+def per_series(operation: np.ufunc, values: np.ndarray, edges: Integers, if_empty: float) -> Floats:
+    filled = edges[1:] > edges[:-1]
+    result = np.full(len(filled), if_empty, np.float64)
+    if filled.any():
+        result[filled] = operation.reduceat(values, edges[:-1][filled], dtype=np.float64)
+    return result
+
+
+def normal_reach(alpha: Floats, n_columns: int = 1) -> Floats:
+    """The deviation that the largest of `n_columns` normal values passes with probability alpha."""
+    from scipy.special import ndtri
+
+    return np.asarray(-ndtri(-np.expm1(np.log1p(-alpha) / n_columns) / 2))
+
+
+def _surprisal(deviations: Floats) -> Floats:
+    return deviations * deviations / 2 + math.log(2 * math.pi) / 2
+
+
+def _normal_tail(deviations: Floats, alpha: Floats, n_columns: int) -> Calibrated:
+    from scipy.special import ndtr
+
+    with np.errstate(divide="ignore"):
+        probability = -np.expm1(n_columns * np.log1p(-2 * ndtr(-deviations)))
+    return Calibrated(probability, normal_reach(alpha, n_columns))
+
+
+def _pareto_tails(deviations: Floats, fitted: Floats, edges: Integers, alpha: Floats) -> Calibrated:
+    probability, critical = np.full(len(deviations), np.nan), np.full(len(alpha), np.nan)
+    for series, (start, stop) in enumerate(pairwise(edges.tolist())):
+        sample = fitted[start:stop]
+        if len(sample := sample[~np.isnan(sample)]):
+            tail = ParetoTail(sample**2 / 2)
+            probability[start:stop] = tail.probabilities(deviations[start:stop] ** 2 / 2)
+            critical[series] = math.sqrt(2 * tail.critical(float(alpha[series])))
+    return Calibrated(np.where(np.isnan(deviations), np.nan, probability), critical)
