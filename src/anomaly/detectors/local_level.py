@@ -1,0 +1,110 @@
+"""Robust estimates of the level and the noise about each point, for many series end to end."""
+
+import numpy as np
+
+from anomaly.detectors.hampel import NORMAL_MAD, rolling_median
+from anomaly.jit import kernel
+from anomaly.stats.arrays import Floats, Integers
+
+_STEP_WINDOW = 25
+_SCALE_WINDOW = 30
+_CLIP = 4.0  # in median residuals: 2.7 deviations of a normal
+_NORMAL_CLIPPED_MEAN = 0.7957
+_SCALE_ERRORS = 2.5
+
+
+def median_level(values: Floats, edges: Integers, window: int) -> tuple[Floats, Floats]:
+    """A running median taken about the local slope, and the deviation of one step from that slope.
+
+    On a steep trend a plain running median is the value itself, and shows no noise.
+    """
+    steps = _steps(values, edges)
+    slope, mad = rolling_median(steps, edges, _STEP_WINDOW, sloped=False)
+    trend, step_size = _follow(steps, slope, mad, edges)
+    return trend + rolling_median(values - trend, edges, window)[0], step_size
+
+
+def steady_scale(residuals: Floats, edges: Integers) -> Floats:
+    """The standard deviation of the residuals: that of the whole series, unless those nearby clearly differ."""
+    sizes = np.abs(residuals)
+    typical, _ = rolling_median(sizes, edges, _SCALE_WINDOW, sloped=False)
+    return _shrunk_means(np.minimum(sizes, _CLIP * typical), edges) / _NORMAL_CLIPPED_MEAN
+
+
+@kernel
+def _steps(values: Floats, edges: Integers) -> Floats:
+    """The change per row since the last observed value."""
+    steps = np.full(len(values), np.nan)
+    for series in range(len(edges) - 1):
+        last = -1
+        for row in range(edges[series], edges[series + 1]):
+            if not np.isnan(values[row]):
+                if last >= 0:
+                    steps[row] = (values[row] - values[last]) / (row - last)
+                last = row
+    return steps
+
+
+@kernel
+def _follow(steps: Floats, slope: Floats, mad: Floats, edges: Integers) -> tuple[Floats, Floats]:
+    """The running sum of the slopes, and the size of a step, at every row."""
+    trend, step_size = np.empty(len(steps)), np.empty(len(steps))
+    for series in range(len(edges) - 1):
+        start, stop = edges[series], edges[series + 1]
+        total, rate, size, tied_size = 0.0, 0.0, 0.0, -1.0
+        for row in range(stop - 1, start - 1, -1):  # backwards, since a step describes the rows before it
+            trend[row] = total
+            if not np.isnan(slope[row]):
+                rate, size = slope[row], mad[row] / NORMAL_MAD
+                if size <= 1e-9 * abs(rate):
+                    if tied_size < 0:
+                        tied_size = _tied_step_size(steps[start:stop], slope[start:stop])
+                    size = tied_size
+            step_size[row] = size
+            total -= rate
+        for row in range(start, stop):  # start from 0, so that the sum costs small values no precision
+            trend[row] -= total
+    return trend, step_size
+
+
+@kernel
+def _tied_step_size(steps: Floats, slope: Floats) -> float:
+    """Where most steps are equal their MAD is 0: take a small one of the others, times their share."""
+    sizes, n, observed = np.empty(len(steps)), 0, 0
+    for row in range(len(steps)):
+        sizes[n] = abs(steps[row] - slope[row])
+        observed += not np.isnan(sizes[n])
+        n += sizes[n] > 1e-9 * abs(slope[row])
+    sizes[:n].sort()
+    return float(sizes[n // 4] * n / observed) if n else 0.0
+
+
+@kernel
+def _shrunk_means(sizes: Floats, edges: Integers) -> Floats:
+    means = np.full(len(sizes), np.nan)
+    seen, local = np.empty(len(sizes)), np.empty(len(sizes))
+    for series in range(len(edges) - 1):
+        n = 0
+        for row in range(edges[series], edges[series + 1]):
+            seen[n] = sizes[row]
+            n += not np.isnan(sizes[row])
+        width = min(2 * _SCALE_WINDOW + 1, n)
+        # Summed afresh for each window: a running sum would never recover from a huge stretch.
+        local[: n - width + 1] = 0.0
+        for offset in range(width):
+            for first in range(n - width + 1):
+                local[np.uint64(first)] += seen[np.uint64(first + offset)]
+        logs, count = 0.0, 0
+        for first in range(0, n - width + 1, 4):
+            if local[first] > 0:
+                logs, count = logs + np.log(local[first]), count + 1
+        usual, place = np.exp(logs / max(count, 1)), 0
+        for row in range(edges[series], edges[series + 1]):
+            if not np.isnan(sizes[row]):
+                total = local[min(max(place - _SCALE_WINDOW, 0), n - width)]
+                if total > 0:
+                    errors = np.log(total / usual) ** 2 * width / _SCALE_ERRORS**2
+                    total = usual if errors <= 1 else usual * (total / usual) ** (1 - 1 / errors**2)
+                means[row] = total / width
+                place += 1
+    return means
