@@ -1,0 +1,140 @@
+"""Seasonal-trend decomposition by loess (Cleveland et al., 1990), for several seasons too (Bandara et al., 2021)."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from numbers import Integral
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from anomaly.errors import SettingError
+from anomaly.stats.arrays import Floats
+from anomaly.stats.ragged import as_ragged
+from anomaly.stats.stl_passes import Plan, decompose_each
+
+_TREND_ONLY_WINDOW = 51
+
+
+class Decomposition(NamedTuple):
+    """Aligned with the values. In a hole only `remainder` is NaN; in a series of nothing but holes, `trend` is too."""
+
+    trend: Floats
+    season: Floats
+    """Summed over the periods."""
+    remainder: Floats
+
+
+class Smoother(NamedTuple):
+    """One loess. What is left out takes its default."""
+
+    window: int | None = None
+    """An odd number of points, at least 3."""
+    degree: int | None = None
+    """0 or 1."""
+    jump: int | None = None
+    """Fit every so many points and interpolate between them. By default a tenth of the window, rounded up."""
+
+
+_DEFAULT = Smoother()
+
+
+def decompose(
+    values: ArrayLike,
+    periods: Sequence[int] = (),
+    *,
+    edges: ArrayLike | None = None,
+    robust: bool = False,
+    seasonal: Smoother = _DEFAULT,
+    trend: Smoother = _DEFAULT,
+    low_pass: Smoother = _DEFAULT,
+    inner_passes: int | None = None,
+    robust_passes: int = 15,
+    tolerance: float = 0.005,
+    screen: bool | None = None,
+) -> Decomposition:
+    """Split `values`, or each series `values[edges[i]:edges[i + 1]]`, into trend, season and remainder.
+
+    NaN is a hole. A period that a series does not span twice is skipped for that series.
+
+    - `seasonal`: degree 0, over 11 cycles; each longer period takes 4 cycles more than the last.
+    - `trend`: degree 1, over 1.5 periods / (1 - 1.5 / seasonal window), or 51 points where there is no period.
+    - `low_pass`: degree 1, over one period.
+    - `inner_passes`: 2, or 1 if `robust`.
+    - `robust` refits up to `robust_passes` times with outliers weighed down, and stops once the weights
+      change by less than `tolerance` (root mean square). Several seasons share one set of weights.
+    - `screen` gives absurd values no weight from the start: those 20 times as far from the median as
+      nine tenths of the series. By default it follows `robust`.
+
+    >>> values = np.tile([1.0, 5.0, 3.0], 20)
+    >>> values[30], values[31] = 100, np.nan
+    >>> parts = decompose(values, [3], robust=True)
+    >>> (parts.trend + parts.season)[30:33].round(2).tolist()
+    [1.0, 5.0, 3.0]
+    """
+    passes = (1 if robust else 2) if inner_passes is None else inner_passes, robust_passes if robust else 0
+    plan = _plan(tuple(periods), seasonal, trend, low_pass, *passes, tolerance, robust if screen is None else screen)
+    remainder, bounds = as_ragged(values, edges)
+    trends, seasons = np.zeros(len(remainder)), np.zeros((len(plan.periods), len(remainder)))
+    decompose_each(remainder, bounds, plan, trends, seasons)
+    season = seasons[0] if len(seasons) == 1 else seasons.sum(axis=0)
+    remainder -= season
+    remainder -= trends
+    return Decomposition(trends, season, remainder)
+
+
+@lru_cache(maxsize=64)
+def _plan(
+    periods: tuple[int, ...],
+    seasonal: Smoother,
+    trend: Smoother,
+    low_pass: Smoother,
+    inner_passes: int,
+    robust_passes: int,
+    tolerance: float,
+    screen: bool,
+) -> Plan:
+    ascending = sorted({_whole_number("a period", period, 2) for period in periods})
+    first_cycles = _resolved("seasonal", seasonal, 11, 0)[0]
+    smoothers = []
+    for index, period in enumerate(ascending):
+        cycles = first_cycles + 4 * index
+        smoothers.append(
+            [
+                _resolved("seasonal", seasonal._replace(window=None), cycles, 0),
+                _resolved("trend", trend, math.ceil(3 * period * cycles / (2 * cycles - 3)) | 1, 1),
+                _resolved("low_pass", low_pass, period | 1, 1),
+            ]
+        )
+    smoothers.append([_resolved("trend", trend, _TREND_ONLY_WINDOW, 1)] * 3)
+    if not tolerance >= 0:
+        raise SettingError(f"tolerance must be at least 0; got {tolerance!r}")
+    return Plan(
+        np.array(ascending, dtype=np.int64),
+        np.array(smoothers, dtype=np.int64),
+        _whole_number("inner_passes", inner_passes, 1),
+        _whole_number("robust_passes", robust_passes, 0),
+        2,
+        float(tolerance),
+        bool(screen),
+    )
+
+
+def _resolved(name: str, given: Smoother, window: int, degree: int) -> tuple[int, int, int]:
+    window = window if given.window is None else _whole_number(f"the {name} window", given.window, 3)
+    degree = degree if given.degree is None else given.degree
+    jump = math.ceil(window / 10) if given.jump is None else _whole_number(f"the {name} jump", given.jump, 1)
+    if window % 2 == 0:
+        raise SettingError(f"the {name} window must be odd; got {window}")
+    if degree not in (0, 1):
+        raise SettingError(f"the {name} degree must be 0 or 1; got {degree!r}")
+    if jump > window // 2:
+        raise SettingError(f"the {name} jump must be at most half of its window, {window}; got {jump}")
+    return window, degree, jump
+
+
+def _whole_number(name: str, value: object, least: int) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise SettingError(f"{name} must be a whole number of at least {least}; got {value!r}")
+    return int(value)
