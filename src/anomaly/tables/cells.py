@@ -1,6 +1,8 @@
 """What every format and column type shares: missing-value words, and the wording of refusals."""
 
+from collections.abc import Container
 from dataclasses import dataclass
+from itertools import count
 
 import polars as pl
 
@@ -60,6 +62,18 @@ def refuse_first(text: pl.Series, wrong: pl.Series, problem: str) -> None:
 
 def listed(names: list[str]) -> str:
     return ", ".join(map(repr, names))
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    """The name itself, or else the first of name_2, name_3, ... that is free."""
+    copies = (f"{name}_{copy}" for copy in count(2))
+    return name if name not in taken else next(copy for copy in copies if copy not in taken)
+
+
+def refuse_patterns(names: list[str]) -> None:
+    for name in names:
+        if name == "*" or (name.startswith("^") and name.endswith("$")):
+            raise InputError(f"the column name {name!r} would be taken for a pattern: rename it")
 
 
 def first_line(error: BaseException) -> str:

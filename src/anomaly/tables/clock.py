@@ -8,6 +8,8 @@ from anomaly.errors import InputError
 from anomaly.tables.cells import listed
 
 TIME_NAME = re.compile(r"(?i)(.+[_ ])?(t|ts|time|timestamp|date|datetime|epoch|unix|unixtime)([_ ]\(?(s|ms|utc)\)?)?")
+CLOCK_NAME = re.compile(r"(?i)(local[_ ]?)?(time|hour|hr|clock|time[_ ]?of[_ ]?day|(uhr)?zeit|heure|hora)([_ ].*)?")
+TIME_OF_DAY = r"(?i)^([01]?[0-9]|2[0-4]):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))? ?([ap]m)?$"
 UNIX_SECONDS = (631_152_000, 4_102_444_800)  # 1990 to 2100
 
 
@@ -22,16 +24,53 @@ def find_time_column(table: pl.DataFrame, requested: str | None = None) -> str |
     candidates = [name for name in table.columns if name.lower() == (requested or "timestamp").lower()]
     if requested is not None and not candidates:
         raise InputError(f"--time {requested!r} is not one of the columns: {listed(table.columns)}")
-    candidates = candidates or [column.name for column in table if _holds_times(column)]
+    candidates = candidates or [column.name for column in table if holds_times(column)]
     if len(candidates) > 1:
-        raise InputError(f"several columns could be the time, {listed(candidates)}: choose one with --time")
+        raise several_times(candidates)
     return candidates[0] if candidates else None
 
 
-def _holds_times(column: pl.Series) -> bool:
+def several_times(names: list[str]) -> InputError:
+    return InputError(f"several columns could be the time, {listed(names)}: choose one with --time")
+
+
+def holds_times(column: pl.Series) -> bool:
     if column.dtype in (pl.Date, pl.Datetime):
         return True
-    if not (column.dtype.is_numeric() and is_time_name(column.name) and column.count()):
-        return False
+    return column.dtype.is_numeric() and is_time_name(column.name) and unix_unit(column, (1e6, 1e3)) is not None
+
+
+def unix_unit(column: pl.Series, units: tuple[float, ...] = (1e6, 1e3, 1.0, 1e-3)) -> float | None:
+    """The microseconds in one count, if the numbers are plausible Unix times in one of these units."""
+    numbers = column.cast(pl.Float64)
+    low, high = numbers.min(), numbers.max()
+    if not (isinstance(low, float) and isinstance(high, float)):
+        return None
     earliest, latest = UNIX_SECONDS
-    return any(column.cast(pl.Float64).is_between(earliest * unit, latest * unit).all() for unit in (1, 1000))
+    return next((unit for unit in units if earliest <= low * unit / 1e6 and high * unit / 1e6 <= latest), None)
+
+
+def with_time_of_day(days: pl.Series, others: list[pl.Series]) -> tuple[pl.Series, list[str]]:
+    """Dates joined with the one other column that holds their time of day, and its name. Else the dates alone."""
+    if days.dtype not in (pl.Date, pl.Datetime) or getattr(days.dtype, "time_zone", None):
+        return days, []
+    named = [column for column in others if CLOCK_NAME.fullmatch(column.name)]
+    clocks = [clock for column in named if (clock := _since_midnight(column)) is not None]
+    if len(clocks) != 1 or (days.dtype != pl.Date and (days.dt.truncate("1d") != days).any()):
+        return days, []
+    return days.cast(pl.Datetime("us")) + clocks[0].cast(pl.Duration("us")), [clocks[0].name]
+
+
+def _since_midnight(column: pl.Series) -> pl.Series | None:
+    """In microseconds."""
+    if column.dtype == pl.Time:
+        return column.cast(pl.Int64) // 1000
+    if column.dtype.is_integer() and column.name.lower() in ("hour", "hr"):
+        return column.cast(pl.Int64) * 3_600_000_000 if column.count() and column.is_between(0, 24).all() else None
+    if column.dtype != pl.String or not column.count() or not column.str.contains(TIME_OF_DAY).all():
+        return None
+    hour, minute, second, half = column.str.to_lowercase().str.extract_groups(TIME_OF_DAY).struct.unnest()
+    hours = hour.cast(pl.Int64)
+    hours = (hours % 12 + (half == "pm").cast(pl.Int64) * 12).fill_null(hours)
+    seconds = (hours * 60 + minute.cast(pl.Int64)) * 60 + second.cast(pl.Float64).fill_null(0)
+    return (seconds * 1e6).round().cast(pl.Int64).alias(column.name)

@@ -1,10 +1,15 @@
 """Columns of text to columns of numbers, dates, booleans or tidy text."""
 
+import re
+
 import polars as pl
 
+from anomaly.errors import InputError
 from anomaly.tables import dates, numbers
-from anomaly.tables.cells import MISSING_WORDS, REAL_WORDS, blank_where
+from anomaly.tables.cells import MISSING_WORDS, REAL_WORDS, CellError, blank_where
 from anomaly.tables.options import ReadOptions
+
+DIGITS_OF_A_DATE = re.compile(r"\d\D+\d\d|\d{4}\D|[- /]\d{4}")
 
 
 def type_columns(table: pl.DataFrame, options: ReadOptions, separator: str | None) -> pl.DataFrame:
@@ -29,6 +34,20 @@ def type_dates(text: pl.Series, options: ReadOptions) -> pl.Series | None:
         return None
     times = dates.iso_dates(text)
     return dates.written_dates(_without_missing(text), options.date_order) if times is None else times
+
+
+def dated_text(column: pl.Series, options: ReadOptions) -> pl.Series:
+    """A frame's column, with dates for its text if that is what it holds. Keys are ruled out by a few cells."""
+    if column.dtype != pl.String:
+        return column
+    filled = column.drop_nulls()
+    if not any(DIGITS_OF_A_DATE.search(cell[:60]) for cell in filled.gather_every(len(filled) // 20 + 1)):
+        return column
+    try:
+        times = type_dates(column, options)
+    except CellError as error:
+        raise InputError(f"data row {error.position + 1}, column {error.column!r}: {error.problem}") from None
+    return column if times is None else times
 
 
 def _sample(text: pl.Series) -> pl.Series:

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from anomaly.errors import InputError
-from anomaly.tables.clock import find_time_column
+from anomaly.tables.clock import find_time_column, with_time_of_day
 
 
 def table_points(table: pl.DataFrame, time: str | None) -> Iterator[dict[str, Any]]:
@@ -14,8 +14,11 @@ def table_points(table: pl.DataFrame, time: str | None) -> Iterator[dict[str, An
 
     The whole table is checked by the call itself, before any point is handed out.
     """
-    points = pl.DataFrame([_json_ready(column) for column in table])
     time = None if time is None else find_time_column(table, time)
+    if time is not None:
+        joined, clock = with_time_of_day(table[time], table.drop(time).get_columns())
+        table = table.with_columns(joined).drop(clock)
+    points = pl.DataFrame([_json_ready(column) for column in table])
     if time is not None:
         if time != "timestamp" and "timestamp" in table.columns:
             raise InputError(f"--time is {time!r}, so the column named 'timestamp' needs another name")

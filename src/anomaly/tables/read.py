@@ -6,7 +6,7 @@ import re
 import polars as pl
 
 from anomaly.errors import InputError
-from anomaly.tables.cells import CellError, EmptyFileError, first_line
+from anomaly.tables.cells import CellError, EmptyFileError, first_line, refuse_patterns
 from anomaly.tables.columns import type_columns, type_dates
 from anomaly.tables.delimited import read_delimited
 from anomaly.tables.layout import Grid, refuse_labelled_totals, refuse_unlabelled_totals
@@ -50,9 +50,7 @@ def _read(data: bytes, options: ReadOptions, name: str) -> pl.DataFrame:
         form, grid = "csv", read_delimited(text, options)
     if grid.cells.is_empty():
         raise EmptyFileError("the file has no rows of data")
-    for column in grid.cells.columns:
-        if column == "*" or (column.startswith("^") and column.endswith("$")):
-            raise InputError(f"the column name {column!r} would be taken for a pattern: rename it")
+    refuse_patterns(grid.cells.columns)
     try:
         return _type(grid, form, options)
     except CellError as error:

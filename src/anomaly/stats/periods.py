@@ -1,0 +1,287 @@
+"""Which seasons a collection of series shows.
+
+The spectrum proposes periods and the calendar may suggest some. Each must then pass one test: folded at that
+period, the cycles must agree with each other far better than autocorrelated noise would let them.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from anomaly.jit import kernel
+from anomaly.stats.arrays import Floats, Integers
+
+MOST_SERIES = 24
+MOST_POINTS = 1 << 16
+MOST_FOUND = 2
+LINE_HEIGHT = 14.0  # times the median power nearby; noise reaches it at one frequency in 2 ** 14
+
+
+class _Bar(NamedTuple):
+    """What a season must clear: cycles seen, standard deviations of evidence, and share of detrended variance."""
+
+    cycles: int
+    evidence: float
+    share: float
+
+
+SUGGESTED = _Bar(2, 3.9, 0.04)
+FOUND = _Bar(3, 5.5, 0.3)
+
+
+class _Sample(NamedTuple):
+    values: Floats
+    edges: Integers
+    explained: Floats
+    """For each series, the variance of the seasons taken out of it so far."""
+
+
+class _Fold(NamedTuple):
+    period: int
+    shown: bool
+    share: float
+    rest: _Sample
+
+
+def find_periods(values: Floats, edges: Integers, candidates: Sequence[int] = ()) -> tuple[int, ...]:
+    """The `candidates` that the series confirm, and any other clear period, ascending.
+
+    `values` has shape [slots] or [slots, columns], with NaN for holes. Series i is `values[edges[i]:edges[i + 1]]`.
+
+    >>> noise = np.random.default_rng(0).normal(size=400)
+    >>> find_periods(noise + 3 * np.sin(np.arange(400) * 2 * np.pi / 17), np.array([0, 400]), [7])
+    (17,)
+    >>> find_periods(noise.cumsum(), np.array([0, 400]), [7])
+    ()
+    """
+    sample = _sample(values[:, None] if values.ndim == 1 else values, edges, max(candidates, default=0))
+    if not len(sample.values):
+        return ()
+    periods, rest = _confirm(sample, candidates, candidates)
+    # The first search is of the whole signal, since a candidate may pass as a mere multiple of the true period.
+    for attempt in range(MOST_FOUND + 1):
+        found = _search(rest if attempt else sample)
+        if found and not any(_echoes(found, period) for period in periods if attempt):
+            if found not in periods:
+                periods, rest = _confirm(sample, {*periods, found}, candidates)
+        elif attempt or not periods:
+            break
+    return tuple(periods)
+
+
+def _echoes(period: int, known: int) -> bool:
+    """A season that drifts or swells leaves traces near its own period, its fractions and its multiples."""
+    ratio = max(period, known) / min(period, known)
+    return period <= known if period % known == 0 or known % period == 0 else abs(ratio - round(ratio)) < 0.1
+
+
+def _confirm(sample: _Sample, periods: Sequence[int] | set[int], suggested: Sequence[int]) -> tuple[list[int], _Sample]:
+    """The periods that each add something to the others, and the sample without those seasons."""
+    kept, rest = [], sample
+    for period in sorted(periods):
+        fold = _fold(rest, period, SUGGESTED if period in suggested else FOUND)
+        if fold.shown:
+            kept.append(period)
+            rest = fold.rest
+    for period in kept[:-1]:
+        for longer in (other for other in kept if other > period):
+            if longer % period == 0:
+                spare = period not in suggested and longer in suggested
+            else:
+                spare = not _fold(_fold(sample, longer, FOUND).rest, period, SUGGESTED).shown
+            if spare:
+                return _confirm(sample, set(kept) - {period}, suggested)
+    return kept, rest
+
+
+def _sample(values: Floats, edges: Integers, longest_candidate: int) -> _Sample:
+    """The ends of some of the longer series, each in its own units, without wild values or a straight trend."""
+    lengths, width = np.diff(edges), values.shape[1]
+    longer = np.flatnonzero((lengths >= 8) & (lengths * len(lengths) * 2 >= edges[-1]))
+    window, pieces, points = max(MOST_POINTS, 4 * longest_candidate), [], 0
+    picks = np.arange(len(longer) * width)
+    if len(picks) > 2:
+        picks = np.random.default_rng(0).choice(len(picks), min(len(picks), 4 * MOST_SERIES), replace=False)
+    for pick in picks:
+        series = longer[pick // width]
+        piece = values[max(edges[series], edges[series + 1] - window) : edges[series + 1], pick % width].copy()
+        seen = np.flatnonzero(np.isfinite(piece))
+        if len(seen) >= 8 and len(level := _levelled(piece[seen], seen - seen.mean())):
+            piece[:] = np.nan
+            piece[seen] = level
+            pieces.append(piece)
+            points += len(piece)
+        if len(pieces) == MOST_SERIES or (points >= MOST_POINTS and len(pieces) >= 4):
+            break
+    return _Sample(np.concatenate([np.empty(0), *pieces]), np.cumsum([0, *map(len, pieces)]), np.zeros(len(pieces)))
+
+
+def _levelled(values: Floats, ticks: Floats) -> Floats:
+    """Empty if nothing but rounding is left."""
+    values = _tamed(values)
+    values /= np.abs(values).max() or 1.0
+    values = _tamed(values - values.mean() - ticks * (ticks @ values / (ticks @ ticks)))
+    size = np.abs(values).max()
+    return values / size if size > 1e-10 else values[:0]
+
+
+def _tamed(values: Floats) -> Floats:
+    """Pull in what lies far outside the bulk. Where the bulk is one value, only the two wildest are."""
+    ordered = np.sort(values)
+    for trim in (max(1, len(values) // 40), min(2, len(values) // 8)):
+        low, high = float(ordered[trim]), float(ordered[-1 - trim])
+        if high > low:
+            break
+    reach = high / 4 - low / 4
+    return np.minimum(np.maximum(values, low - reach), high + reach)
+
+
+def _search(sample: _Sample) -> int | None:
+    """The clearest period that the spectrum points to, if it passes the test."""
+    folds = [_fold(sample, lag, FOUND) for lag in _proposals(sample)]
+    folds = [_climb(sample, fold) for fold in folds if fold.share > FOUND.share / 2]
+    folds = [fold for fold in folds if fold.shown]
+    if not folds:
+        return None
+    enough = 0.9 * max(fold.share for fold in folds)
+    period = min(fold.period for fold in folds if fold.share >= enough)
+    parts = np.flatnonzero(period % np.arange(2, period // 2 + 1) == 0) + 2
+    return next((part for part in parts.tolist() if _fold(sample, part, FOUND).share >= enough), period)
+
+
+def _climb(sample: _Sample, fold: _Fold) -> _Fold:
+    """The nearby period at which the cycles agree best."""
+    stride = max(1, fold.period // 100)
+    while stride:
+        near = (_fold(sample, period, FOUND) for period in (fold.period - stride, fold.period + stride))
+        best = max(fold, *near, key=lambda tried: tried.share)
+        stride, fold = stride // 2 if best is fold else stride, best
+    return fold
+
+
+def _proposals(sample: _Sample) -> list[int]:
+    """The first high peaks in the autocorrelation of the spectrum's sharp lines alone."""
+    longest = int(np.diff(sample.edges).max())
+    size = 1 << (2 * longest - 1).bit_length()
+    lines = np.zeros(size // 2 + 1)
+    for start, end in zip(sample.edges[:-1], sample.edges[1:], strict=True):
+        piece = sample.values[start:end]
+        filled = np.where(np.isnan(piece), 0.0, piece)
+        memory = filled[1:] @ filled[:-1] / (filled @ filled or 1.0)
+        fresh = piece[1:] - max(memory, 0.0) * piece[:-1]
+        fresh[np.isnan(fresh)] = 0.0
+        power = np.abs(np.fft.rfft(_tamed(fresh) * np.hanning(len(fresh)), size)) ** 2
+        band = min(size // 2, max(128, size // 128))
+        floors = np.sort(power[1:].reshape(-1, band))[:, band // 2]
+        power[1:][power[1:] <= LINE_HEIGHT * np.repeat(floors, band)] = 0.0
+        power[: 2 * size // len(piece)] = 0.0
+        lines += power / (power.sum() or 1.0)
+    if not lines.any():
+        return []
+    lags = longest // FOUND.cycles + 2
+    taper = np.fft.irfft(np.abs(np.fft.rfft(np.hanning(longest), size)) ** 2)[:lags]
+    echo = np.fft.irfft(lines)[:lags] / taper
+    peaks = np.flatnonzero((echo[1:-1] > echo[:-2]) & (echo[1:-1] >= echo[2:]) & (echo[1:-1] > 0)) + 1
+    return [int(lag) for lag in peaks[echo[peaks] >= 0.8 * echo[peaks].max(initial=0.0)][:4]]
+
+
+def _fold(sample: _Sample, period: int, bar: _Bar) -> _Fold:
+    """Most of the series may show a season faintly, or a fifth of them beyond doubt."""
+    if period < 2 or period * bar.cycles > len(sample.values):
+        return _Fold(period, False, 0.0, sample)
+    rest, results = sample.values.copy(), np.zeros((len(sample.explained), 4))
+    _fold_each(rest, sample.edges, period, bar.cycles, results)
+    tested, evidence, share, variance = results.T
+    count = tested.sum()
+    # What an earlier season leaves behind in data without noise is regular, but tiny.
+    real = variance > 0.002 * sample.explained
+    evidence, share = evidence * real, share * real
+    clear = (evidence >= bar.evidence + math.log(count or 1) / 4) & (share >= bar.share)
+    shown = count > 0 and (
+        clear.sum() * 5 >= count
+        or (
+            np.minimum(evidence, bar.evidence).sum() / count >= bar.evidence * max(0.6, count**-0.5)
+            and share.sum() / count >= bar.share
+        )
+    )
+    rest_sample = _Sample(rest, sample.edges, sample.explained + variance)
+    return _Fold(period, bool(shown), float(share.sum() / (count or 1)), rest_sample)
+
+
+@kernel
+def _fold_each(values: Floats, edges: Integers, period: int, cycles: int, results: Floats) -> None:
+    """Take the season out of each series, in place. A row of `results` is: tested, evidence, share, variance.
+
+    The evidence is an analysis of variance by phase, once a moving mean and the noise's lag-one memory are removed.
+    """
+    for series in range(len(edges) - 1):
+        piece = values[edges[series] : edges[series + 1]]
+        if len(piece) < cycles * period:
+            continue
+        level, profile = _detrended(piece, period), np.zeros(period)
+        between, within, phases, count, _ = _split_variance(level, profile)
+        free = (count - phases) * (1 - 1 / period)
+        if phases < 2 or count < 0.9 * cycles * phases or free < 4 or between + within < 1e-18:
+            continue
+        product = square = 0.0
+        for at in range(len(piece)):
+            piece[at] -= profile[at % period]
+            now, before = level[at] - profile[at % period], level[at - 1] - profile[(at - 1) % period]
+            if at and not math.isnan(now + before):
+                product += now * before
+                square += before * before
+        share = max(0.0, 1 - within / free / ((between + within) / (free + phases - 1)))
+        results[series, 0], results[series, 2], results[series, 3] = 1.0, share, between / count
+        memory = min(max(product / square, 0.0), 1.0) if square > 0 else 0.0
+        for at in range(len(piece) - 1, 0, -1):
+            level[at] -= memory * level[at - 1] if not math.isnan(level[at - 1]) else memory * level[at]
+        level[0] *= 1 - memory
+        between, within, phases, count, carriers = _split_variance(level, profile)
+        # Paulson's normal approximation to the F distribution.
+        root = (between / (phases - 1) / (within / free + 1e-30)) ** (1 / 3)
+        first, second = 2 / (9 * (phases - 1)), 2 / (9 * free)
+        evidence = ((1 - second) * root - (1 - first)) / math.sqrt(first + second * root * root)
+        # A handful of spikes can line up by chance.
+        results[series, 1] = min(evidence, carriers)
+
+
+@kernel
+def _detrended(values: Floats, period: int) -> Floats:
+    """Less the mean of the surrounding cycle, or near the ends that of the nearest whole one."""
+    level, total, count, end = np.empty(len(values)), 0.0, 0, 0
+    for at in range(len(values)):
+        while end < min(max(at + (period + 1) // 2, period), len(values)):
+            if not math.isnan(values[end]):
+                total, count = total + values[end], count + 1
+            if end >= period and not math.isnan(values[end - period]):
+                total, count = total - values[end - period], count - 1
+            end += 1
+        level[at] = values[at] - total / count
+    return level
+
+
+@kernel
+def _split_variance(values: Floats, profile: Floats) -> tuple[float, float, int, int, float]:
+    """Fill `profile` with the mean of each phase.
+
+    Gives the squares between and within phases, the phases and values seen, and how many values carry the variance.
+    """
+    period = len(profile)
+    counts, total, squares, fourths = np.zeros(period), 0.0, 0.0, 0.0
+    for phase in range(period):
+        profile[phase] = 0.0
+    phase = 0
+    for value in values:
+        if not math.isnan(value):
+            profile[phase] += value
+            counts[phase] += 1
+            total, squares, fourths = total + value, squares + value**2, fourths + value**4
+        phase = phase + 1 if phase + 1 < period else 0
+    fitted, phases, count = 0.0, 0, 0
+    for phase in range(period):
+        if counts[phase]:
+            profile[phase] /= counts[phase]
+            fitted, phases, count = fitted + counts[phase] * profile[phase] ** 2, phases + 1, count + int(counts[phase])
+    return max(fitted - total**2 / count, 0.0), max(squares - fitted, 0.0), phases, count, squares**2 / fourths

@@ -1,0 +1,235 @@
+"""A table of any layout as series on a regular grid."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from anomaly.errors import InputError
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.periods import find_periods
+from anomaly.tables.cells import listed
+from anomaly.tables.roles import column_names, find_keys, find_values, number_series, unpivot
+from anomaly.tables.seasons import Period, calendar_periods, describe_periods, given_periods
+from anomaly.tables.steps import HOUR, Step, count_steps, shorten_gaps
+from anomaly.tables.timeline import Clock, check_zone, find_timeline, read_clock
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """Series end to end on a regular grid, and where each row of the table lies on it. Do not write to the arrays."""
+
+    table: pl.DataFrame
+    """The key, time and value columns as they came. A time joined from several columns follows its parts."""
+    by: list[str]
+    time: str | None
+    values: list[str]
+    unpivoted: bool
+    """Whether the input had a column for each time, so that `table` has a row for each of its cells."""
+    numbers: Floats
+    """[rows, values], NaN where missing."""
+    series: Integers
+    """Each row's series, numbered in order of first appearance."""
+    slot: Integers
+    """Each row's place on the grid, or -1 if it has no time."""
+    order: Integers
+    """The rows that have a slot, by series and then by time, so that their slots never fall."""
+    grid: Floats
+    """[slots, values], NaN in holes. Rows that share a slot put their median there."""
+    edges: Integers
+    """Series i is `grid[edges[i]:edges[i + 1]]`."""
+    periods: tuple[int, ...]
+    """Those given, or else those that the data shows."""
+    calendar_periods: tuple[int, ...]
+    """Those given, or else those that the step suggests."""
+    notes: list[str]
+
+
+class _Placing(NamedTuple):
+    slot: Integers
+    order: Integers
+    grid: Floats
+    edges: Integers
+    periods: tuple[int, ...]
+    calendar_periods: tuple[int, ...]
+    step: Step
+    notes: list[str]
+
+
+def as_panel(
+    table: pl.DataFrame,
+    *,
+    time: str | None = None,
+    value: str | Sequence[str] | None = None,
+    by: str | Sequence[str] | None = None,
+    period: Period = None,
+    timezone: str | None = None,
+) -> Panel:
+    """Lay out a table as series, inferring whatever is left out. `by=[]` says that there is one series.
+
+    >>> panel = as_panel(pl.DataFrame({"year": [2001, 2000, 2003], "sales": [5, 4, 7]}))
+    >>> panel.slot.tolist(), panel.grid[:, 0].tolist()
+    ([1, 0, 3], [4.0, 5.0, nan, 7.0])
+    """
+    check_zone(timezone)
+    if table.is_empty():
+        raise InputError("the table has no rows of data")
+    keys, values = column_names(table, by, "--by"), column_names(table, value, "--value")
+    named_time = column_names(table, None if time is None else [time], "--time")
+    if twice := [name for name in table.columns if (name in keys) + (name in values) + (name in named_time) > 1]:
+        raise InputError(f"column {twice[0]!r} can be only one of --time, --value and --by")
+    notes = []
+    cells = None if named_time or values else unpivot(table, None if by is None else keys)
+    if cells is not None:
+        notes.append(f"Each row is a series, with {cells.height // table.height:,} times as columns.")
+        table, keys, named_time, values = cells, cells.columns[:-2], cells.columns[-2:-1], cells.columns[-1:]
+
+    timeline = find_timeline(table, next(iter(named_time), None), [*keys, *values])
+    parts, clock, timed = [], None, None
+    if timeline is None:
+        notes.append("There is no time column, so row order is time.")
+    else:
+        parts, clock = timeline.parts, read_clock(timeline.column, timezone)
+        timed = _timed_rows(timeline.column)
+        if not named_time or len(parts) > 1:
+            notes.append(f"The time is {' with '.join(map(repr, parts))}.")
+        if by is None and cells is None:
+            rows = slice(None) if timed is None else timed
+            keys = find_keys(table[rows], clock.elapsed[rows], [*parts, *values])
+    if not values:
+        values = find_values(table, [*parts, *keys])
+        if not values:
+            raise InputError(f"no numeric column to judge among {listed(table.columns[:30])}: name one with --value")
+        more = f" and {len(values) - 8:,} more" if len(values) > 8 else ""
+        notes.append(f"The value{'s are' if len(values) > 1 else ' is'} {listed(values[:8])}{more}.")
+
+    numbers = _as_numbers([table[name] for name in values])
+    series = _series(table, keys)
+    placed = _place(numbers, series, clock, timed, period)
+    if clock and clock.zone and period is None and not placed.periods and (placed.step.size or HOUR) < HOUR:
+        # With no season to keep in phase, the hour that a clock repeats need not share its slots.
+        placed = _place(numbers, series, Clock(clock.elapsed, clock.elapsed, True), timed, period)
+    if keys:
+        notes.append(f"There are {len(placed.edges) - 1:,} series, by {listed(keys)}.")
+    times = [] if timeline is None or len(parts) == 1 else [timeline.column]
+    kept = pl.DataFrame([*(table[name] for name in (*keys, *parts)), *times, *(table[name] for name in values)])
+    name = None if timeline is None else timeline.column.name
+    return Panel(kept, keys, name, values, cells is not None, numbers, series, *placed[:6], notes + placed.notes)
+
+
+def _timed_rows(column: pl.Series) -> Integers | None:
+    """None if every row has a time."""
+    column = column.fill_nan(None) if column.dtype.is_float() else column
+    if not column.count():
+        raise InputError(f"column {column.name!r} holds no times: choose another with --time")
+    return np.flatnonzero(column.is_not_null().to_numpy()) if column.has_nulls() else None
+
+
+def _series(table: pl.DataFrame, keys: list[str]) -> Integers:
+    for name in keys:
+        if table[name].dtype.is_nested() or table[name].dtype == pl.Object:
+            raise InputError(f"column {name!r} holds {table[name].dtype} values, which --by cannot group")
+    return number_series(pl.DataFrame([table[name] for name in keys])) if keys else np.zeros(table.height, np.int64)
+
+
+def _as_numbers(columns: list[pl.Series]) -> Floats:
+    arrays = []
+    for column in columns:
+        if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
+            raise InputError(f"column {column.name!r} holds {column.dtype}, not numbers: choose another with --value")
+        arrays.append(column.cast(pl.Float64).to_numpy())
+        if (infinite := np.isinf(arrays[-1])).any():
+            place = f"data row {infinite.argmax() + 1}, column {column.name!r}"
+            raise InputError(f"{place}: the value is infinite; correct or empty the cell")
+    return np.stack(arrays, axis=1)
+
+
+def _place(numbers: Floats, series: Integers, clock: Clock | None, timed: Integers | None, period: Period) -> _Placing:
+    rows, count = len(series), int(series.max()) + 1
+    times = np.arange(rows) if clock is None else clock.local
+    order = _sorting(series, times) if timed is None else timed[_or_all(_sorting(series[timed], times[timed]))]
+    in_order = _or_all(order)
+    bounds = np.searchsorted(series[in_order], np.arange(count + 1))
+    starts = bounds[:-1][bounds[:-1] < bounds[1:]]
+    if clock is None:
+        moves, step = np.ones(rows, np.int64), Step()
+    else:
+        moves, step = count_steps(times[in_order], starts, clock.dated)
+    moves[starts] = 1
+    calendar = calendar_periods(step) if period is None else given_periods(period, step)
+
+    def lay_out(cycles: tuple[int, ...]) -> tuple[Integers, Floats, Integers, bool]:
+        kept = shorten_gaps(moves, starts, cycles)
+        slots = np.cumsum(kept)
+        slots -= 1
+        grid = _fill(numbers[in_order], slots, kept)
+        edges = np.where(bounds < len(slots), slots[np.minimum(bounds, len(slots) - 1)], len(grid))
+        return slots, grid, edges, kept is not moves
+
+    slots, grid, edges, shortened = lay_out(calendar)
+    periods = find_periods(grid, edges, calendar) if period is None else calendar
+    if shortened and periods not in ((), calendar):
+        slots, grid, edges, shortened = lay_out(periods)
+    slot = slots
+    if order is not None:
+        slot = np.full(rows, -1)
+        slot[order] = slots
+
+    used = np.count_nonzero(moves)
+    notes = [] if clock is None else _clock_notes(step, clock.zone)
+    if period is None:
+        seasons = f"The period{'s are' if len(periods) > 1 else ' is'} {describe_periods(periods, step)}."
+        notes.append(seasons if periods else "No period was found.")
+    counted = {
+        "Steps with no row, left as holes": len(grid) - used,
+        "Rows that repeat a time, and are judged against its median (--by parts series)": len(slots) - used,
+        "Rows with no time, which are not judged": rows - len(slots),
+    }
+    notes += [f"{what}: {number:,}." for what, number in counted.items() if number]
+    notes += ["Long gaps were shortened."] * shortened
+    return _Placing(slot, np.arange(rows) if order is None else order, grid, edges, periods, calendar, step, notes)
+
+
+def _clock_notes(step: Step, zone: str | None) -> list[str]:
+    if step.size is None:
+        return ["The times keep no regular step, so only their order counts."]
+    return [f"The step is {step}{f', by the clock in {zone}' if zone else ''}."]
+
+
+def _or_all(order: Integers | None) -> Integers | slice:
+    return slice(None) if order is None else order
+
+
+def _sorting(series: Integers, times: Integers) -> Integers | None:
+    """A stable order by series and then by time, or None if the rows are in it."""
+
+    def ascends(series: Integers, times: Integers) -> bool:
+        return bool(((times[1:] >= times[:-1]) | (series[1:] != series[:-1])).all())
+
+    def by_series(series: Integers) -> Integers:  # NumPy sorts 16-bit numbers in linear time
+        return np.argsort(series.astype(np.uint16) if series.max() < 1 << 16 else series, kind="stable")
+
+    if (series[1:] >= series[:-1]).all():
+        if ascends(series, times):
+            return None
+    elif (times[1:] >= times[:-1]).all():
+        return by_series(series)
+    order = pl.DataFrame({"time": times}).select(pl.arg_sort_by("time", maintain_order=True)).to_series().to_numpy()
+    return order[by_series(series[order])].astype(np.int64)
+
+
+def _fill(numbers: Floats, slots: Integers, moves: Integers) -> Floats:
+    """The grid, from rows in order. A move of 0 marks a row that shares the slot of the one before."""
+    repeats = moves == 0
+    if slots[-1] + 1 == len(slots) and not repeats.any():
+        return numbers
+    grid = np.full((slots[-1] + 1, numbers.shape[1]), np.nan)
+    grid[slots] = numbers
+    if repeats.any():
+        repeats[:-1] |= repeats[1:]
+        shared = pl.DataFrame(numbers[repeats], orient="row", nan_to_null=True)
+        medians = shared.group_by(pl.Series("slot", slots[repeats]).set_sorted()).median()
+        grid[medians["slot"].to_numpy()] = medians.drop("slot").to_numpy()
+    return grid

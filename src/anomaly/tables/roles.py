@@ -1,0 +1,166 @@
+"""Which columns of a history are keys and which are values, and the layout with a column for each time."""
+
+import re
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from anomaly.errors import InputError
+from anomaly.stats.arrays import Integers
+from anomaly.tables.cells import listed, unused_name
+from anomaly.tables.clock import holds_times
+from anomaly.tables.columns import dated_text
+from anomaly.tables.dates import looks_dated
+from anomaly.tables.options import ReadOptions
+
+ID_NAME = re.compile(r"(?i:(.+[_ .-])?(id|uuid|key|code|sku|zip|nbr)|idx|index|row|rownames|unnamed: \d+)|.*[a-z]I[dD]")
+DATE_PART_NAME = re.compile(
+    r"(?i)(iso_?|fiscal_?)?(year|yr|quarter|qtr|month|mnth|week|day|hour|hr|minute|weekday|dow|doy)"
+    r"([_ ]?(of[_ ]?(year|month|week|day)|num|number|no))?"
+)
+SAMPLED_ROWS = 30_000
+
+
+def column_names(table: pl.DataFrame, given: object, option: str) -> list[str]:
+    """The columns that an option names, forgiving case. Labels need not be text."""
+    names, columns = [], table.columns
+    several = isinstance(given, Iterable) and not isinstance(given, str) and str(given) not in columns
+    for label in given if several and isinstance(given, Iterable) else [] if given is None else [given]:
+        name = str(label)
+        matches = [name] if name in columns else [column for column in columns if column.lower() == name.lower()]
+        if len(matches) != 1:
+            more = f" and {len(columns) - 30:,} more" if len(columns) > 30 else ""
+            raise InputError(f"{option} {name!r} is not one of the columns: {listed(columns[:30])}{more}")
+        names.append(matches[0])
+    return list(dict.fromkeys(names))
+
+
+def find_values(table: pl.DataFrame, taken: Collection[str]) -> list[str]:
+    """The numeric columns that measure something. Failing those, one that only counts up, or booleans."""
+    free = [column for column in table if column.name not in taken and column.count()]
+    numeric = [column for column in free if column.dtype.is_numeric() and not _is_label(column)]
+    measured = [column for column in numeric if not _numbers_rows(column)]
+    return [column.name for column in measured or numeric or (one for one in free if one.dtype == pl.Boolean)]
+
+
+def _is_whole(column: pl.Series) -> bool:
+    return column.dtype.is_integer() or (column.dtype.is_float() and (column.drop_nans() % 1 == 0).all())
+
+
+def _is_label(column: pl.Series) -> bool:
+    named = ID_NAME.fullmatch(column.name) or DATE_PART_NAME.fullmatch(column.name)
+    return bool(named and _is_whole(column)) or holds_times(column)
+
+
+def _numbers_rows(column: pl.Series) -> bool:
+    if not column.dtype.is_integer() or len(column) < 3 or column.has_nulls() or column[0] not in (0, 1):
+        return False
+    return column[-1] - column[0] == len(column) - 1 and bool((np.diff(column.to_numpy()) == 1).all())
+
+
+def number_series(keys: pl.DataFrame) -> Integers:
+    """Each row's series, numbered in order of first appearance. Keys are compared once for each run of rows."""
+    changes = np.zeros(keys.height, dtype=bool)
+    changes[0] = True
+    for key in keys:
+        changes[1:] |= key.slice(1).ne_missing(key.slice(0, len(key) - 1)).to_numpy()
+    heads = np.flatnonzero(changes)
+    runs = keys if 2 * len(heads) > keys.height else keys[heads]
+    runs = pl.DataFrame({str(number): key for number, key in enumerate(runs)})
+    first = runs.with_row_index().select(pl.col("index").first().over(runs.columns)).to_series().to_numpy()
+    numbers = (np.cumsum(first == np.arange(len(first), dtype=first.dtype)) - 1)[first]
+    return numbers if len(numbers) == keys.height else np.repeat(numbers, np.diff(heads, append=keys.height))
+
+
+class _Split(NamedTuple):
+    """How some keys divide the rows."""
+
+    series: int
+    cells: int
+    """Distinct pairs of series and time."""
+    fill: float
+    """The share of the table's times, between its own first and last, that a series has."""
+
+
+def find_keys(table: pl.DataFrame, times: Integers, taken: Collection[str]) -> list[str]:
+    """The text or whole-number columns that tell apart the rows of one time, if times repeat for that reason."""
+    if (times[1:] > times[:-1]).all():
+        return []
+    values = find_values(table, taken)
+    table = table.drop(*taken, *(values if len(values) == 1 else ()), strict=False)
+    table = table.select(column for column in table if _could_be_key(column))
+    if not table.width:
+        return []
+    if len(times) > SAMPLED_ROWS:  # every row of a few times
+        picks = times[np.random.default_rng(0).integers(len(times), size=2000)]
+        picks = picks[: max(6, SAMPLED_ROWS // np.count_nonzero(times == picks[0]))]
+        rows = pl.Series(times).is_in(pl.Series(picks).implode()).arg_true().to_numpy()
+        table, times = table[rows], times[rows]
+    distinct, ranks = np.unique(times, return_inverse=True)
+    if len(distinct) in (1, len(times)):
+        return []
+    codes = {column.name: number_series(column.to_frame()) for column in table}
+
+    def split(keys: list[str]) -> _Split:
+        series = np.zeros(len(ranks), dtype=np.int64)
+        for key in keys:
+            series = series * (codes[key].max() + 1) + codes[key]
+            series = np.unique(series, return_inverse=True)[1] if series.max() > len(ranks) else series
+        cells = np.sort(series * len(distinct) + ranks)
+        firsts = np.flatnonzero(np.diff(cells // len(distinct), prepend=-1))
+        spans = cells[np.append(firsts[1:], len(cells)) - 1] - cells[firsts] + 1
+        count = 1 + int(np.count_nonzero(np.diff(cells)))
+        return _Split(len(firsts), count, count / spans.sum())
+
+    def helps(key: str, before: _Split, after: _Split) -> bool:
+        """A key parts whole series. A remark or a count parts a few rows, or leaves series in tatters."""
+        parts_series = after.cells - before.cells >= max(1, after.series - before.series)
+        return parts_series and 2 * after.series <= after.cells and (key not in values or after.fill > before.fill / 2)
+
+    keys: list[str] = []
+    best = split(keys)
+    for key in sorted(codes, key=lambda name: (name in values, codes[name].max())):
+        if best.cells < len(times) and helps(key, best, tried := split([*keys, key])):
+            keys, best = [*keys, key], tried
+    for key in keys[-2::-1]:
+        fewer = [other for other in keys if other != key]
+        if not helps(key, tried := split(fewer), best):
+            keys, best = fewer, tried
+    repeats = len(times) - len(distinct)
+    is_long = len(times) - best.cells <= 0.1 * repeats and (repeats >= 0.25 * len(times) or best.fill > 0.8)
+    return [name for name in codes if name in keys] if is_long and not (values and set(values) <= set(keys)) else []
+
+
+def _could_be_key(column: pl.Series) -> bool:
+    if column.dtype.is_numeric():
+        return _is_whole(column.head(20)) and _is_whole(column)
+    return column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
+
+
+def unpivot(table: pl.DataFrame, by: list[str] | None) -> pl.DataFrame | None:
+    """Keys, time and value for each cell, row by row, if most numeric columns are named by times."""
+    numeric = [name for name, kind in table.schema.items() if kind.is_numeric() or kind == pl.Null]
+    labels = [name for name in numeric if re.search(r"\d{4}|\d\W\w+\W\d\d", name) and name not in (by or ())]
+    if len(labels) < 3 or 2 * len(labels) <= len(numeric):
+        return None
+    names = pl.Series("header", labels)
+    years = names.str.contains(r"^(1[5-9]|2[01])\d\d$")
+    names = names.filter(years if years.any() else looks_dated(names))
+    if len(names) < 3 or 2 * len(names) <= len(numeric):
+        return None
+    times = names.cast(pl.Int64) if years.any() else dated_text(names, ReadOptions())
+    if times.dtype == pl.String:
+        return None
+    rest = table.drop(names.to_list())
+    keys = [key for key in rest if _could_be_key(key)] if by is None else [table[name] for name in by]
+    if by is None:  # a number beside the names is more likely a total than a key
+        keys = [key for key in keys if not key.dtype.is_numeric() or _is_label(key)] or keys[:1]
+        if not keys or pl.DataFrame(keys).n_unique() < table.height:
+            keys.append(pl.int_range(table.height, eager=True).alias(unused_name("series", rest.columns)))
+    used = [key.name for key in keys]
+    rows, columns = np.divmod(np.arange(table.height * len(names)), len(names))
+    cells = table.select(names.to_list()).unpivot()["value"].gather(columns * table.height + rows)
+    time = times.gather(columns).alias(unused_name("year" if years.any() else "time", used))
+    return pl.DataFrame([*(key.gather(rows) for key in keys), time, cells.alias(unused_name("value", used))])
