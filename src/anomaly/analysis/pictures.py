@@ -1,0 +1,257 @@
+"""Findings as figures, and as a report."""
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from anomaly.analysis.findings import Findings
+from anomaly.charts import page
+from anomaly.charts.pairs import telling_pairs
+from anomaly.charts.panels import empty_figure
+from anomaly.charts.scatter import Cloud, Variable, scatter_figure
+from anomaly.charts.series import Track, series_figure
+from anomaly.charts.tail import tail_fit_figure
+from anomaly.charts.text import number, shortened
+from anomaly.errors import InputError, SettingError
+from anomaly.stats.arrays import Floats, Integers
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+MOST_SCATTERS, MOST_CATEGORIES, MOST_TARGETS, SAMPLED_ROWS = 6, 10, 50, 5_000
+LISTED_ROWS, LISTED_VALUES = 25, 3
+
+
+def figure(findings: Findings, *, top: int = 12) -> "Figure":
+    """At most `top` panels, most surprising first: series for `times`, pairs of columns for `rows`."""
+    if isinstance(top, bool) or not isinstance(top, int | np.integer) or top < 1:
+        raise SettingError(f"top must be a whole number of 1 or more; got {top!r}")
+    return _times_figure(findings, top) if findings.question == "times" else _rows_figure(findings, top)
+
+
+def tail_figure(findings: Findings) -> "Figure":
+    """Each surprisal's observed share at least as large, its fitted probability, and alpha, on a log scale."""
+    surprisals, probabilities = _floats(findings.table["surprisal"]), _floats(findings.table["probability"])
+    judged = ~np.isnan(surprisals) & ~np.isnan(probabilities)
+    if not judged.any():
+        return empty_figure("No row was judged.")
+    alphas = findings.alpha[np.flatnonzero(np.bincount(findings.series[judged]))]
+    caption = f"{len(alphas):,} series together" if len(alphas) > 1 else ""
+    return tail_fit_figure(surprisals[judged], probabilities[judged], _flags(findings)[judged], alphas, caption=caption)
+
+
+def write_report(findings: Findings, path: str | PathLike[str], *, title: str) -> None:
+    """One HTML file that opens offline."""
+    flagged = findings.flagged_rows()
+    counts = {
+        "found": f"{len(flagged):,}",
+        "expected by chance": number(findings.expected_by_chance, 2),
+        "rows judged": f"{findings.n_judged:,}",
+    }
+    if findings.by:
+        counts["series with a flag"] = f"{len(np.unique(findings.series[flagged])):,} of {len(findings.alpha):,}"
+    method = f"Method {findings.method}, tail {findings.tail}."
+    parts = [
+        page.tiles(counts, alarming=len(flagged) > 0),
+        page.section(
+            _verdict(findings, len(flagged)), page.bullets([*findings.notes, method]), page.chart(figure(findings))
+        ),
+    ]
+    if len(flagged):
+        heading = f"The {LISTED_ROWS} most surprising" if len(flagged) > LISTED_ROWS else "Most surprising first"
+        parts.append(page.section(heading, _listing(findings, flagged[:LISTED_ROWS])))
+    if findings.n_judged:
+        guide = "Each dot is the share of rows at least that surprising. Dots far above the fit are not chance."
+        parts.append(page.section("The tail fit", page.remark(guide), page.chart(tail_figure(findings))))
+    text = page.page(title, parts)
+    try:
+        Path(path).write_text(text, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise InputError(f"cannot write the report {str(path)!r}: {error.strerror}") from None
+
+
+def _verdict(findings: Findings, found: int) -> str:
+    if not findings.n_judged:
+        return "No row could be judged"
+    return f"Unusual {findings.question}" if found else "Nothing unusual was found"
+
+
+def _listing(findings: Findings, rows: Integers) -> page.Html:
+    values = findings.values if len(findings.values) <= LISTED_VALUES else []
+    band = ["expected", "lower", "upper"] if len(findings.bands) == 1 else []
+    place = [*findings.by, *([findings.time] if findings.time is not None else [])]
+    table = findings.table[list(dict.fromkeys([*place, *values, *band, "probability", "reason"]))][rows]
+    header, columns, numeric = ["row"], [[str(row + 1) for row in rows]], [0]
+    for column in table:
+        measured = column.dtype.is_numeric() and column.name not in place
+        digits = 2 if column.name == "probability" else 6
+        numeric += [len(header)] if measured else []
+        header.append(shortened(column.name, 40))
+        limit = 400 if column.name == "reason" else 40
+        cells = ("" if cell is None else number(float(cell), digits) if measured else str(cell) for cell in column)
+        columns.append([shortened(cell, limit) for cell in cells])
+    return page.table(header, zip(*columns, strict=True), numeric=numeric)
+
+
+def _times_figure(findings: Findings, top: int) -> "Figure":
+    probabilities, flags = _floats(findings.table["probability"]), _flags(findings)
+    owners = findings.series[findings.order]
+    ranked = _ranked_series(findings, findings.order)
+    if not len(ranked):
+        return empty_figure("No row has a place in time.")
+    candidates = []
+    for series in ranked[:top]:
+        rows = findings.order[owners == series]
+        targets = _strangest(findings, rows, max(MOST_TARGETS, flags[rows].sum()))
+        for name, blamed in zip(findings.values, _blame(findings, rows[targets]), strict=True):
+            places = targets[blamed]
+            flagged = np.sort(places[flags[rows[places]]])
+            candidates.append(((not len(flagged), probabilities[rows[places]].min(initial=2)), name, rows, flagged))
+    candidates.sort(key=lambda candidate: candidate[0])
+    tracks = [_track(findings, name, rows, flagged) for _, name, rows, flagged in candidates[:top]]
+    total = len(ranked) * len(findings.values)
+    caption = f"The {len(tracks)} most surprising of {total:,} series" if total > len(tracks) else ""
+    columns = 2 if len(ranked) > 1 and len(tracks) > 4 else 1
+    return series_figure(tracks, time_title=_time_title(findings), caption=caption, columns=columns)
+
+
+def _blame(findings: Findings, rows: Integers) -> NDArray[np.bool_]:
+    """By value column and row: whether the value is outside its band, or else the nearest to leaving it."""
+    reaches = []
+    for name in findings.values:
+        expected, lower, upper = (edge[rows] for edge in findings.bands[name])
+        with np.errstate(all="ignore"):
+            offsets = _floats(findings.table[name][rows]) - expected
+            reaches.append(np.abs(offsets / (np.where(offsets > 0, upper, lower) - expected)))
+    reach = np.nan_to_num(reaches)
+    blamed: NDArray[np.bool_] = (reach > 1) | (np.arange(len(reach))[:, None] == reach.argmax(axis=0))
+    return blamed
+
+
+def _track(findings: Findings, name: str, rows: Integers, flagged: Integers) -> Track:
+    table = findings.table
+    times, instants = _clock(table[findings.time][rows]) if findings.time is not None else (None, None)
+    key = _key(findings, rows[0])
+    expected, lower, upper = (edge[rows] for edge in findings.bands[name])
+    return Track(
+        title=f"{key} · {name}" if key and len(findings.values) > 1 else key or name,
+        times=np.arange(1, len(rows) + 1) if times is None else times,
+        values=_floats(table[name])[rows],
+        expected=expected,
+        lower=lower,
+        upper=upper,
+        probabilities=_floats(table["probability"])[rows],
+        flagged=flagged,
+        reasons=_reasons(findings, rows[flagged]),
+        instants=instants,
+    )
+
+
+def _clock(times: pl.Series) -> tuple[NDArray[Any] | None, NDArray[Any] | None]:
+    """The times as a local clock shows them, and in UTC if they have a zone."""
+    if isinstance(times.dtype, pl.Datetime) and times.dtype.time_zone:
+        return times.dt.replace_time_zone(None).to_numpy(), times.to_numpy()
+    if times.dtype in (pl.Date, pl.Datetime):
+        return times.to_numpy(), None
+    return _floats(times) if times.dtype.is_numeric() else None, None
+
+
+def _time_title(findings: Findings) -> str:
+    if findings.time is None or _clock(findings.table[findings.time][:0])[0] is None:
+        return "row in its series" if findings.by else "row"
+    zone = getattr(findings.table[findings.time].dtype, "time_zone", None)
+    return f"{findings.time} ({zone})" if zone else findings.time
+
+
+def _rows_figure(findings: Findings, top: int) -> "Figure":
+    probabilities, flags = _floats(findings.table["probability"]), _flags(findings)
+    ranked = _ranked_series(findings, np.flatnonzero(~np.isnan(probabilities)))
+    if not len(ranked):
+        return empty_figure("No row was judged.")
+    most = min(top, MOST_SCATTERS)
+    shown = ranked[: min(most, max(len(np.unique(findings.series[flags])), 1))]
+    clouds = []
+    for series in shown:
+        rows = np.flatnonzero((findings.series == series) & ~np.isnan(probabilities))
+        flagged = np.flatnonzero(flags[rows])
+        targets = _strangest(findings, rows, int(np.clip(len(flagged), 1, MOST_TARGETS)))
+        title, reasons = _key(findings, rows[0]), _reasons(findings, rows[flagged])
+        for x, y in _axes(findings, rows, targets, most // len(shown)):
+            clouds.append(Cloud(title, x, y, rows + 1, probabilities[rows], flagged, reasons))
+    drawn = {variable.name for cloud in clouds for variable in (cloud.x, cloud.y)}
+    caption = ""
+    if len(shown) < len(ranked):
+        caption = f"The {len(shown)} most surprising of {len(ranked):,} groups"
+    elif len(drawn) < len(findings.values):
+        caption = f"The {len(drawn)} most telling of {len(findings.values):,} columns"
+    return scatter_figure(clouds, caption=caption)
+
+
+def _axes(findings: Findings, rows: Integers, targets: Integers, most: int) -> list[tuple[Variable, Variable]]:
+    def variable(name: str, among: Integers, first: Integers) -> Variable:
+        return _variable(findings.table[name][among], first)
+
+    names = findings.values
+    if len(names) == 1:
+        return [(Variable("row", (rows + 1).astype(float)), variable(names[0], rows, targets))]
+    others = np.delete(rows, targets)
+    sample = np.r_[rows[targets], others[:: len(others) // SAMPLED_ROWS + 1]]
+    leading = np.arange(len(targets))
+    sampled = [_variable(findings.table[name][sample], leading, merging=False) for name in names]
+    pairs = telling_pairs(sampled, leading, most)
+    return [(variable(names[x], rows, targets), variable(names[y], rows, targets)) for x, y in pairs]
+
+
+def _variable(column: pl.Series, targets: Integers, *, merging: bool = True) -> Variable:
+    """A text column keeps the categories of `targets` and the commonest, and merges the rest if `merging`."""
+    if column.dtype.is_numeric():
+        return Variable(column.name, _floats(column))
+    text = column.cast(pl.String).fill_null("(missing)").rename("text")
+    names = text.value_counts().sort("count", "text", descending=[True, False])["text"]
+    if merging and len(names) > MOST_CATEGORIES:
+        wanted = text[targets].unique(maintain_order=True).head(MOST_CATEGORIES // 2)
+        wanted = pl.concat([wanted, names.head(MOST_CATEGORIES)]).unique(maintain_order=True).head(MOST_CATEGORIES - 1)
+        names = names.filter(names.is_in(wanted.implode()))
+    codes = _floats(text.replace_strict(names, np.arange(len(names)), default=len(names)))
+    return Variable(column.name, codes, [*names, "(others)"][: int(codes.max()) + 1])
+
+
+def _ranked_series(findings: Findings, rows: Integers) -> Integers:
+    """The series that `rows` belong to: those with a flag first, then by their strangest row."""
+    ranks = findings.table.select("anomaly", "probability", "surprisal").with_columns(series=findings.series)[rows]
+    peaks = ranks.group_by("series").agg(pl.col("anomaly").any(), pl.min("probability"), pl.max("surprisal"))
+    keys = ["anomaly", "probability", "surprisal", "series"]
+    return peaks.sort(keys, descending=[True, False, True, False], nulls_last=True)["series"].to_numpy()
+
+
+def _strangest(findings: Findings, rows: Integers, count: int) -> Integers:
+    """Places in `rows` of the `count` most surprising that were judged, in order, flagged ones first."""
+    ranks = findings.table.select("anomaly", "probability", "surprisal")[rows].with_row_index("place").drop_nulls()
+    keys = ["anomaly", "probability", "surprisal"]
+    best = ranks.top_k(count, by=keys, reverse=[False, True, False]).sort(keys, descending=[True, False, True])
+    return best["place"].cast(pl.Int64).to_numpy()
+
+
+def _key(findings: Findings, row: int) -> str:
+    cells = [(name, findings.table[name][int(row)]) for name in findings.by]
+    return ", ".join(cell if isinstance(cell, str) and cell else f"{name} {_or_missing(cell)}" for name, cell in cells)
+
+
+def _or_missing(cell: object) -> object:
+    return "missing" if cell in (None, "") else cell
+
+
+def _reasons(findings: Findings, rows: Integers) -> list[str]:
+    return findings.table["reason"][rows].cast(pl.String).fill_null("").to_list()
+
+
+def _flags(findings: Findings) -> NDArray[np.bool_]:
+    return findings.table["anomaly"].fill_null(False).to_numpy()
+
+
+def _floats(column: pl.Series) -> Floats:
+    return column.cast(pl.Float64, strict=False).to_numpy()

@@ -1,0 +1,119 @@
+"""The look that all figures share, and small multiples as one figure."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from anomaly.charts.text import number, plain
+from anomaly.stats.arrays import Floats
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+Spec: TypeAlias = dict[str, Any]
+"""Part of a figure, in Plotly's own terms."""
+
+# Mid tones, which read on a light page and on a dark one.
+BLUE, RED, GREY = "#3b82d6", "#e5484d", "#8a919c"
+BAND, GRID = "rgba(59,130,214,0.18)", "rgba(138,145,156,0.2)"
+AXIS = {"gridcolor": GRID, "linecolor": GREY, "zeroline": False, "automargin": True, "tickfont": {"size": 11}}
+TEMPLATE = {
+    "layout": {
+        "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#2b303a"},
+        "paper_bgcolor": "white",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "hovermode": "closest",
+        "hoverlabel": {"align": "left", "bgcolor": "#22262e", "bordercolor": GREY, "font": {"color": "white"}},
+        "modebar": {"remove": ["select", "lasso", "autoscale", "zoomin", "zoomout"]},
+        "xaxis": AXIS | {"showline": True, "ticks": "outside", "tickcolor": GREY, "title": {"standoff": 6}},
+        "yaxis": AXIS | {"ticklabelstandoff": 4, "title": {"standoff": 6}},
+    }
+}
+TOP, BOTTOM, BETWEEN_ROWS, BETWEEN_COLUMNS = 78, 50, 66, 0.08
+MOST_SVG_MARKERS = 20_000
+MOST_LABELS = 3
+
+
+class Panel(NamedTuple):
+    title: str
+    traces: list[Spec]
+    xaxis: Spec
+    yaxis: Spec
+    labels: Sequence[Spec] = ()
+
+
+def panels_figure(panels: Sequence[Panel], *, columns: int, height: int, caption: str) -> "Figure":
+    """Panels of `height` pixels, in reading order. `layout.meta["narrow"]` is the relayout to a single column."""
+    from plotly.graph_objects import Figure
+
+    layout: Spec = {
+        "template": TEMPLATE,
+        "margin": {"t": TOP, "b": BOTTOM, "l": 10, "r": 14},
+        "title": {"text": plain(caption, 120), "font": {"size": 12}, "x": 0, "y": 1, "pad": {"t": 38, "l": 10}},
+        "legend": {"orientation": "h", "x": 0, "xref": "container", "y": 1, "yref": "container", "yanchor": "top"},
+        "showlegend": True,
+        "annotations": [],
+    }
+    traces, named = [], set()
+    for place, panel in enumerate(panels):
+        x, y = (f"{letter}{place + 1 if place else ''}" for letter in "xy")
+        layout[f"xaxis{x[1:]}"], layout[f"yaxis{y[1:]}"] = panel.xaxis | {"anchor": y}, panel.yaxis | {"anchor": x}
+        if panel.title:
+            corner = {"xref": f"{x} domain", "yref": f"{y} domain", "x": 0, "y": 1, "xanchor": "left"}
+            text = f"<b>{plain(panel.title)}</b>"
+            layout["annotations"].append(corner | {"text": text, "yanchor": "bottom", "showarrow": False})
+        layout["annotations"] += [label | {"xref": x, "yref": y} for label in panel.labels]
+        for trace in panel.traces:
+            if len(trace["x"]):
+                name = trace["name"]
+                traces.append({"xaxis": x, "yaxis": y, "legendgroup": name, "showlegend": name not in named} | trace)
+                named.add(name)
+    for path, setting in arrangement(len(panels), columns, height).items():
+        axis, _, key = path.rpartition(".")
+        layout.get(axis, layout)[key] = setting
+    layout["meta"] = {"narrow": arrangement(len(panels), 1, min(height, 280))}
+    return Figure(traces, layout)
+
+
+def arrangement(count: int, columns: int, height: int) -> Spec:
+    total = max(-(-count // columns), 1) * (height + BETWEEN_ROWS) - BETWEEN_ROWS
+    stride = (1 + BETWEEN_COLUMNS) / columns
+    settings: Spec = {"height": TOP + total + BOTTOM}
+    for place in range(count):
+        row, column = divmod(place, columns)
+        top, left, suffix = total - row * (height + BETWEEN_ROWS), column * stride, place + 1 if place else ""
+        settings[f"xaxis{suffix}.domain"] = [left, min(left + stride - BETWEEN_COLUMNS, 1)]
+        settings[f"yaxis{suffix}.domain"] = [(top - height) / total, top / total]
+    return settings
+
+
+def empty_figure(message: str) -> "Figure":
+    hidden = {"visible": False}
+    return panels_figure([Panel("", [], hidden, hidden)], columns=1, height=20, caption=message)
+
+
+def markers(name: str, x: Any, y: Floats, marker: Spec, x_side: Floats | float = 0, y_side: Floats | float = 0) -> Spec:
+    """Dots. One that is off the scale, on the side given, is a triangle that points to where it belongs."""
+    circle, up, down, left, right = 0, 5, 6, 7, 8
+    sides = [np.greater(y_side, 0), np.less(y_side, 0), np.greater(x_side, 0), np.less(x_side, 0)]
+    symbols = np.select(sides, [up, down, right, left], circle)
+    if symbols.any():
+        marker = marker | {"symbol": symbols.astype(np.uint8), "size": np.where(symbols, 11, marker["size"])}
+    kind = "scatter" if len(y) <= MOST_SVG_MARKERS else "scattergl"
+    return {"type": kind, "name": name, "mode": "markers", "x": x, "y": y, "marker": {"line": {"width": 0}} | marker}
+
+
+def flag_marker(count: int) -> Spec:
+    return {"color": RED, "size": 7 if count < 100 else 5, "opacity": 0.9}
+
+
+def off_scale_labels(x: Any, y: Floats, values: Floats, on_right: Any) -> list[Spec]:
+    """Writes the true value beside the triangles, if they are few enough to leave room."""
+    if len(values) > MOST_LABELS:
+        return []
+    return [
+        {"x": at, "y": height, "text": number(value, 3), "showarrow": False, "font": {"size": 11}}
+        | ({"xanchor": "right", "xshift": -7} if right else {"xanchor": "left", "xshift": 7})
+        for at, height, value, right in zip(x.tolist(), y, values, on_right, strict=True)
+    ]

@@ -1,0 +1,86 @@
+"""A fitted tail against the surprisals that it was fitted to."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anomaly.charts.panels import BLUE, GREY, RED, Panel, Spec, flag_marker, markers, off_scale_labels, panels_figure
+from anomaly.charts.scale import Scale, scale_of
+from anomaly.charts.text import number
+from anomaly.charts.thinning import cloud_outline
+from anomaly.stats.arrays import Floats
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+MOST_POINTS, CELLS, ALWAYS_SHOWN = 1_500, 100, 300
+DECADES_BELOW = 3
+"""How far the axis follows the fit below both alpha and the rarest share."""
+HOVER = (
+    "<b>surprisal %{customdata[0]:.4~g}</b><br>share at least as large %{customdata[1]:.2~g}"
+    "<br>fitted probability %{customdata[2]:.2~g}<extra></extra>"
+)
+
+
+def tail_fit_figure(
+    surprisals: Floats, probabilities: Floats, flagged: NDArray[np.bool_], alphas: Floats, *, caption: str = ""
+) -> "Figure":
+    """At least one point, and no NaN. One fit is a line; the fits of several series are a cloud around the data."""
+    ranked = np.sort(surprisals)
+    positions, scale, xaxis = surprisal_axis(surprisals)
+    floor = min(1 / len(ranked), alphas.min()) / 10**DECADES_BELOW
+    x, fitted = scale.place(positions), np.maximum(probabilities, floor)
+    largest = np.flatnonzero(surprisals >= ranked[-ALWAYS_SHOWN:][0])
+    largest = largest[np.argsort(surprisals[largest])[-ALWAYS_SHOWN:]]
+    kept = np.union1d(cloud_outline(x, np.log(fitted), MOST_POINTS, CELLS), largest)
+    kept = kept[np.argsort(surprisals[kept])]
+    shares = 1 - ranked.searchsorted(surprisals[kept]) / len(ranked)
+    data = np.column_stack([surprisals[kept], shares, probabilities[kept]])
+    x, fitted, side, flagged = x[kept], fitted[kept], scale.side(positions[kept]), flagged[kept]
+
+    def observed(name: str, chosen: NDArray[np.bool_], marker: Spec) -> Spec:
+        hover = {"customdata": data[chosen], "hovertemplate": HOVER}
+        return markers(name, x[chosen], shares[chosen], marker, side[chosen]) | hover
+
+    under = -1.0 * (probabilities[kept] < floor)
+    fit = markers("fitted", x, fitted, {"color": GREY, "size": 3.5, "opacity": 0.5}, y_side=under)
+    if (np.diff(fitted) <= 1e-9 * fitted[1:]).all():
+        fit |= {"mode": "lines+markers", "line": {"color": GREY, "width": 2}}
+        fit["marker"] |= {"size": -9 * under, "opacity": 1}
+    levels = np.unique([alphas.min(), alphas.max()])
+    alpha = {
+        "type": "scatter",
+        "name": "alpha " + " to ".join(number(level, 2) for level in levels),
+        "mode": "lines",
+        "x": np.tile([*scale.range, np.nan], len(levels)),
+        "y": np.repeat(levels, 3),
+        "line": {"color": RED, "width": 1, "dash": "dash"},
+        "hoverinfo": "skip",
+    }
+    traces = [
+        fit | {"customdata": data, "hovertemplate": HOVER},
+        observed("observed", ~flagged, {"color": BLUE, "size": 5}),
+        observed("flagged", flagged, flag_marker(flagged.sum())),
+        alpha,
+    ]
+    lowest = np.log10(min(fitted.min(), shares.min(), levels[0]))
+    yaxis = {"type": "log", "range": (lowest - 0.4, 0.2), "exponentformat": "power", "dtick": 1 + int(-lowest) // 10}
+    yaxis["title"] = {"text": "probability of one at least as large"}
+    far = side != 0
+    labels = off_scale_labels(x[far], np.log10(shares[far]), data[far, 0], side[far] > 0)
+    return panels_figure([Panel("", traces, xaxis, yaxis, labels)], columns=1, height=320, caption=caption)
+
+
+def surprisal_axis(surprisals: Floats) -> tuple[Floats, Scale, Spec]:
+    """Linear, or if that would crowd the bulk into a corner, asinh: a log scale that passes through zero."""
+    scale = scale_of(surprisals, reach=6)
+    if scale.side(surprisals).sum() <= 1:
+        return surprisals, scale, {"range": scale.range, "title": {"text": "surprisal"}}
+    positions = np.arcsinh(surprisals)
+    scale = scale_of(positions, reach=8)
+    powers = 10.0 ** np.arange(0, 308, 1 + int(scale.high - scale.low) // 16)
+    marks = np.r_[-powers[::-1], 0, powers]
+    marks = marks[scale.side(np.arcsinh(marks)) == 0]
+    axis: Spec = {"tickvals": np.arcsinh(marks), "ticktext": [f"{mark:,.5g}" for mark in marks]}
+    return positions, scale, axis | {"range": scale.range, "title": {"text": "surprisal (log scale)"}}
