@@ -15,12 +15,19 @@ from anomaly.errors import (
 )
 
 if TYPE_CHECKING:
+    from anomaly.analysis.result import Result
+    from anomaly.analysis.rows import rows
+    from anomaly.analysis.times import times
+    from anomaly.detectors.hampel import hampel
     from anomaly.detectors.isolation_forest import IsolationForest
+    from anomaly.detectors.spectral_residual import SpectralResidual
     from anomaly.live.model import Model
     from anomaly.live.store import Store
     from anomaly.live.verdict import Reason, Verdict
     from anomaly.stats.running_tail import RunningTail
+    from anomaly.stats.surprisals import surprisals
     from anomaly.stats.tails import tail_probabilities
+    from anomaly.tables.options import ReadOptions
 
 __version__ = "0.1.0"
 
@@ -33,24 +40,38 @@ __all__ = [
     "Model",
     "ModelNotFoundError",
     "NotTrainedError",
+    "ReadOptions",
     "Reason",
+    "Result",
     "RunningTail",
     "SettingError",
+    "SpectralResidual",
     "Store",
     "StoreError",
     "Verdict",
+    "hampel",
+    "rows",
+    "surprisals",
     "tail_probabilities",
+    "times",
 ]
 
 # Numba and SciPy take half a second each to import, so a name loads its module on first use.
 _HOMES = {
     "IsolationForest": "detectors.isolation_forest",
     "Model": "live.model",
+    "ReadOptions": "tables.options",
     "Reason": "live.verdict",
+    "Result": "analysis.result",
     "RunningTail": "stats.running_tail",
+    "SpectralResidual": "detectors.spectral_residual",
     "Store": "live.store",
     "Verdict": "live.verdict",
+    "hampel": "detectors.hampel",
+    "rows": "analysis.rows",
+    "surprisals": "stats.surprisals",
     "tail_probabilities": "stats.tails",
+    "times": "analysis.times",
 }
 
 

@@ -51,11 +51,15 @@ def calibrate_series(
         probability, estimate = calibrate(
             deviations, tail_edges, tail_alpha, empirical=empirical, resolution=_RESOLUTION, baseline=baseline
         )
-    under_alpha = probability < np.repeat(alpha, lengths)
-    largest_passed = per_series(np.fmax, np.where(under_alpha, np.nan, deviations), edges, 0.0)
-    least_flagged = per_series(np.fmin, np.where(under_alpha, deviations, np.nan), edges, np.nan)
-    critical = np.fmin(np.fmax(estimate, largest_passed * (1 + _HAIR)), least_flagged * (1 - _HAIR))
+    critical = between_flags(estimate, deviations, probability < np.repeat(alpha, lengths), edges)
     return Calibration(_surprisal(deviations), probability, alpha, critical)
+
+
+def between_flags(estimate: Floats, deviations: Floats, flagged: np.ndarray, edges: Integers) -> Floats:
+    """Per series, `estimate` moved to lie above the deviations that are not flagged, and below those that are."""
+    largest_passed = per_series(np.fmax, np.where(flagged, np.nan, deviations), edges, 0.0)
+    least_flagged = per_series(np.fmin, np.where(flagged, deviations, np.nan), edges, np.nan)
+    return np.fmin(np.fmax(estimate, largest_passed * (1 + _HAIR)), least_flagged * (1 - _HAIR))
 
 
 def per_series(operation: np.ufunc, values: np.ndarray, edges: Integers, if_empty: float) -> Floats:

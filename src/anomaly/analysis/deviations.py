@@ -40,7 +40,9 @@ def standardise(values: Floats, expected: Floats, scale: Floats, edges: Integers
 def _usual_steps(gaps: Floats, edges: Integers) -> Floats:
     stepping = np.flatnonzero(gaps > 0)
     steps = pl.DataFrame({"series": edges.searchsorted(stepping, "right") - 1, "gap": gaps[stepping]})
-    usual = steps.group_by("series").agg(pl.col("gap").median(), pl.len()).filter(pl.col("len") >= _FEWEST_STEPS)
+    usual = steps.group_by("series").agg(pl.col("gap").median(), pl.len())
+    lengths = np.diff(edges)[usual["series"].to_numpy()]
+    usual = usual.filter(usual["len"].to_numpy() >= np.clip(lengths / _FEWEST_STEPS, 2, _FEWEST_STEPS))
     result = np.zeros(len(edges) - 1)
     result[usual["series"].to_numpy()] = usual["gap"].to_numpy()
     return result

@@ -18,7 +18,6 @@ class Method(NamedTuple):
 
     options: tuple[str, ...] = ()
     """The fields of `MethodOptions` that it reads."""
-    seasonal: bool = False
     pooled: bool = False
     """Whether one tail serves all series."""
     normal: bool = True
@@ -26,9 +25,9 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "auto": Method(seasonal=True),
+    "auto": Method(),
     "hampel": Method(("window",)),
-    "stl": Method(("robust",), seasonal=True, pooled=True),
+    "stl": Method(("robust",), pooled=True),
     "spectral": Method(normal=False),
 }
 _NO_OPTIONS = MethodOptions()

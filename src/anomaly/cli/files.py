@@ -20,8 +20,8 @@ class FilePoints(NamedTuple):
     """The data row, from 1, of each point."""
 
 
-def table_from(path: str | None, arguments: Namespace) -> pl.DataFrame:
-    options = ReadOptions(
+def read_options(arguments: Namespace) -> ReadOptions:
+    return ReadOptions(
         arguments.header,
         arguments.separator,
         arguments.decimal,
@@ -29,7 +29,10 @@ def table_from(path: str | None, arguments: Namespace) -> pl.DataFrame:
         arguments.encoding,
         arguments.sheet,
     )
-    return read_table(sys.stdin.buffer.read() if path is None or path == "-" else path, options)
+
+
+def table_from(path: str | None, arguments: Namespace) -> pl.DataFrame:
+    return read_table(sys.stdin.buffer.read() if path is None or path == "-" else path, read_options(arguments))
 
 
 def points_from(arguments: Namespace) -> FilePoints:

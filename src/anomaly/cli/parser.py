@@ -60,6 +60,8 @@ def _parser() -> ArgumentParser:
         added.add_argument("-s", "--store", metavar="DIR", help=store_help)
         return added
 
+    times = verb("times", "findings:times", "find the unusual times in a file", model=False, store=False)
+    rows = verb("rows", "findings:rows", "find the unusual rows in a file", model=False, store=False)
     detect = verb("detect", "points:detect", "judge one point, then store and learn it")
     score = verb("score", "points:score", "judge one point, and change nothing")
     ingest = verb("ingest", "ingest:ingest", "replay a table, or follow JSON lines on standard input")
@@ -87,13 +89,40 @@ def _parser() -> ArgumentParser:
         whose = "" if each is config else ", for a new model"
         each.add_argument("--preset", help=f"default, classic or light{whose}")
         each.add_argument("--alpha", type=float, help=f"the share of ordinary points to flag{whose} (default: 0.0001)")
-    for each in (ingest, load, batch):
+    _add_analysis_flags(times, "auto, hampel, stl or spectral")
+    _add_times_flags(times)
+    _add_analysis_flags(rows, "auto or isolation_forest")
+    for each in (times, rows, ingest, load, batch):
         _add_file_flags(each, times=each is not batch)
     for each in (serve, demo):
         each.add_argument("-a", "--addr", default=DEFAULT_ADDRESS, metavar="HOST:PORT", help="default: %(default)s")
     _add_service_flags(serve)
     _add_setting_flags(config)
     return parser
+
+
+def _add_analysis_flags(parser: ArgumentParser, methods: str) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="CSV, TSV, xlsx, Parquet or JSON lines; - reads standard input")
+    add("--value", action="append", metavar="COLUMN", help="a column to judge; repeats (default: inferred)")
+    add("--by", action="append", metavar="COLUMN", help="a column that tells series apart; repeats")
+    add("--alpha", type=float, help="the share of ordinary rows to flag (default: 0.001, or 1 / rows if less)")
+    add("--method", help=f"{methods} (default: auto)")
+    add("--tail", help="auto, gpd, empirical or assumed (default: auto)")
+    add("--direction", help="both, up or down (default: both)")
+    add("--min-deviation", type=float, metavar="X", help="the least distance from the expected value")
+    add("--baseline", type=int, metavar="N", help="the first N rows of each series are mostly normal")
+    add("--top", type=int, default=15, metavar="N", help="how many findings to print (default: 15)")
+    add("-o", "--output", type=Path, metavar="FILE", help="write every row, in the format of the extension")
+    add("--plot", type=Path, metavar="FILE.html", help="write a report that opens offline")
+
+
+def _add_times_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--period", action="append", help="a season: steps, day, week, year or none; repeats (default: inferred)")
+    add("--timezone", metavar="ZONE", help="the zone whose clock the seasons follow")
+    add("--window", type=int, metavar="N", help="for hampel: the window's half-width")
+    add("--robust", action="store_true", help="for stl: give outliers less weight")
 
 
 def _add_file_flags(parser: ArgumentParser, *, times: bool) -> None:
@@ -105,7 +134,7 @@ def _add_file_flags(parser: ArgumentParser, *, times: bool) -> None:
     group.add_argument("--encoding", default="utf-8", help="of a text file (default: utf-8)")
     group.add_argument("--sheet", metavar="NAME", help="of a workbook")
     if times:
-        group.add_argument("--time", metavar="COLUMN", help="the column that holds each point's time")
+        group.add_argument("--time", metavar="COLUMN", help="the column that holds each row's time")
         group.add_argument("--date-order", choices=["dmy", "mdy"], help="for dates such as 01/02/2026")
     else:
         parser.set_defaults(date_order="either")

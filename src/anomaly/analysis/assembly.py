@@ -1,0 +1,76 @@
+"""From results in series order back to a table in the order of the input."""
+
+import numpy as np
+import polars as pl
+
+from anomaly.analysis.calibration import Calibration, per_series
+from anomaly.analysis.deviations import Deviations
+from anomaly.analysis.options import FEWEST_ROWS
+from anomaly.errors import InputError
+from anomaly.stats.arrays import Floats, Integers
+
+BAND_COLUMNS = ("expected", "lower", "upper")
+VERDICT_COLUMNS = ("surprisal", "probability", "anomaly", "reason")
+
+
+class Arrangement:
+    """Rows by series and then by time. `order` leaves out the rows that have no place."""
+
+    def __init__(self, order: Integers, series: Integers, n_series: int) -> None:
+        self.order, self.n_rows = order, len(series)
+        self._as_given = len(order) == len(series) and bool((order[1:] > order[:-1]).all())
+        self.edges: Integers = self.arranged(series).searchsorted(np.arange(n_series + 1))
+
+    def arranged(self, values: np.ndarray) -> np.ndarray:
+        return values if self._as_given else values[self.order]
+
+    def restored(self, values: Floats) -> Floats:
+        if self._as_given:
+            return values
+        restored = np.full(self.n_rows, np.nan)
+        restored[self.order] = values
+        return restored
+
+    def restored_table(self, table: pl.DataFrame) -> pl.DataFrame:
+        if self._as_given:
+            return table
+        places = np.full(self.n_rows, -1)
+        places[self.order] = np.arange(len(self.order))
+        return table.select(pl.all().gather(pl.Series(places).replace(-1, None)))
+
+    def band(self, judged: Deviations, reach: Floats, calibration: Calibration) -> tuple[Floats, Floats, Floats]:
+        """Expected, lower and upper values, `reach` scales wide in each series; NaN for a row with no verdict."""
+        expected = np.where(np.isnan(calibration.probability + judged.deviation), np.nan, judged.expected)
+        with np.errstate(over="ignore"):
+            width = np.repeat(reach, np.diff(self.edges)) * judged.scale
+        return self.restored(expected), self.restored(expected - width), self.restored(expected + width)
+
+
+def result_table(
+    given: pl.DataFrame, bands: dict[str, tuple[Floats, Floats, Floats]], verdicts: pl.DataFrame
+) -> pl.DataFrame:
+    band = dict(zip(BAND_COLUMNS, *bands.values(), strict=True)) if len(bands) == 1 else {}
+    return given.hstack([*pl.DataFrame(band, nan_to_null=True), *verdicts])
+
+
+def free_names(columns: list[str]) -> dict[str, str]:
+    """New names for the user's columns that have the name of a result column."""
+    renames = {}
+    for name in sorted({*BAND_COLUMNS, *VERDICT_COLUMNS} & set(columns)):
+        renames[name] = f"{name}_input"
+        while renames[name] in columns:
+            renames[name] += "_"
+    return renames
+
+
+def note_short_series(calibration: Calibration, edges: Integers, grouped: bool) -> list[str]:
+    """Raises if no series at all could be judged."""
+    short = int((per_series(np.add, ~np.isnan(calibration.probability), edges, 0) == 0).sum())
+    if short == len(edges) - 1:
+        longest = int(np.diff(edges).max(initial=0))
+        where = (
+            f"each series needs {FEWEST_ROWS} values, and the longest has {longest} rows; see --by" if grouped else ""
+        )
+        alone = f"{FEWEST_ROWS} values are needed, and there are {longest} rows; see --value if cells are empty"
+        raise InputError(f"too few rows: {where or alone}")
+    return [f"{short:,} series with under {FEWEST_ROWS} values could not be judged."] if short else []

@@ -1,0 +1,13 @@
+"""How long work says what it is doing. The command line listens; the library is silent."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+
+Listener = Callable[[str, float], None]
+
+listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+def report(activity: str, share_done: float) -> None:
+    if listen := listener.get():
+        listen(activity, share_done)

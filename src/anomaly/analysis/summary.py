@@ -1,0 +1,43 @@
+"""Findings as a few lines of plain text."""
+
+from datetime import datetime, time
+
+from anomaly.analysis.findings import Findings
+
+_WIDEST_CELL = 160
+
+
+def headline(findings: Findings) -> str:
+    found, chance = int(findings.table["anomaly"].sum()), findings.expected_by_chance
+    alphas = findings.alpha[findings.series[findings.order]] if len(findings.alpha) > 1 else findings.alpha
+    alpha = " to ".join(dict.fromkeys(f"{value:.2g}" for value in (alphas.min(), alphas.max())))
+    return (
+        f"{found:,} unusual of {findings.n_judged:,} rows; {float(f'{chance:.2g}'):,.10g} expected by chance "
+        f"(method {findings.method}, alpha {alpha})."
+    )
+
+
+def listing(findings: Findings, top: int) -> list[str]:
+    """The most surprising flagged rows, as aligned columns. Rows with no time are numbered from 1."""
+    flagged = findings.flagged_rows()
+    rows = flagged[:top]
+    if not len(rows):
+        return []
+    shown = findings.table[rows]
+    columns = [] if findings.time else [["row", *(str(row + 1) for row in rows.tolist())]]
+    for name in [*findings.by, *([findings.time] if findings.time else [])]:
+        cells = shown[name].to_list()
+        at_midnight = all(isinstance(cell, datetime) and cell.time() == time() for cell in cells)
+        columns.append([name, *(str(cell.date() if at_midnight else cell) for cell in cells)])
+    columns.append(["probability", *(f"{probability:.1e}" for probability in shown["probability"])])
+    columns.append(["reason", *shown["reason"]])
+    columns = [[printable(cell) for cell in column] for column in columns]
+    widths = [max(map(len, column)) for column in columns]
+    lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in zip(*columns, strict=True)]
+    return lines + ([f"... and {len(flagged) - top:,} more"] if len(flagged) > top else [])
+
+
+def printable(text: str) -> str:
+    """Users' text on one line, with nothing that a terminal would act on."""
+    text = "".join(character if character.isprintable() else " " for character in text[: _WIDEST_CELL + 1])
+    return text if len(text) <= _WIDEST_CELL else f"{text[: _WIDEST_CELL - 3]}..."

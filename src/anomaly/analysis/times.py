@@ -1,0 +1,115 @@
+"""Which times in a history are unusual?"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from anomaly.analysis import progress
+from anomaly.analysis.assembly import Arrangement, free_names, note_short_series, result_table
+from anomaly.analysis.calibration import calibrate_series, normal_reach
+from anomaly.analysis.findings import Findings
+from anomaly.analysis.flags import JudgedColumn, verdict_columns
+from anomaly.analysis.judging import METHODS, judge_column, largest_deviation
+from anomaly.analysis.options import Criteria, Direction, check_choice, check_count
+from anomaly.analysis.result import Result
+from anomaly.analysis.times_methods.fit import MethodOptions, Series
+from anomaly.errors import SettingError
+from anomaly.stats.tails import TailName
+from anomaly.tables.frames import load
+from anomaly.tables.options import ReadOptions
+from anomaly.tables.panel import Panel, as_panel
+
+
+def times(
+    data: Any,
+    *,
+    time: str | None = None,
+    value: str | Sequence[str] | None = None,
+    by: str | Sequence[str] | None = None,
+    method: str = "auto",
+    alpha: float | None = None,
+    tail: TailName = "auto",
+    period: int | str | Sequence[int | str] | None = None,
+    direction: Direction = "both",
+    min_deviation: float = 0.0,
+    timezone: str | None = None,
+    baseline: int | None = None,
+    window: int | None = None,
+    robust: bool = False,
+    read: ReadOptions | None = None,
+) -> Result:
+    """Find the unusual times in one series or many.
+
+    Args:
+        data: A path, a pandas, Polars or Arrow table, a Series or an array.
+        time, value, by: The time column, the columns to judge together, and the columns that tell series
+            apart. Each is inferred when left out; with no time column, row order is time.
+        method: "auto", "hampel" (with `window`, a half-width), "stl" (with `robust`) or "spectral".
+        alpha: The share of ordinary rows to flag. By default the smaller of 0.001 and 1 / rows in the series.
+        tail: How surprisals become probabilities; see `tail_probabilities`.
+        period: The seasons, in steps or as text such as "day"; 0 for none. Inferred when left out.
+        direction, min_deviation: A flag needs a value on this side of the expected one, and this far from it.
+        timezone: The zone whose clock the seasons follow.
+        baseline: The first this many rows of each series are mostly normal, and alone calibrate it.
+        read: How to read a file, where that cannot be inferred.
+
+    Example:
+        >>> y = np.random.default_rng(0).normal(size=200)
+        >>> y[120] += 12
+        >>> times(y).table["anomaly"].arg_true().to_list()
+        [120]
+    """
+    criteria, options = Criteria(alpha, tail, direction, min_deviation, baseline), MethodOptions(window, robust)
+    _check_method(method, options, criteria)
+    progress.report("reading", 0.0)
+    loaded = load(data, read or ReadOptions())
+    progress.report("finding the series", 0.2)
+    panel = as_panel(loaded.table, time=time, value=value, by=by, period=period, timezone=timezone)
+    return Result(_find(panel, method, options, criteria), loaded, rows_are_input=not panel.unpivoted)
+
+
+def _check_method(method: str, options: MethodOptions, criteria: Criteria) -> None:
+    check_choice("method", method, METHODS)
+    check_count("window", options.window, 1)
+    for name, default in MethodOptions._field_defaults.items():
+        if getattr(options, name) != default and name not in METHODS[method].options:
+            owners = " or ".join(other for other, known in METHODS.items() if name in known.options)
+            raise SettingError(f"{name} is an option of method {owners}, not of {method}")
+    if criteria.tail == "assumed" and not METHODS[method].normal:
+        raise SettingError(f"method {method} assumes no distribution, so tail cannot be assumed")
+
+
+def _find(panel: Panel, method: str, options: MethodOptions, criteria: Criteria) -> Findings:
+    known = METHODS[method]
+    rows = Arrangement(panel.order, panel.series, len(panel.edges) - 1)
+    slots = rows.arranged(panel.slot)
+    one_row_a_slot = len(slots) == len(panel.grid) and bool((slots[1:] > slots[:-1]).all())
+    columns = []
+    for at, name in enumerate(panel.values):
+        progress.report(f"judging {name}", 0.3 + 0.6 * at / len(panel.values))
+        series = Series(panel.grid[:, at], panel.edges, panel.periods)
+        values = rows.arranged(panel.numbers[:, at])
+        judged = judge_column(method, series, options, values, slice(None) if one_row_a_slot else slots, rows.edges)
+        columns.append(JudgedColumn(name, values, judged))
+
+    progress.report("calibrating", 0.9)
+    deviations = largest_deviation([column.judged for column in columns])
+    calibration = calibrate_series(deviations, rows.edges, criteria, n_columns=len(columns), pooled=known.pooled)
+    notes = panel.notes + note_short_series(calibration, rows.edges, bool(panel.by))
+    reach = calibration.critical if known.normal else normal_reach(calibration.alpha, len(columns))
+    renames = free_names(panel.table.columns)
+    bands = {renames.get(column.name, column.name): rows.band(column.judged, reach, calibration) for column in columns}
+    verdicts = rows.restored_table(verdict_columns(columns, calibration, rows.edges, criteria))
+    return Findings(
+        question="times",
+        table=result_table(panel.table.rename(renames), bands, verdicts),
+        by=[renames.get(name, name) for name in panel.by],
+        time=panel.time and renames.get(panel.time, panel.time),
+        values=list(bands),
+        method=method,
+        tail=criteria.tail,
+        alpha=calibration.alpha,
+        series=panel.series,
+        order=panel.order,
+        bands=bands,
+        notes=notes,
+    )
