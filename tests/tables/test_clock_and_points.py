@@ -60,3 +60,8 @@ def test_a_row_with_no_time_is_refused_before_any_point_is_given():
 def test_a_column_named_timestamp_is_not_overwritten_by_another_clock():
     with pytest.raises(InputError, match="'timestamp' needs another name"):
         table_points(pl.DataFrame([{"at": DAY, "timestamp": 1}]), "at")
+
+
+def test_a_time_of_day_beside_the_date_joins_the_timestamp():
+    table = pl.DataFrame([{"Date": DAY, "Time": "8:05 PM", "lap": "01:23"}])
+    assert list(table_points(table, "Date")) == [{"timestamp": "2024-01-31T20:05:00", "lap": "01:23"}]

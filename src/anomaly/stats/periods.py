@@ -5,17 +5,16 @@ period, the cycles must agree with each other far better than autocorrelated noi
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from anomaly.jit import kernel
+from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 
 MOST_SERIES = 24
 MOST_POINTS = 1 << 16
-MOST_FOUND = 2
 LINE_HEIGHT = 14.0  # times the median power nearby; noise reaches it at one frequency in 2 ** 14
 
 
@@ -60,24 +59,23 @@ def find_periods(values: Floats, edges: Integers, candidates: Sequence[int] = ()
     if not len(sample.values):
         return ()
     periods, rest = _confirm(sample, candidates, candidates)
-    # The first search is of the whole signal, since a candidate may pass as a mere multiple of the true period.
-    for attempt in range(MOST_FOUND + 1):
-        found = _search(rest if attempt else sample)
-        if found and not any(_echoes(found, period) for period in periods if attempt):
-            if found not in periods:
-                periods, rest = _confirm(sample, {*periods, found}, candidates)
-        elif attempt or not periods:
-            break
+    found = _search(sample)
+    # A candidate may pass as a mere multiple of the true period, or by lying near it.
+    if found and (any(period % found == 0 < period - found for period in periods) or _fold(rest, found, FOUND).shown):
+        periods, rest = _confirm(sample, {*periods, found}, candidates)
+    further = _search(rest) if periods else None
+    if further and not any(_echoes(further, period) for period in periods):
+        periods, _ = _confirm(sample, {*periods, further}, candidates)
     return tuple(periods)
 
 
 def _echoes(period: int, known: int) -> bool:
-    """A season that drifts or swells leaves traces near its own period, its fractions and its multiples."""
+    """A season that drifts or swells leaves traces at its fractions, and near its own period and its multiples."""
     ratio = max(period, known) / min(period, known)
-    return period <= known if period % known == 0 or known % period == 0 else abs(ratio - round(ratio)) < 0.1
+    return (period <= known or period % known > 0) and abs(ratio - round(ratio)) < 0.15
 
 
-def _confirm(sample: _Sample, periods: Sequence[int] | set[int], suggested: Sequence[int]) -> tuple[list[int], _Sample]:
+def _confirm(sample: _Sample, periods: Collection[int], suggested: Sequence[int]) -> tuple[list[int], _Sample]:
     """The periods that each add something to the others, and the sample without those seasons."""
     kept, rest = [], sample
     for period in sorted(periods):
@@ -122,20 +120,25 @@ def _levelled(values: Floats, ticks: Floats) -> Floats:
     """Empty if nothing but rounding is left."""
     values = _tamed(values)
     values /= np.abs(values).max() or 1.0
+    rises = np.diff(values)
+    sizes = np.abs(rises) / np.diff(ticks)
+    limit = np.partition(sizes, -3)[-3]
+    # One or two jumps far above all others are shifts of level, which no season makes.
+    values[1:] -= np.cumsum(np.where(sizes > 3 * limit, rises, 0.0))
     values = _tamed(values - values.mean() - ticks * (ticks @ values / (ticks @ ticks)))
     size = np.abs(values).max()
     return values / size if size > 1e-10 else values[:0]
 
 
 def _tamed(values: Floats) -> Floats:
-    """Pull in what lies far outside the bulk. Where the bulk is one value, only the two wildest are."""
-    ordered = np.sort(values)
-    for trim in (max(1, len(values) // 40), min(2, len(values) // 8)):
+    """Pull in the wildest few, and whatever lies far outside the bulk. Regular pulses survive both."""
+    ordered, count = np.sort(values), len(values)
+    for trim, reach in ((min(max(1, count // 40), 2), 0.25), (count // 40, 1.0)):
         low, high = float(ordered[trim]), float(ordered[-1 - trim])
+        margin = high * reach - low * reach
         if high > low:
-            break
-    reach = high / 4 - low / 4
-    return np.minimum(np.maximum(values, low - reach), high + reach)
+            values = np.minimum(np.maximum(values, low - margin), high + margin)
+    return values.copy()
 
 
 def _search(sample: _Sample) -> int | None:
@@ -175,7 +178,8 @@ def _proposals(sample: _Sample) -> list[int]:
         power = np.abs(np.fft.rfft(_tamed(fresh) * np.hanning(len(fresh)), size)) ** 2
         band = min(size // 2, max(128, size // 128))
         floors = np.sort(power[1:].reshape(-1, band))[:, band // 2]
-        power[1:][power[1:] <= LINE_HEIGHT * np.repeat(floors, band)] = 0.0
+        power[1:] /= np.repeat(floors + 1e-6 * power.max() + 1e-300, band)
+        power[power < LINE_HEIGHT] = 0.0
         power[: 2 * size // len(piece)] = 0.0
         lines += power / (power.sum() or 1.0)
     if not lines.any():
@@ -225,26 +229,42 @@ def _fold_each(values: Floats, edges: Integers, period: int, cycles: int, result
         free = (count - phases) * (1 - 1 / period)
         if phases < 2 or count < 0.9 * cycles * phases or free < 4 or between + within < 1e-18:
             continue
-        product = square = 0.0
         for at in range(len(piece)):
             piece[at] -= profile[at % period]
-            now, before = level[at] - profile[at % period], level[at - 1] - profile[(at - 1) % period]
-            if at and not math.isnan(now + before):
-                product += now * before
-                square += before * before
         share = max(0.0, 1 - within / free / ((between + within) / (free + phases - 1)))
         results[series, 0], results[series, 2], results[series, 3] = 1.0, share, between / count
-        memory = min(max(product / square, 0.0), 1.0) if square > 0 else 0.0
+        memory = _memory(level, profile, 1)
+        # Noise hides how long a wander lasts, and over a few cycles a wander can pass for a faint season.
+        if count < 5 * phases and memory > 0.2 and share < 0.85:
+            memory = min(max(memory, (_memory(level, profile, 5) / memory) ** 0.25), 1.0)
         for at in range(len(piece) - 1, 0, -1):
             level[at] -= memory * level[at - 1] if not math.isnan(level[at - 1]) else memory * level[at]
         level[0] *= 1 - memory
         between, within, phases, count, carriers = _split_variance(level, profile)
+        # Slow swings that are left over count for fewer independent values than they span.
+        block, total, swings = max(2, period // 4), 0.0, 0.0
+        for at in range(len(piece)):
+            level[at] = 0.0 if math.isnan(level[at]) else level[at] - profile[at % period]
+            total += level[at] - (level[at - block] if at >= block else 0.0)
+            swings += total * total / block
+        slowness = 1 + max(swings / (within + 1e-30) - 1, 0.0) ** 2 / block
         # Paulson's normal approximation to the F distribution.
         root = (between / (phases - 1) / (within / free + 1e-30)) ** (1 / 3)
-        first, second = 2 / (9 * (phases - 1)), 2 / (9 * free)
+        first, second = 2 / 9 / max((phases - 1) / slowness, 1.0), 2 / 9 / max(free / slowness, 1.0)
         evidence = ((1 - second) * root - (1 - first)) / math.sqrt(first + second * root * root)
         # A handful of spikes can line up by chance.
         results[series, 1] = min(evidence, carriers)
+
+
+@inlined
+def _memory(level: Floats, profile: Floats, lag: int) -> float:
+    """The autocorrelation of what the season leaves, from 0 to 1."""
+    product, square, period = 0.0, 1e-300, len(profile)
+    for at in range(lag, len(level)):
+        now, before = level[at] - profile[at % period], level[at - lag] - profile[(at - lag) % period]
+        if not math.isnan(now + before):
+            product, square = product + now * before, square + before * before
+    return min(max(product / square, 0.0), 1.0)
 
 
 @kernel

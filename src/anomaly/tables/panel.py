@@ -11,7 +11,7 @@ from anomaly.errors import InputError
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.periods import find_periods
 from anomaly.tables.cells import listed
-from anomaly.tables.roles import column_names, find_keys, find_values, number_series, unpivot
+from anomaly.tables.roles import column_names, find_keys, find_names, find_values, number_series, unpivot
 from anomaly.tables.seasons import Period, calendar_periods, describe_periods, given_periods
 from anomaly.tables.steps import HOUR, Step, count_steps, shorten_gaps
 from anomaly.tables.timeline import Clock, check_zone, find_timeline, read_clock
@@ -108,6 +108,13 @@ def as_panel(
     numbers = _as_numbers([table[name] for name in values])
     series = _series(table, keys)
     placed = _place(numbers, series, clock, timed, period)
+    if clock and by is None and not keys and not _is_tight(placed):
+        # Senders that each keep their own beat never share a time, and look irregular together.
+        for key in find_names(table, [*parts, *values]):
+            parted = _series(table, [key])
+            if _is_tight(tried := _place(numbers, parted, clock, timed, period)):
+                keys, series, placed = [key], parted, tried
+                break
     if clock and clock.zone and period is None and not placed.periods and (placed.step.size or HOUR) < HOUR:
         # With no season to keep in phase, the hour that a clock repeats need not share its slots.
         placed = _place(numbers, series, Clock(clock.elapsed, clock.elapsed, True), timed, period)
@@ -117,6 +124,10 @@ def as_panel(
     kept = pl.DataFrame([*(table[name] for name in (*keys, *parts)), *times, *(table[name] for name in values)])
     name = None if timeline is None else timeline.column.name
     return Panel(kept, keys, name, values, cells is not None, numbers, series, *placed[:6], notes + placed.notes)
+
+
+def _is_tight(placed: _Placing) -> bool:
+    return placed.step.size is not None and 0.9 * len(placed.order) <= len(placed.grid) <= 1.25 * len(placed.order)
 
 
 def _timed_rows(column: pl.Series) -> Integers | None:

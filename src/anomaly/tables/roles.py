@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -131,6 +132,13 @@ def find_keys(table: pl.DataFrame, times: Integers, taken: Collection[str]) -> l
     repeats = len(times) - len(distinct)
     is_long = len(times) - best.cells <= 0.1 * repeats and (repeats >= 0.25 * len(times) or best.fill > 0.8)
     return [name for name in codes if name in keys] if is_long and not (values and set(values) <= set(keys)) else []
+
+
+def find_names(table: pl.DataFrame, taken: Collection[str]) -> list[str]:
+    """The first few text or id columns that would part the rows into series of some length."""
+    free = (column for column in table if column.name not in taken and _could_be_key(column))
+    named = (column for column in free if not column.dtype.is_numeric() or ID_NAME.fullmatch(column.name))
+    return list(islice((column.name for column in named if 2 <= column.n_unique() <= len(column) // 8), 3))
 
 
 def _could_be_key(column: pl.Series) -> bool:

@@ -35,7 +35,7 @@ def given_periods(period: int | str | Iterable[int | str], step: Step) -> tuple[
 
 
 def _in_steps(period: object, step: Step) -> int:
-    if isinstance(period, Real) and period is not True and 0 <= float(period) < 2**53 and float(period) % 1 == 0:
+    if period is not True and isinstance(period, Real) and 0 <= float(period) < 2**53 and float(period) % 1 == 0:
         return int(float(period))
     words = re.fullmatch(r"([0-9]{0,15}) ?([a-z]*)", period.strip().lower()) if isinstance(period, str) else None
     if words and words[0] == "none":

@@ -50,6 +50,7 @@ class Step(NamedTuple):
         name, unit = next(item for item in UNITS.items() if self.size % item[1] == 0)
         count = self.size // unit
         text = "half a month" if self.size == MONTH // 2 else f"{count:,} {name}{'s' * (count != 1)}"
+        text = f"{self.size / SECOND:,g} seconds" if unit < SECOND < self.size < DAY else text
         text += f", {self.per_day:,} times a day" if self.per_day else ""
         return text + (f", {self.days} days a week" if self.days < 7 else "")
 
@@ -113,6 +114,10 @@ def _usual_gap(gaps: Integers, dated: bool) -> int | None:
         nearest = int(ROUND_STEPS[np.abs(ROUND_STEPS - size).argmin()])
         if dated and abs(nearest - size) < 0.02 * size + 3 * single.std() / math.sqrt(len(single)):
             size = nearest
+        elif single.std() > 0.05 * size:  # a machine may keep an odd step, but then it keeps it well
+            return None
+        elif dated:
+            size = round(size, 4 - len(str(size)))
     steps = gaps / size
     near = (np.abs(steps - np.rint(steps)) < 0.33) & (steps > 0.5)
     return size if np.count_nonzero(near) >= 0.78 * len(gaps) and len(single) >= 0.3 * len(gaps) else None

@@ -13,12 +13,13 @@ from anomaly.stats.arrays import Integers
 from anomaly.tables.cells import listed, unused_name
 from anomaly.tables.clock import holds_times, several_times, unix_unit, with_time_of_day
 from anomaly.tables.columns import dated_text
-from anomaly.tables.dates import MONTH_NUMBERS
+from anomaly.tables.dates import MONTH_NUMBERS, numbered_dates
 from anomaly.tables.options import ReadOptions
 from anomaly.tables.steps import DAY, HOUR, WEEK, YEAR
 
 YEAR_NAME = re.compile(r"(?i)year|yr|yyyy|(fiscal|calendar)[_ ]?year")
 COUNTER_NAME = re.compile(r"(?i)t|ts|time|date|step|time_?step|tick|period|epoch|second|minute|hour|day|week|month")
+WRAPS_AT = {"second": 60, "minute": 60, "hour": 24, "day": 31, "week": 53, "month": 12}
 
 
 class Timeline(NamedTuple):
@@ -47,6 +48,8 @@ def find_timeline(table: pl.DataFrame, requested: str | None, taken: Collection[
     joined, parts = _with_date_parts(column, others) if _holds_years(column) else (column, [])
     joined, clock = with_time_of_day(joined, [other for other in others if other.name not in parts])
     parts = [column.name, *parts, *clock]
+    if requested is None and joined.dtype.is_temporal() and joined.count() > 1 and _is_constant(joined):
+        return None
     return Timeline(joined.alias(unused_name(" ".join(parts), table.columns)) if len(parts) > 1 else column, parts)
 
 
@@ -54,12 +57,16 @@ def _choose(columns: list[pl.Series]) -> pl.Series | None:
     found = [column for column in columns if holds_times(column) or _holds_years(column)]
     found = [column for column in columns if column.name.lower() == "timestamp"] or found
     if len(found) > 1:  # one that never changes, such as the day of an export, cannot be the clock
-        found = [column for column in found if column.min() != column.max()] or found[:1]
+        found = [column for column in found if not _is_constant(column)] or found[:1]
     if len(found) > 1:
         found.sort(key=lambda column: (_holds_years(column), column.dtype == pl.Date, column.dtype.is_numeric()))
         if not all(_tell_the_same(found[0], other) for other in found[1:]):
             raise several_times([column.name for column in columns if any(column is one for one in found)])
     return next(iter(found or filter(_counts_time, columns)), None)
+
+
+def _is_constant(column: pl.Series) -> bool:
+    return column.to_physical().min() == column.to_physical().max()
 
 
 def _holds_years(column: pl.Series) -> bool:
@@ -82,7 +89,7 @@ def _counts_time(column: pl.Series) -> bool:
     rises = np.diff(values.to_numpy())
     in_step = np.count_nonzero(np.isclose(gaps, gaps.min())) >= 0.9 * len(gaps)
     in_order = np.count_nonzero(rises < 0) <= 0.25 * len(rises) or len(gaps) == len(rises)
-    wraps = column.name.lower() in ("second", "minute", "hour", "day", "week", "month") and len(gaps) < 60
+    wraps = values.to_numpy().max() <= WRAPS_AT.get(column.name.lower(), -1)
     return bool((rises > 0).all() or (in_step and in_order and not (wraps and (rises < 0).any())))
 
 
@@ -120,8 +127,11 @@ def _with_date_parts(years: pl.Series, others: list[pl.Series]) -> tuple[pl.Seri
         fourth = _first_days(year, year * 0 + 1) + 3  # 4 January is always in week 1
         days, used = fourth - (fourth + 3) % 7 + (week - 1) * (WEEK // DAY), [week]
     elif month is not None:
-        days = _first_days(year, month)
-        days, used = (days, [month]) if day is None else (days + day - 1, [month, day])
+        days, used = _first_days(year, month), [month]
+        if day is not None:
+            days, used = days + day - 1, [month, day]
+            if (wrong := days.cast(pl.Date).dt.day() != day).any():
+                raise InputError(f"data row {wrong.arg_true()[0] + 1}, column {day.name!r}: the month has no such day")
     elif quarter is not None:
         days, used = _first_days(year, quarter * 3 - 2), [quarter]
     else:
@@ -130,7 +140,7 @@ def _with_date_parts(years: pl.Series, others: list[pl.Series]) -> tuple[pl.Seri
 
 
 def _first_days(year: pl.Series, month: pl.Series) -> pl.Series:
-    return pl.select(pl.date(year, month, 1)).to_series().cast(pl.Int64)
+    return pl.select(pl.date(pl.lit(year), pl.lit(month), 1)).to_series().cast(pl.Int64)
 
 
 def check_zone(timezone: str | None) -> None:
@@ -145,6 +155,7 @@ def read_clock(column: pl.Series, timezone: str | None) -> Clock:
     """Times without a zone are taken to be local already."""
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
         column = dated_text(column.cast(pl.String), ReadOptions())
+    column = _packed_dates(column)
     if column.dtype.is_numeric():
         if _holds_years(column):
             times = (_whole(column) - 1970) * YEAR
@@ -164,6 +175,16 @@ def read_clock(column: pl.Series, timezone: str | None) -> Clock:
         return Clock(times, times, True)
     zone = timezone or kind.time_zone
     return Clock(times, _wall_clock(times, zone), True, zone)
+
+
+def _packed_dates(column: pl.Series) -> pl.Series:
+    """Whole numbers that all read as 20240131, or all as 202401, are dates."""
+    if column.dtype.is_integer():
+        for numbers in (column.cast(pl.Int64, strict=False), column.cast(pl.Int64, strict=False) * 100 + 1):
+            if numbers.is_between(1900_01_01, 2100_01_01).all():
+                dates = numbered_dates(numbers.alias("date")).alias(column.name)
+                return dates if dates.dtype == pl.Date else column
+    return column
 
 
 def _whole(column: pl.Series) -> Integers:

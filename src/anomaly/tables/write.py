@@ -65,7 +65,9 @@ def _format(path: Path) -> str:
 def _write(table: pl.DataFrame, form: str, stream: IO[bytes]) -> None:
     if form == ".parquet":
         table.write_parquet(stream)
-    elif form in (".jsonl", ".ndjson"):
+        return
+    table = table.with_columns(pl.col(pl.Binary).bin.encode("hex"))
+    if form in (".jsonl", ".ndjson"):
         table.write_ndjson(stream)
     elif form == ".xlsx":
         _write_workbook(pl.DataFrame([_for_workbook(_flat(column)) for column in table]), stream)

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+from clean_data import CLEAN
+
+from anomaly.stats.periods import find_periods
+
+
+def periods_of(values, candidates=()):
+    return find_periods(np.asarray(values, dtype=float), np.array([0, len(values)]), candidates)
+
+
+def wave(count, period, height):
+    return height * np.sin(np.arange(count) * 2 * np.pi / period)
+
+
+def noise(count, seed=0):
+    return np.random.default_rng(seed).normal(size=count)
+
+
+def _from(rng, shape):
+    return np.arange(shape[0])[:, None] - rng.integers(shape[0])
+
+
+SEASONLESS = {name: make for name, make in CLEAN.items() if name != "wave"} | {
+    "level shifts": lambda rng, shape: (
+        rng.normal(size=shape) + 10 * (_from(rng, shape) > 0) - 5 * (_from(rng, shape) > 0)
+    ),
+    "spike": lambda rng, shape: rng.normal(size=shape) + 1e6 * (_from(rng, shape) == 0),
+    "curve": lambda rng, shape: np.ones(shape) * _from(rng, shape) ** 2,
+    "walk in noise": lambda rng, shape: 3 * rng.normal(size=shape) + rng.normal(size=shape).cumsum(axis=0),
+}
+
+
+@pytest.mark.parametrize("kind", SEASONLESS)
+def test_a_period_is_rarely_invented(kind):
+    rng = np.random.default_rng(1)
+    cases = [((30, 1), (4, 12)), ((200, 1), (24,)), ((800, 1), (7, 365)), ((200, 6), (12,))] * 50
+    assert sum(bool(periods_of(SEASONLESS[kind](rng, shape), candidates)) for shape, candidates in cases) <= 1
+
+
+@pytest.mark.parametrize("period", [2, 5, 17, 50, 288])
+def test_a_clear_wave_or_pattern_is_found_unprompted(period):
+    count = max(12 * period, 200)
+    cosine = 10 * np.cos(np.arange(count) * 2 * np.pi / period)
+    assert periods_of(cosine + noise(count)) == (period,)
+    assert periods_of(np.resize(8 * noise(period, 1), count) + noise(count)) == (period,)
+
+
+def test_regular_pulses_are_a_season_but_three_spikes_are_not():
+    assert periods_of(12 * (np.arange(1000) % 50 == 3) + noise(1000)) == (50,)
+    assert periods_of(40 * (np.arange(300) % 100 == 3) + noise(300)) == ()
+
+
+@pytest.mark.parametrize("candidates", [(), (24, 168)])
+def test_a_week_is_found_beside_a_day_only_when_it_adds_something(candidates):
+    daily = wave(1200, 24, 5) + noise(1200)
+    assert periods_of(daily, candidates) == (24,)
+    assert periods_of(daily + 4 * (np.arange(1200) // 24 % 7 > 4), candidates) == (24, 168)
+
+
+@pytest.mark.parametrize("period", [7, 12, 25])
+def test_the_true_period_beats_a_candidate_that_is_its_multiple_or_neighbour(period):
+    assert periods_of(wave(1000, period, 5) + noise(1000), (24, 168)) == (period,)
+
+
+def test_a_faint_season_keeps_the_length_that_the_calendar_gives():
+    assert {periods_of(wave(3000, 288, 1) + noise(3000, seed), (288, 2016)) for seed in range(20)} == {(288,)}
+
+
+def test_two_cycles_confirm_a_strong_candidate():
+    waves = (np.roll(wave(864, 288, 10), 14 * seed)[:600] + noise(600, seed) for seed in range(20))
+    assert {periods_of(values, (288, 2016)) for values in waves} == {(288,)}
+
+
+TICKS = np.arange(1000)
+TROUBLES = {
+    "absurd value": 1e200 * (TICKS == 400),
+    "burst": 1e4 * (abs(TICKS - 400) < 6),
+    "level shift": 100 * (TICKS > 400),
+    "steep ramp": 50.0 * TICKS,
+    "holes": np.where(noise(1000, 2) > 0.6, np.nan, 0),
+    "outage": np.where(abs(TICKS - 400) < 100, np.nan, 0),
+}
+
+
+@pytest.mark.parametrize("trouble", TROUBLES)
+def test_a_season_is_seen_through_trouble(trouble):
+    assert periods_of(wave(1000, 24, 5) + noise(1000) + TROUBLES[trouble]) == (24,)
+
+
+def test_a_season_without_noise_has_one_period():
+    assert periods_of(wave(1000, 24, 5) + TICKS, (24, 168)) == (24,)
+    assert periods_of(TICKS % 24 < 8, (24, 168)) == (24,)
+
+
+def test_many_short_series_together_show_what_one_cannot():
+    values = noise(500 * 48) + wave(500 * 48, 12, 1.2)
+    assert periods_of(values[:48], (12,)) == ()
+    assert find_periods(values, np.arange(501) * 48, (12,)) == (12,)
+
+
+@pytest.mark.parametrize("values", [[], [1.0], [np.nan] * 50, [3.0] * 50, [1.7e308, -1.7e308, *noise(60)]])
+def test_series_with_nothing_to_show_have_no_period(values):
+    assert periods_of(values, (7,)) == ()
