@@ -37,9 +37,7 @@ def main() -> None:
     for n, calls in [(1440, 500), (1_000_000, 1)]:
         values = np.sin(np.arange(n) / 20) + np.random.default_rng(0).normal(0, 0.1, n)
         ours, theirs = np.divide(best_seconds([partial(repeat, score, values, calls) for score in scorers]), calls)
-        print(
-            f"spectral residual, {n:,} points: {ours * 1e3:.3f} ms; alibi-detect {theirs * 1e3:.3f} ms; {theirs / ours:.1f} x"
-        )
+        print(f"spectral, {n:,} points: {ours * 1e3:.3f} ms; alibi-detect {theirs * 1e3:.3f} ms; {theirs / ours:.1f} x")
 
 
 if __name__ == "__main__":

@@ -142,7 +142,7 @@ def _checked_series(y: Any) -> Floats:
         raise InputError(f"expected one series, got {rows.shape[1]} columns")
     if len(rows) < MIN_OBSERVATIONS:
         raise InputError(f"the series needs at least {MIN_OBSERVATIONS} values, and has {len(rows)}")
-    values: Floats = read_only(rows[:, 0].astype(np.float64, copy=False))
+    values = read_only(rows[:, 0].astype(np.float64, copy=False)).view(np.float64)
     if (row := _first_unusable(values)) >= 0:
         raise InputError(f"row {row} is {values[row]}; every value must be present, and at most {_LARGEST} in size")
     return values

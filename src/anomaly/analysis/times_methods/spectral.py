@@ -7,7 +7,7 @@ Here the join, the holes and the spikes found so far are all bridged by forecast
 import numpy as np
 
 from anomaly.analysis.times_methods.fit import Fit, MethodOptions, Series
-from anomaly.jit import kernel
+from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.bridging import bridge_rings
 
@@ -18,12 +18,13 @@ _AVERAGED_BINS = 7
 _JUDGEMENT_WINDOW = 81
 _MOST_ROUNDS = 8
 _SPIKE = 4.5
+_END_ROWS, _END_MARGIN, _END_ERROR = 8, 0.2, 0.02
 _ROUNDING = 1e-13
 _MEAN_TO_DEVIATION = float(np.sqrt(np.pi / 2))
 
 
 def fit(series: Series, options: MethodOptions) -> Fit:
-    """A series with fewer than 8 values is not judged."""
+    """|value - expected| is the saliency, and `scale` the usual saliency nearby. Under 8 values are not judged."""
     import scipy.fft
 
     values = series.values
@@ -58,8 +59,10 @@ def _fit_rings(ordinary: Floats, lengths: Integers, periods: Integers) -> tuple[
         known = ordinary[active]
         baseline, bridged = bridge_rings(known, lengths[active], periods)
         residuals = _flattened(bridged)
+        allowance = _forgive_forecast_error(residuals, bridged, lengths[active])
         expected[active] = baseline + (bridged - residuals)
-        scale[active], spiky = _scale_and_blank_spikes(known, residuals, lengths[active])
+        usual, spiky = _scale_and_blank_spikes(known, residuals, lengths[active])
+        scale[active] = usual + allowance
         ordinary[active] = known
         if not len(active := active[spiky]):
             break
@@ -97,6 +100,25 @@ def _gains(amplitudes: Floats) -> Floats:
     return gains
 
 
+@inlined
+def _nearness_to_an_end(row: int, n: int) -> float:
+    return _END_ROWS / (_END_ROWS + min(row, n - 1 - row))
+
+
+@kernel
+def _forgive_forecast_error(residuals: Floats, bridged: Floats, lengths: Integers) -> Floats:
+    """Shrink residuals by what the join may be wrong, which on a noiseless curve is all of them. Gives the amounts."""
+    allowance = np.zeros(residuals.shape)
+    for ring in range(len(residuals)):
+        n, step = lengths[ring], 0.0
+        for row in range(1, n):
+            step += abs(bridged[ring, row] - bridged[ring, row - 1]) / n
+        for row in range(n):
+            allowance[ring, row] = most = _END_ERROR * _nearness_to_an_end(row, n) * step
+            residuals[ring, row] -= min(max(residuals[ring, row], -most), most)
+    return allowance
+
+
 @kernel
 def _scale_and_blank_spikes(known: Floats, residuals: Floats, lengths: Integers) -> tuple[Floats, Integers]:
     """The usual residual about each row, half from its window and half from its series; and the rings with a spike."""
@@ -117,7 +139,8 @@ def _scale_and_blank_spikes(known: Floats, residuals: Floats, lengths: Integers)
         for row in range(n):
             first = min(max(row - window // 2, 0), n - window)
             nearby = totals[first + window] - totals[first] + window * usual
-            scale[ring, row] = _MEAN_TO_DEVIATION * nearby / (counts[first + window] - counts[first] + window)
+            nearby /= counts[first + window] - counts[first] + window
+            scale[ring, row] = _MEAN_TO_DEVIATION * nearby * (1 + _END_MARGIN * _nearness_to_an_end(row, n) ** 2)
         # Only the largest go in a round: the smaller ones may be their echoes.
         limit = max(_SPIKE * _MEAN_TO_DEVIATION * (totals[n] - largest) / (counts[n] - 1), largest / 2)
         for row in range(n):
