@@ -7,6 +7,7 @@ import numpy as np
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.lane_sums import LANES, lane_sums
 from anomaly.stats.selection import median
 
 Strands: TypeAlias = tuple[int, int, int, int]
@@ -21,12 +22,13 @@ def smooth(
 ) -> bool:
     """Smooth each strand, and extend it by `margin` (0 or 1) points at both ends; `out` is shifted by as many.
 
-    `smoother` is (window, degree, jump). A hole is NaN with weight 0. Knots with no observation nearby
+    `smoother` is (window, degree, jump, guarded). A hole is NaN with weight 0. Knots with no observation nearby
     are bridged; the result says whether a strand had none at all, and is left NaN.
-    Where every weight in a window is 0, the fit is its median. `room` holds two windows.
+    Where every weight in a window is 0, Cleveland's fit is the value itself, which swallows a spike;
+    a guarded one is the window's median. `room` holds two windows.
     """
     first, stop, stride, n = strands
-    window, degree, jump = smoother[0], smoother[1], smoother[2]
+    window, degree, jump, guarded = smoother[0], smoother[1], smoother[2], smoother[3]
     width = min(window, n)
     tricube, spare = room[:width], room[width : 2 * width]
     # Cleveland's floor grows with the series without bound, and so forbids any slope in a long one.
@@ -41,40 +43,44 @@ def smooth(
         for strand in range(first, stop):
             start, fitted = strand + left * stride, np.nan
             if _is_observed_near(values, strand, stride, n, knot, jump):
-                sums = _sums(values, weights, tricube, start, stride, offset)
+                if stride == 1 and width >= LANES:
+                    sums = lane_sums(values, weights, tricube, start, offset)
+                else:
+                    sums = _sums(values, weights, tricube, start, stride, offset)
                 if sums[0] > 0:
                     fitted = _intercept(sums, least_variance)
-                else:
+                elif guarded:
                     fitted = _window_median(values, start, stride, spare)
+                elif 0 <= knot < n:
+                    fitted = values[strand + knot * stride]
             unfitted |= math.isnan(fitted)
             out[np.uint64(strand + (knot + margin) * stride)] = fitted
             if knot - previous > 1:
                 _join(out, strand + (previous + margin) * stride, stride, knot - previous)
         previous = knot
         knot = min(knot + jump, n - 1) if 0 <= knot < n - 1 else knot + 1
-    empty = False
-    if unfitted:
-        for strand in range(first, stop):
-            empty |= bridge(out, strand, stride, n + 2 * margin)
-    return empty
+    return unfitted and bridge(out, (first, stop, stride, n + 2 * margin))
 
 
 @kernel
-def bridge(values: Floats, start: int, stride: int, length: int) -> bool:
-    """Fill NaN in a strand: straight across gaps, level at the ends. True if there is nothing but NaN."""
-    known = -1
-    for index in range(length):
-        if not math.isnan(values[start + index * stride]):
-            if known < 0:
-                for earlier in range(index):
-                    values[start + earlier * stride] = values[start + index * stride]
-            elif index - known > 1:
-                _join(values, start + known * stride, stride, index - known)
-            known = index
-    if known >= 0:
+def bridge(values: Floats, strands: Strands) -> bool:
+    """Fill NaN in each strand: straight across gaps, level at the ends. True if one holds nothing else."""
+    first, stop, stride, length = strands
+    empty = False
+    for start in range(first, stop):
+        known = -1
+        for index in range(length):
+            if not math.isnan(values[start + index * stride]):
+                if known < 0:
+                    for earlier in range(index):
+                        values[start + earlier * stride] = values[start + index * stride]
+                elif index - known > 1:
+                    _join(values, start + known * stride, stride, index - known)
+                known = index
         for later in range(known + 1, length):
-            values[start + later * stride] = values[start + known * stride]
-    return known < 0
+            values[start + later * stride] = values[start + max(known, 0) * stride]
+        empty |= known < 0
+    return empty
 
 
 @inlined
@@ -112,13 +118,14 @@ def _is_observed_near(values: Floats, strand: int, stride: int, n: int, knot: in
 def _sums(values: Floats, weights: Floats, tricube: Floats, start: int, stride: int, offset: int) -> Sums:
     w = wx = wxx = wy = wxy = 0.0
     x = float(offset)
+    at = np.uint64(start)
     for index in range(len(tricube)):
-        at = np.uint64(start + index * stride)
         weight = tricube[index] * weights[at]
         y = values[at] if weight > 0 else 0.0
         moment = weight * x
         w, wx, wxx, wy, wxy = w + weight, wx + moment, wxx + moment * x, wy + weight * y, wxy + moment * y
         x += 1
+        at += np.uint64(stride)
     return w, wx, wxx, wy, wxy
 
 

@@ -1,5 +1,7 @@
 """Order statistics inside kernels, in linear time."""
 
+import math
+
 import numpy as np
 
 from anomaly.jit import inlined, kernel
@@ -51,3 +53,21 @@ def median(values: Floats) -> float:
     for index in range(middle):
         lower = max(lower, values[index])
     return float(lower / 2 + upper / 2)
+
+
+@kernel
+def reach_of_most(values: Floats, spare: Floats) -> tuple[float, float, float]:
+    """The median, the distance from it that holds nine tenths of `values`, and the share that differ from it.
+
+    Among mostly equal values the distance is that of a typical other one, if there are three. NaN is ignored.
+    """
+    observed = differing = 0
+    for value in values:
+        spare[observed] = value
+        observed += not math.isnan(value)
+    centre = median(spare[:observed])
+    for value in values:
+        spare[differing] = abs(value - centre)
+        differing += spare[differing] > 0
+    rank = max(9 * (observed - 1) // 10 - (observed - differing), (differing - 1) // 2)
+    return centre, select(spare[:differing], rank) if differing > 2 else 0.0, differing / max(observed, 1)

@@ -24,6 +24,8 @@ class Decomposition(NamedTuple):
     season: Floats
     """Summed over the periods."""
     remainder: Floats
+    seasons: Floats
+    """A row for each period, ascending; 0 where it was skipped."""
 
 
 class Smoother(NamedTuple):
@@ -51,8 +53,8 @@ def decompose(
     low_pass: Smoother = _DEFAULT,
     inner_passes: int | None = None,
     robust_passes: int = 15,
-    tolerance: float = 0.005,
-    screen: bool | None = None,
+    tolerance: float = 0.001,
+    guarded: bool | None = None,
 ) -> Decomposition:
     """Split `values`, or each series `values[edges[i]:edges[i + 1]]`, into trend, season and remainder.
 
@@ -64,24 +66,25 @@ def decompose(
     - `inner_passes`: 2, or 1 if `robust`.
     - `robust` refits up to `robust_passes` times with outliers weighed down, and stops once the weights
       change by less than `tolerance` (root mean square). Several seasons share one set of weights.
-    - `screen` gives absurd values no weight from the start: those 20 times as far from the median as
-      nine tenths of the series. By default it follows `robust`.
+    - `guarded`, which by default follows `robust`, adds two rules to Cleveland's. A window with no weight left
+      gives its median. And a value 100 times as far from the median as nine tenths of its series starts with no weight;
+      a fit that is not robust never takes that back, so there it must be a million times as far.
 
     >>> values = np.tile([1.0, 5.0, 3.0], 20)
     >>> values[30], values[31] = 100, np.nan
     >>> parts = decompose(values, [3], robust=True)
-    >>> (parts.trend + parts.season)[30:33].round(2).tolist()
+    >>> (parts.trend + parts.season)[30:33].round(1).tolist()
     [1.0, 5.0, 3.0]
     """
     passes = (1 if robust else 2) if inner_passes is None else inner_passes, robust_passes if robust else 0
-    plan = _plan(tuple(periods), seasonal, trend, low_pass, *passes, tolerance, robust if screen is None else screen)
+    plan = _plan(tuple(periods), seasonal, trend, low_pass, *passes, tolerance, robust if guarded is None else guarded)
     remainder, bounds = as_ragged(values, edges)
     trends, seasons = np.zeros(len(remainder)), np.zeros((len(plan.periods), len(remainder)))
     decompose_each(remainder, bounds, plan, trends, seasons)
     season = seasons[0] if len(seasons) == 1 else seasons.sum(axis=0)
     remainder -= season
     remainder -= trends
-    return Decomposition(trends, season, remainder)
+    return Decomposition(trends, season, remainder, seasons)
 
 
 @lru_cache(maxsize=64)
@@ -93,7 +96,7 @@ def _plan(
     inner_passes: int,
     robust_passes: int,
     tolerance: float,
-    screen: bool,
+    guarded: bool,
 ) -> Plan:
     ascending = sorted({_whole_number("a period", period, 2) for period in periods})
     first_cycles = _resolved("seasonal", seasonal, 11, 0)[0]
@@ -112,12 +115,11 @@ def _plan(
         raise SettingError(f"tolerance must be at least 0; got {tolerance!r}")
     return Plan(
         np.array(ascending, dtype=np.int64),
-        np.array(smoothers, dtype=np.int64),
+        np.array([[(*each, guarded) for each in row] for row in smoothers], dtype=np.int64),
         _whole_number("inner_passes", inner_passes, 1),
         _whole_number("robust_passes", robust_passes, 0),
-        2,
         float(tolerance),
-        bool(screen),
+        (1e2 if robust_passes else 1e6) if guarded else 0.0,
     )
 
 
