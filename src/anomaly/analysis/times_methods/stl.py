@@ -56,13 +56,12 @@ def fit(series: Series, options: MethodOptions) -> Fit:
             expected, scale = np.where(unchanged, expected, refit), np.where(unchanged, scale, refit_scale)
     if not steps.any():
         return Fit(expected, scale)
-    # Equal events must tie, or their echoes would rank them and the tail would take them all for outliers.
-    deviation = standardise(values, expected, scale, edges).deviation
-    stepped = steps[owners] > 0
-    deviation = np.where(stepped, deviation.round(), deviation)
-    # These keep the plain fit, with a scale that widens to take in its echoes.
-    widened = np.fmax(scale, np.abs(values - plain) / np.maximum(deviation, 1))
-    return Fit(np.where(stepped, plain, expected), np.where(stepped, widened, scale), deviation)
+    # A series that mostly holds one value keeps the plain fit, on a scale that counts whole steps from the last fit.
+    # Equal events then tie. Ranked by their echoes, the tail would take them all for outliers.
+    stepped, gaps = steps[owners] > 0, np.abs(values - plain)
+    whole_steps = standardise(values, expected, scale, edges).deviation.round()
+    step_scale = np.where(whole_steps >= 1, gaps / np.maximum(whole_steps, 1), np.fmax(scale, gaps))
+    return Fit(np.where(stepped, plain, expected), np.where(stepped, step_scale, scale))
 
 
 @kernel
