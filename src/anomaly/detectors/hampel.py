@@ -11,12 +11,11 @@ from anomaly.errors import InputError, SettingError
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 
-NORMAL_MAD = 0.6744897501960817
-"""The median absolute deviation of a standard normal."""
+NORMAL_MAD = 0.6744898
+"""The median absolute deviation of a standard normal, to the digits that the published filter uses."""
 
 _FEWEST_POINTS = 3
 _SLOPE_POINTS = 32
-_SLOPE_ERRORS = 2.0
 
 
 class Hampel(NamedTuple):
@@ -58,7 +57,7 @@ def rolling_median(values: Floats, edges: Integers, window: int, *, sloped: bool
     if not isinstance(window, Integral) or isinstance(window, bool) or window < 1:
         raise SettingError(f"window is a half-width, a whole number of 1 or more; got {window!r}")
     median, mad = np.empty(len(values)), np.empty(len(values))
-    values, edges = np.require(values, float, "CW"), np.require(edges, np.int64, "CW")
+    values, edges = np.require(values, float, ["C", "W"]), np.require(edges, np.int64, ["C", "W"])
     _roll(values, edges, min(int(window), len(values)), sloped, median, mad)
     return median, mad
 
@@ -134,7 +133,7 @@ def _trend(values: Floats) -> float:
             count += 1
     slopes.sort()
     slope = (slopes[count // 2] + slopes[(count - 1) // 2]) / 2
-    # Sen's interval, whose ranks come from the variance of Kendall's statistic.
+    # One standard error, by Sen's interval, whose ranks come from the variance of Kendall's statistic.
     rank = max(int(count - np.sqrt(n * (n - 1) * (2 * n + 5) / 18)) // 2, 0)
-    error = _SLOPE_ERRORS * (slopes[count - 1 - rank] - slopes[rank]) / 2
+    error = (slopes[count - 1 - rank] - slopes[rank]) / 2
     return float(slope * (1 - (error / slope) ** 2)) if error < abs(slope) < np.inf else 0.0

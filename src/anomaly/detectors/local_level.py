@@ -1,27 +1,47 @@
 """Robust estimates of the level and the noise about each point, for many series end to end."""
 
+from typing import NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from anomaly.detectors.hampel import NORMAL_MAD, rolling_median
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 
+_OUTLYING_STEPS = 3.0
 _STEP_WINDOW = 25
+_SLOPE_NOISE = 0.3  # in steps: about twice the error of a median step
+_TIE = 1e-9  # steps this nearly equal differ by rounding alone
 _SCALE_WINDOW = 30
 _CLIP = 4.0  # in median residuals: 2.7 deviations of a normal
 _NORMAL_CLIPPED_MEAN = 0.7957
 _SCALE_ERRORS = 2.5
 
 
-def median_level(values: Floats, edges: Integers, window: int) -> tuple[Floats, Floats]:
-    """A running median taken about the local slope, and the deviation of one step from that slope.
+class Screened(NamedTuple):
+    level: Floats
+    step_size: Floats
+    """The deviation of an ordinary step from the local slope."""
+    tied: NDArray[np.bool_]
+    """Where most steps are equal, so that `step_size` comes from the few others in the series."""
+    outlying: NDArray[np.bool_]
 
-    On a steep trend a plain running median is the value itself, and shows no noise.
+
+def screen(
+    values: Floats, edges: Integers, *, window: int = 5, sloped: bool = False, least_step: Floats | float = 0.0
+) -> Screened:
+    """A running median, which marks as outlying a burst of up to `window` values but not a level shift.
+
+    It is taken about the local slope: on a steep trend a plain one is the value itself, and shows no noise.
+    `sloped` also follows the last few values at each end, and so may take a burst there for a trend.
     """
     steps = _steps(values, edges)
     slope, mad = rolling_median(steps, edges, _STEP_WINDOW, sloped=False)
-    trend, step_size = _follow(steps, slope, mad, edges)
-    return trend + rolling_median(values - trend, edges, window)[0], step_size
+    trend, step_size, tied = _follow(steps, slope, mad, edges)
+    level = trend + rolling_median(values - trend, edges, window, sloped=sloped)[0]
+    np.maximum(step_size, least_step, out=step_size)
+    return Screened(level, step_size, tied, np.abs(values - level) > _OUTLYING_STEPS * step_size)
 
 
 def steady_scale(residuals: Floats, edges: Integers) -> Floats:
@@ -46,25 +66,25 @@ def _steps(values: Floats, edges: Integers) -> Floats:
 
 
 @kernel
-def _follow(steps: Floats, slope: Floats, mad: Floats, edges: Integers) -> tuple[Floats, Floats]:
-    """The running sum of the slopes, and the size of a step, at every row."""
-    trend, step_size = np.empty(len(steps)), np.empty(len(steps))
+def _follow(steps: Floats, slope: Floats, mad: Floats, edges: Integers) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+    """The running sum of the significant slopes, the size of a step, and whether steps are tied, at every row."""
+    trend, step_size, tied = np.empty(len(steps)), np.empty(len(steps)), np.empty(len(steps), np.bool_)
     for series in range(len(edges) - 1):
         start, stop = edges[series], edges[series + 1]
-        total, rate, size, tied_size = 0.0, 0.0, 0.0, -1.0
+        total, rate, size, tied_size, is_tied = 0.0, 0.0, 0.0, -1.0, False
         for row in range(stop - 1, start - 1, -1):  # backwards, since a step describes the rows before it
             trend[row] = total
             if not np.isnan(slope[row]):
                 rate, size = slope[row], mad[row] / NORMAL_MAD
-                if size <= 1e-9 * abs(rate):
+                is_tied = size <= _TIE * abs(rate)
+                if is_tied:
                     if tied_size < 0:
                         tied_size = _tied_step_size(steps[start:stop], slope[start:stop])
-                    size = tied_size
-            step_size[row] = size
-            total -= rate
-        for row in range(start, stop):  # start from 0, so that the sum costs small values no precision
-            trend[row] -= total
-    return trend, step_size
+                    size = max(tied_size, 100 * _TIE * abs(rate))
+            step_size[row], tied[row] = size, is_tied
+            if abs(rate) > _SLOPE_NOISE * size:
+                total -= rate - (_SLOPE_NOISE * size) ** 2 / rate
+    return trend, step_size, tied
 
 
 @kernel
@@ -74,13 +94,14 @@ def _tied_step_size(steps: Floats, slope: Floats) -> float:
     for row in range(len(steps)):
         sizes[n] = abs(steps[row] - slope[row])
         observed += not np.isnan(sizes[n])
-        n += sizes[n] > 1e-9 * abs(slope[row])
+        n += sizes[n] > _TIE * abs(slope[row])
     sizes[:n].sort()
     return float(sizes[n // 4] * n / observed) if n else 0.0
 
 
 @kernel
 def _shrunk_means(sizes: Floats, edges: Integers) -> Floats:
+    """Running means, drawn to their geometric mean as far as chance explains the difference."""
     means = np.full(len(sizes), np.nan)
     seen, local = np.empty(len(sizes)), np.empty(len(sizes))
     for series in range(len(edges) - 1):

@@ -10,11 +10,11 @@ _WANDER = np.array(
     [(1e-5, 1e-9), (1e-2, 1e-7), (0.1, 1e-6), (0.7, 1e-5), (10.0, 1e-4)]
     + [(0.0, slope) for slope in (1e-5, 3e-4, 1e-2, 0.2, 3.0, 100.0)]
 )
-_UNKNOWN = 1e7
+_UNKNOWN, _KNOWN = 1e9, 1e8  # the variance of a slope not yet seen, and a bound that tells it apart
 _JUMP = 5.0
 _DISAGREEMENT = 4.0
 _LARGEST_ERROR = 4.0
-_NARROW_PENALTY = 2.0
+_NARROW_PENALTY = 4.0
 _TRIAL_ROWS, _TRIALS = 2_000, 10
 
 
@@ -26,7 +26,7 @@ def expect_from_neighbours(
 
     `trusted` is NaN at holes and outliers. `step_size` is the deviation of an ordinary step. The width is in a
     unit of the series' own, and is greater at its ends and beside its holes. Across a level shift the two sides
-    disagree, and a value is held to the side that it is nearer.
+    disagree, and a value is held to the side that it is nearer. Both results are NaN without two trusted neighbours.
     """
     expected, width = np.full(len(values), np.nan), np.full(len(values), np.nan)
     for series in range(len(edges) - 1):
@@ -43,11 +43,11 @@ def expect_from_neighbours(
             level, variance = _join(before, after, row)
             left, right = before[row, 0], after[row, 0]
             if abs(left - right) > _DISAGREEMENT * noise * steps[row] * np.sqrt(before[row, 2] + after[row, 2]):
-                if abs(value - left) < abs(value - level):
+                if before[row, 2] < _KNOWN and abs(value - left) < abs(value - level):
                     level, variance = left, before[row, 2]
-                if abs(value - right) < abs(value - level):
+                if after[row, 2] < _KNOWN and abs(value - right) < abs(value - level):
                     level, variance = right, after[row, 2]
-            if variance < _UNKNOWN / 10:
+            if variance < _KNOWN:
                 expected[start + row], width[start + row] = level, np.sqrt(1 + max(variance, 0.0))
     return expected, width
 
@@ -64,9 +64,9 @@ def _choose_wander(points: Floats, steps: Floats, states: Floats) -> tuple[int, 
             _filter(points[first:stop], steps[first:stop], wander, 1.0, False, states)
             for row in range(first, stop):
                 error, variance = abs(points[row] - states[row - first, 0]) / steps[row], states[row - first, 2]
-                if error < np.inf and variance < _UNKNOWN / 10:
+                if error < np.inf and variance < _KNOWN:
                     error = min(error, _LARGEST_ERROR)
-                    errors, scaled, count = errors + error, scaled + error / np.sqrt(1 + variance), count + 1
+                    errors, scaled, count = errors + error**2, scaled + error / np.sqrt(1 + variance), count + 1
         loss = errors * (1 + _NARROW_PENALTY * (wander > 0) / max(count, 1))
         if count and loss < least:
             least, best, noise = loss, wander, np.sqrt(np.pi / 2) * scaled / count
@@ -91,7 +91,7 @@ def _filter(points: Floats, steps: Floats, wander: int, noise: float, backwards:
             continue
         error = points[row] - level
         jump = error**2 > (_JUMP * steps[row]) ** 2 * max(noise**2 * (1 + variance), 1.0)
-        if np.isnan(level) or (jump and variance < _UNKNOWN / 10):
+        if np.isnan(level) or (jump and variance < _KNOWN):
             # One jump moves the level. A second straight after says that the slope is wrong too.
             if jumped:
                 slope, slope_variance = 0.0, _UNKNOWN
@@ -99,7 +99,7 @@ def _filter(points: Floats, steps: Floats, wander: int, noise: float, backwards:
             continue
         jumped = False
         share = 1 / (1 + variance)
-        slope_variance -= covariance * covariance * share
+        slope_variance = max(slope_variance - covariance * covariance * share, 0.0)
         variance, covariance = variance * share, covariance * share
         level, slope = level + variance * error, slope + covariance * error
 

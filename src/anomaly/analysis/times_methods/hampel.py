@@ -2,9 +2,9 @@
 
 from anomaly.analysis.times_methods.fit import Fit, MethodOptions, Series
 from anomaly.detectors.hampel import NORMAL_MAD, rolling_median
-from anomaly.detectors.local_level import median_level, steady_scale
+from anomaly.detectors.local_level import screen, steady_scale
 
-_DEFAULT_WINDOW = 7
+_DEFAULT_WINDOW = 10
 
 
 def fit(series: Series, options: MethodOptions) -> Fit:
@@ -16,5 +16,5 @@ def fit(series: Series, options: MethodOptions) -> Fit:
     if options.window is not None:
         median, mad = rolling_median(series.values, series.edges, options.window)
         return Fit(median, mad / NORMAL_MAD)
-    level, _ = median_level(series.values, series.edges, _DEFAULT_WINDOW)
+    level = screen(series.values, series.edges, window=_DEFAULT_WINDOW, sloped=True).level
     return Fit(level, steady_scale(series.values - level, series.edges))

@@ -1,0 +1,57 @@
+"""Seasons that neither absorb a spike nor echo it in other cycles, even where the cycles are few."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anomaly.detectors.local_level import screen
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.stl import decompose
+
+_AMPLE_CYCLES = 6
+_ROBUST_PASSES = 2  # more let neighbouring phases side with different cycles, which roughens the season
+
+
+def recurring_season(values: Floats, edges: Integers, periods: tuple[int, ...], level: Floats) -> Floats:
+    """The sum of the seasons that each series spans twice, or 0. `level` is a running median of the values."""
+    lengths = np.diff(edges)
+    longest = np.zeros_like(lengths)
+    for period in periods:
+        longest[lengths >= 2 * period] = period
+    season = np.zeros(len(values))
+    if not longest.any():
+        return season
+    recurring = np.where(_one_offs(values, edges, longest, np.abs(values - level)), np.nan, values)
+    # With two cycles there is no majority for a robust fit to side with.
+    plans = np.stack([longest, lengths >= 3 * longest, lengths >= _AMPLE_CYCLES * longest], axis=1)
+    for plan in np.unique(plans[longest > 0], axis=0):
+        cover, robust, ample = plan.tolist()
+        # Enough weeks show the daily pattern too. Fitted apart, it would follow a holiday and spoil the days after.
+        needed = [period for period in periods if period == cover or cover % period or not ample]
+        chosen = (plans == plan).all(axis=1)
+        rows, bounds = np.repeat(chosen, lengths), np.append(0, lengths[chosen].cumsum())
+        season[rows] = decompose(
+            recurring[rows], needed, edges=bounds, robust=bool(robust), robust_passes=_ROBUST_PASSES, guarded=True
+        ).season
+    return season
+
+
+def _one_offs(values: Floats, edges: Integers, periods: Integers, roughness: Floats) -> NDArray[np.bool_]:
+    """The spikes that the cycles before and after do not share.
+
+    When two points a cycle apart clash, the fault is with the one that agrees less with its other neighbour;
+    failing that, with the rougher.
+    """
+    lengths = np.diff(edges)
+    rows, lag = np.arange(len(values)), np.repeat(periods, lengths)
+    earlier = rows - lag
+    paired = (lag > 0) & (earlier >= np.repeat(edges[:-1], lengths))
+    changes = np.where(paired, values - values[np.maximum(earlier, 0)], np.nan)
+    clashing = screen(changes, edges).outlying
+    blame = np.where(clashing, 1, np.where(np.isnan(changes), 0, -1))
+    blame[earlier[paired]] += blame[paired]
+    later, earlier = rows[clashing], earlier[clashing]
+    lead = blame[later] - blame[earlier]
+    blame_later = np.where(lead == 0, roughness[later] >= roughness[earlier], lead > 0)
+    one_off = np.zeros(len(values), bool)
+    one_off[np.where(blame_later, later, earlier)] = True
+    return one_off
