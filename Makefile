@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench calibration
 
 demo: .venv/installed
 	$(BIN)/anomaly demo
@@ -14,6 +14,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+calibration: .venv/installed
+	$(BIN)/python benchmarks/quality/calibration.py
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python benchmarks/speed
@@ -32,4 +35,5 @@ bench: .venv-bench/installed
 .venv-bench/installed: pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/pip install -q -e . -r benchmarks/requirements.txt
+	.venv-bench/bin/pip install -q --no-deps alibi-detect==0.13.0
 	touch $@

@@ -1,8 +1,13 @@
-"""Run every speed benchmark, or those named: python benchmarks/speed [forest live service commands]."""
+"""Run every speed benchmark, or those named: python benchmarks/speed [NAME ...]."""
 
 import importlib
+import os
 import sys
 
-for name in sys.argv[1:] or ["forest", "live", "service", "commands"]:
+BENCHMARKS = ["forest", "spectral", "stl", "hampel", "analyses", "live", "service", "commands"]
+
+for pool in ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"):
+    os.environ.setdefault(pool, "1")
+for name in sys.argv[1:] or BENCHMARKS:
     importlib.import_module(name).main()
     print(flush=True)

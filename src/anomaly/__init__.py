@@ -20,11 +20,13 @@ if TYPE_CHECKING:
     from anomaly.analysis.times import times
     from anomaly.detectors.hampel import hampel
     from anomaly.detectors.isolation_forest import IsolationForest
-    from anomaly.detectors.spectral_residual import SpectralResidual
+    from anomaly.detectors.spectral_residual import SpectralAnalysis, SpectralResidual
     from anomaly.live.model import Model
     from anomaly.live.store import Store
     from anomaly.live.verdict import Reason, Verdict
     from anomaly.stats.running_tail import RunningTail
+    from anomaly.stats.scales import qn
+    from anomaly.stats.stl import decompose
     from anomaly.stats.surprisals import surprisals
     from anomaly.stats.tails import tail_probabilities
     from anomaly.tables.options import ReadOptions
@@ -45,11 +47,14 @@ __all__ = [
     "Result",
     "RunningTail",
     "SettingError",
+    "SpectralAnalysis",
     "SpectralResidual",
     "Store",
     "StoreError",
     "Verdict",
+    "decompose",
     "hampel",
+    "qn",
     "rows",
     "surprisals",
     "tail_probabilities",
@@ -64,10 +69,13 @@ _HOMES = {
     "Reason": "live.verdict",
     "Result": "analysis.result",
     "RunningTail": "stats.running_tail",
+    "SpectralAnalysis": "detectors.spectral_residual",
     "SpectralResidual": "detectors.spectral_residual",
     "Store": "live.store",
     "Verdict": "live.verdict",
+    "decompose": "stats.stl",
     "hampel": "detectors.hampel",
+    "qn": "stats.scales",
     "rows": "analysis.rows",
     "surprisals": "stats.surprisals",
     "tail_probabilities": "stats.tails",

@@ -50,5 +50,5 @@ def test_a_few_rows_with_holes_are_all_scored_and_none_flagged():
 
 
 def test_an_infinite_value_is_refused_by_row_and_column():
-    with pytest.raises(InputError, match="data row 2 has an infinite value in 'a'"):
+    with pytest.raises(InputError, match="data row 2, column 'a': the value is infinite"):
         score_table(pl.DataFrame({"a": [1.0, np.inf]}))

@@ -10,7 +10,7 @@ from anomaly.analysis.rows import find_rows
 from anomaly.detectors.isolation_forest import IsolationForest
 from anomaly.errors import InputError
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.tables.panel import _as_numbers as as_numbers
+from anomaly.tables.panel import as_numbers
 
 NO_NUMBERS = "No numeric rows found in file"
 

@@ -13,6 +13,7 @@ from anomaly.stats.pareto_tail import ParetoTail
 
 _RESOLUTION = 0.35
 _HAIR = 1e-9
+_LEAST_SURPRISAL = math.log(2 * math.pi) / 2
 
 
 class Calibration(NamedTuple):
@@ -39,6 +40,8 @@ def calibrate_series(
     too_short = per_series(np.add, known if baseline is None else known & baseline, edges, 0) < FEWEST_ROWS
     if too_short.any():
         deviations = np.where(np.repeat(too_short, lengths), np.nan, deviations)
+    surprisal = deviations * deviations / 2 + _LEAST_SURPRISAL
+    deviations = np.sqrt(2 * (surprisal - _LEAST_SURPRISAL))  # so that equal surprisals are ties to the last bit
     alpha = criteria.alphas(lengths)
     tail_edges, tail_alpha = (edges[[0, -1]], alpha.min(keepdims=True)) if pooled else (edges, alpha)
     if criteria.tail == "assumed":
@@ -52,7 +55,7 @@ def calibrate_series(
             deviations, tail_edges, tail_alpha, empirical=empirical, resolution=_RESOLUTION, baseline=baseline
         )
     critical = between_flags(estimate, deviations, probability < np.repeat(alpha, lengths), edges)
-    return Calibration(_surprisal(deviations), probability, alpha, critical)
+    return Calibration(surprisal, probability, alpha, critical)
 
 
 def between_flags(estimate: Floats, deviations: Floats, flagged: np.ndarray, edges: Integers) -> Floats:
@@ -70,15 +73,11 @@ def per_series(operation: np.ufunc, values: np.ndarray, edges: Integers, if_empt
     return result
 
 
-def normal_reach(alpha: Floats, n_columns: int = 1) -> Floats:
+def _normal_reach(alpha: Floats, n_columns: int = 1) -> Floats:
     """The deviation that the largest of `n_columns` normal values passes with probability alpha."""
     from scipy.special import ndtri
 
     return np.asarray(-ndtri(-np.expm1(np.log1p(-alpha) / n_columns) / 2))
-
-
-def _surprisal(deviations: Floats) -> Floats:
-    return deviations * deviations / 2 + math.log(2 * math.pi) / 2
 
 
 def _normal_tail(deviations: Floats, alpha: Floats, n_columns: int) -> Calibrated:
@@ -86,7 +85,7 @@ def _normal_tail(deviations: Floats, alpha: Floats, n_columns: int) -> Calibrate
 
     with np.errstate(divide="ignore"):
         probability = -np.expm1(n_columns * np.log1p(-2 * ndtr(-deviations)))
-    return Calibrated(probability, normal_reach(alpha, n_columns))
+    return Calibrated(probability, _normal_reach(alpha, n_columns))
 
 
 def _pareto_tails(deviations: Floats, fitted: Floats, edges: Integers, alpha: Floats) -> Calibrated:

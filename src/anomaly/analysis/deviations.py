@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from anomaly.analysis.calibration import per_series
 from anomaly.stats.arrays import Floats, Integers
 
 LARGEST_VALUE = 1e150
 _LARGEST_DEVIATION = 1e100
 _ROUNDING = 1e-13
+_MOST_INHERITED_ROUNDING = 1e-9
 _FEWEST_STEPS = 6
 
 
@@ -23,18 +25,31 @@ class Deviations(NamedTuple):
 
 
 def standardise(values: Floats, expected: Floats, scale: Floats, edges: Integers) -> Deviations:
-    """Where `scale` is 0, the series' usual step stands in; or, if it hardly ever steps, the size of its level."""
+    """Where `scale` is 0, the series' usual step stands in or, if it hardly ever steps, a small one."""
     gaps = np.abs(values - expected)
     rounding = _ROUNDING * np.abs(expected)
+    # A value near 0 is computed from larger ones. The cap keeps a stretch of absurd values from blinding the rest.
+    inherited = np.minimum(per_series(np.fmax, rounding, edges, 0.0) / 10, _MOST_INHERITED_ROUNDING)
+    np.maximum(rounding, np.repeat(inherited, np.diff(edges)), out=rounding)
     gaps[gaps <= rounding] = 0.0
     if len(flat := np.flatnonzero(scale <= rounding)):
-        step = _usual_steps(gaps, edges)[edges.searchsorted(flat, "right") - 1]
-        level = np.abs(expected[flat])
+        series = edges.searchsorted(flat, "right") - 1
+        step, first_step = (
+            _usual_steps(gaps, edges)[series],
+            _first_steps(expected[flat], gaps[flat], np.diff(edges)[series]),
+        )
         scale = scale.copy()
-        scale[flat] = np.where(step > 0, step, np.where(level > 1e-200, 1e-3 * level, 1e-6))
+        scale[flat] = np.where(step > 0, step, first_step)
     with np.errstate(over="ignore"):
         gaps /= scale
     return Deviations(expected, scale, np.minimum(gaps, _LARGEST_DEVIATION, out=gaps))
+
+
+def _first_steps(expected: Floats, gaps: Floats, lengths: Integers) -> Floats:
+    """A count or a flag that steps by one is the stranger, the longer its series. Other values go by their size."""
+    counts = (np.abs(expected - np.rint(expected)) < 1e-9) & (np.abs(gaps - np.rint(gaps)) < 1e-9)
+    by_size = np.where(np.abs(expected) > 1e-200, 1e-3 * np.abs(expected), 1e-6)
+    return np.where(counts, 1 / (2 + lengths / 50), by_size)
 
 
 def _usual_steps(gaps: Floats, edges: Integers) -> Floats:

@@ -60,7 +60,7 @@ def number_text(value: float, beside: float) -> str:
     """`value` with just enough digits to show a difference of `beside`."""
     if not 1e-4 <= max(abs(value), abs(beside)) < 1e15:
         return f"{value:.4g}"
-    size = min(abs(beside), abs(value)) or abs(beside) or abs(value)
+    size = max(min(abs(beside), abs(value)), abs(beside) / 100) or abs(value)
     text = f"{value:,.{min(max(2 - math.floor(math.log10(size)), 0), 12)}f}"
     text = text.rstrip("0").rstrip(".") if "." in text else text
     return "0" if text == "-0" else text

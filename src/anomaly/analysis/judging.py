@@ -20,15 +20,13 @@ class Method(NamedTuple):
     """The fields of `MethodOptions` that it reads."""
     pooled: bool = False
     """Whether one tail serves all series."""
-    normal: bool = True
-    """Whether its deviations are distances from `expected`, and so would be normal for normal noise."""
 
 
 METHODS = {
     "auto": Method(),
     "hampel": Method(("window",)),
     "stl": Method(("robust",), pooled=True),
-    "spectral": Method(normal=False),
+    "spectral": Method(),
 }
 _NO_OPTIONS = MethodOptions()
 
@@ -40,10 +38,7 @@ def judge_column(
     bounded = series._replace(values=np.clip(series.values, -LARGEST_VALUE, LARGEST_VALUE))
     fit: Fit = import_module(f"anomaly.analysis.times_methods.{method}").fit(bounded, options)
     values = np.clip(values, -LARGEST_VALUE, LARGEST_VALUE)
-    judged = standardise(values, fit.expected[slots], fit.scale[slots], edges)
-    if fit.deviation is None:
-        return judged
-    return judged._replace(deviation=np.where(np.isnan(values), np.nan, fit.deviation[slots]))
+    return standardise(values, fit.expected[slots], fit.scale[slots], edges)
 
 
 def largest_deviation(columns: list[Deviations]) -> Floats:

@@ -23,8 +23,7 @@ from anomaly.stats.tails import TailName
 from anomaly.tables.cells import listed
 from anomaly.tables.frames import load
 from anomaly.tables.options import ReadOptions
-from anomaly.tables.panel import _as_numbers as as_numbers
-from anomaly.tables.panel import _series as series_numbers
+from anomaly.tables.panel import as_numbers, series_numbers
 from anomaly.tables.roles import column_names, find_values
 
 _NORMAL_Q90 = 1.645
@@ -59,7 +58,7 @@ def rows(
         >>> table = np.random.default_rng(0).normal(size=(300, 4))
         >>> table[77, 2] = 12
         >>> rows(table).anomalies["reason"][0]
-        'value_3 is 12, above the expected -0.0221'
+        'value_3 is 12, above the expected -0.077'
     """
     criteria = Criteria(alpha, tail, direction, min_deviation, baseline)
     check_choice("method", method, METHODS)

@@ -8,7 +8,7 @@ from anomaly.detectors.isolation_trees import grow_trees, score_rows
 from anomaly.stats.arrays import Floats
 
 _TREES, _SAMPLE, _SEED = 100, 256, 42
-_LEAST_SPREAD = 0.5
+_LEAST_SPREAD = 0.1
 _LEAST_FOREST_SPREAD = 0.04
 
 

@@ -5,6 +5,7 @@ from datetime import datetime, time
 from anomaly.analysis.findings import Findings
 
 _WIDEST_CELL = 160
+_NEAR_MISS, _MOST_NEAR_MISSES = 10, 3
 
 
 def headline(findings: Findings) -> str:
@@ -18,9 +19,13 @@ def headline(findings: Findings) -> str:
 
 
 def listing(findings: Findings, top: int) -> list[str]:
-    """The most surprising flagged rows, as aligned columns. Rows with no time are numbered from 1."""
-    flagged = findings.flagged_rows()
-    rows = flagged[:top]
+    """The most surprising flagged rows, as aligned columns; or the nearest misses. Rows are numbered from 1."""
+    rows, heading = findings.flagged_rows(), []
+    if not len(rows):
+        ranked = findings.table.select("probability").with_row_index().drop_nulls()
+        near = ranked.filter(ranked["probability"] < _NEAR_MISS * findings.alpha.max()).sort("probability")
+        rows, heading = near["index"].to_numpy()[: min(top, _MOST_NEAR_MISSES)], ["Nearest to being flagged:"]
+    more, rows = len(rows) - top, rows[:top]
     if not len(rows):
         return []
     shown = findings.table[rows]
@@ -30,11 +35,11 @@ def listing(findings: Findings, top: int) -> list[str]:
         at_midnight = all(isinstance(cell, datetime) and cell.time() == time() for cell in cells)
         columns.append([name, *(str(cell.date() if at_midnight else cell) for cell in cells)])
     columns.append(["probability", *(f"{probability:.1e}" for probability in shown["probability"])])
-    columns.append(["reason", *shown["reason"]])
+    columns += [] if heading else [["reason", *shown["reason"]]]
     columns = [[printable(cell) for cell in column] for column in columns]
     widths = [max(map(len, column)) for column in columns]
     lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in zip(*columns, strict=True)]
-    return lines + ([f"... and {len(flagged) - top:,} more"] if len(flagged) > top else [])
+    return heading + lines + ([f"... and {more:,} more"] if more > 0 else [])
 
 
 def printable(text: str) -> str:

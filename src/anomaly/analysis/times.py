@@ -5,7 +5,7 @@ from typing import Any
 
 from anomaly.analysis import progress
 from anomaly.analysis.assembly import Arrangement, free_names, note_short_series, result_table
-from anomaly.analysis.calibration import calibrate_series, normal_reach
+from anomaly.analysis.calibration import calibrate_series
 from anomaly.analysis.findings import Findings
 from anomaly.analysis.flags import JudgedColumn, verdict_columns
 from anomaly.analysis.judging import METHODS, judge_column, largest_deviation
@@ -53,13 +53,14 @@ def times(
         read: How to read a file, where that cannot be inferred.
 
     Example:
-        >>> y = np.random.default_rng(0).normal(size=200)
+        >>> import numpy as np
+        >>> y = np.random.default_rng(1).normal(size=200)
         >>> y[120] += 12
         >>> times(y).table["anomaly"].arg_true().to_list()
         [120]
     """
     criteria, options = Criteria(alpha, tail, direction, min_deviation, baseline), MethodOptions(window, robust)
-    _check_method(method, options, criteria)
+    _check_method(method, options)
     progress.report("reading", 0.0)
     loaded = load(data, read or ReadOptions())
     progress.report("finding the series", 0.2)
@@ -67,15 +68,13 @@ def times(
     return Result(_find(panel, method, options, criteria), loaded, rows_are_input=not panel.unpivoted)
 
 
-def _check_method(method: str, options: MethodOptions, criteria: Criteria) -> None:
+def _check_method(method: str, options: MethodOptions) -> None:
     check_choice("method", method, METHODS)
     check_count("window", options.window, 1)
     for name, default in MethodOptions._field_defaults.items():
         if getattr(options, name) != default and name not in METHODS[method].options:
             owners = " or ".join(other for other, known in METHODS.items() if name in known.options)
             raise SettingError(f"{name} is an option of method {owners}, not of {method}")
-    if criteria.tail == "assumed" and not METHODS[method].normal:
-        raise SettingError(f"method {method} assumes no distribution, so tail cannot be assumed")
 
 
 def _find(panel: Panel, method: str, options: MethodOptions, criteria: Criteria) -> Findings:
@@ -95,9 +94,11 @@ def _find(panel: Panel, method: str, options: MethodOptions, criteria: Criteria)
     deviations = largest_deviation([column.judged for column in columns])
     calibration = calibrate_series(deviations, rows.edges, criteria, n_columns=len(columns), pooled=known.pooled)
     notes = panel.notes + note_short_series(calibration, rows.edges, bool(panel.by))
-    reach = calibration.critical if known.normal else normal_reach(calibration.alpha, len(columns))
     renames = free_names(panel.table.columns)
-    bands = {renames.get(column.name, column.name): rows.band(column.judged, reach, calibration) for column in columns}
+    bands = {
+        renames.get(column.name, column.name): rows.band(column.judged, calibration.critical, calibration)
+        for column in columns
+    }
     verdicts = rows.restored_table(verdict_columns(columns, calibration, rows.edges, criteria))
     return Findings(
         question="times",

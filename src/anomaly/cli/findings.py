@@ -11,7 +11,7 @@ from anomaly.analysis.summary import headline, listing, printable
 from anomaly.cli.files import read_options
 from anomaly.cli.progress import showing_progress
 from anomaly.errors import SettingError
-from anomaly.tables.write import check_output, write_table
+from anomaly.tables.write import check_output, check_writable, write_table
 
 _SHARED = ("time", "value", "by", "method", "alpha", "tail", "direction", "min_deviation", "baseline")
 
@@ -56,7 +56,7 @@ def _check_outputs(arguments: Namespace) -> None:
     if arguments.plot:
         if arguments.plot.suffix.lower() not in (".html", ".htm"):
             raise SettingError(f"--plot {arguments.plot}: the name must end in .html")
-        check_output(arguments.plot.with_suffix(".csv"))
+        check_writable(arguments.plot)
     for output in (arguments.output, arguments.plot):
         if output and output.exists() and Path(arguments.file).exists() and output.samefile(arguments.file):
             raise SettingError(f"{output} is the input; write to another file")

@@ -16,7 +16,7 @@ import numpy as np
 from anomaly.stats.arrays import Floats, Integers
 
 # 1e-6 stands in for the exponential tail, so that one formula serves every shape.
-_SHAPE_GRID = np.array([-0.3, -0.2, -0.1, 1e-6, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1.0])
+_SHAPE_GRID = np.array([-0.65, -0.45, -0.3, -0.2, -0.1, 1e-6, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1.0])
 _SCALE_GRID = np.linspace(-1.5, 1.5, 21)
 _SHAPES = np.repeat(_SHAPE_GRID, len(_SCALE_GRID))
 _SCALE_STEPS = np.tile(_SCALE_GRID, len(_SHAPE_GRID))

@@ -105,13 +105,13 @@ def as_panel(
         more = f" and {len(values) - 8:,} more" if len(values) > 8 else ""
         notes.append(f"The value{'s are' if len(values) > 1 else ' is'} {listed(values[:8])}{more}.")
 
-    numbers = _as_numbers([table[name] for name in values])
-    series = _series(table, keys)
+    numbers = as_numbers([table[name] for name in values])
+    series = series_numbers(table, keys)
     placed = _place(numbers, series, clock, timed, period)
     if clock and by is None and not keys and not _is_tight(placed):
         # Senders that each keep their own beat never share a time, and look irregular together.
         for key in find_names(table, [*parts, *values]):
-            parted = _series(table, [key])
+            parted = series_numbers(table, [key])
             if _is_tight(tried := _place(numbers, parted, clock, timed, period)):
                 keys, series, placed = [key], parted, tried
                 break
@@ -138,14 +138,14 @@ def _timed_rows(column: pl.Series) -> Integers | None:
     return np.flatnonzero(column.is_not_null().to_numpy()) if column.has_nulls() else None
 
 
-def _series(table: pl.DataFrame, keys: list[str]) -> Integers:
+def series_numbers(table: pl.DataFrame, keys: list[str]) -> Integers:
     for name in keys:
         if table[name].dtype.is_nested() or table[name].dtype == pl.Object:
             raise InputError(f"column {name!r} holds {table[name].dtype} values, which --by cannot group")
     return number_series(pl.DataFrame([table[name] for name in keys])) if keys else np.zeros(table.height, np.int64)
 
 
-def _as_numbers(columns: list[pl.Series]) -> Floats:
+def as_numbers(columns: list[pl.Series]) -> Floats:
     arrays = []
     for column in columns:
         if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):

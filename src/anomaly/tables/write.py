@@ -24,6 +24,10 @@ def check_output(path: str | os.PathLike[str]) -> None:
     path = Path(path)
     if _format(path) not in FORMATS:
         raise SettingError(f"{path}: the name must end in one of {', '.join(FORMATS)}, with or without .gz")
+    check_writable(path)
+
+
+def check_writable(path: Path) -> None:
     try:
         if path.is_dir():
             raise InputError(f"{path}: this is a folder, not a file")

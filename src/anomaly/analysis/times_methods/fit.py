@@ -26,5 +26,3 @@ class Fit(NamedTuple):
     expected: Floats
     scale: Floats
     """The standard deviation that an ordinary value has about `expected`. 0 says that the data shows none."""
-    deviation: Floats | None = None
-    """For a method whose strangeness is not |value - expected| / scale: its own, growing like a distance."""

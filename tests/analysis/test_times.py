@@ -1,0 +1,217 @@
+from datetime import date, timedelta
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from polars.testing import assert_frame_equal
+
+import anomaly
+from anomaly import AnomalyError
+
+METHODS = ["auto", "hampel", "stl", "spectral"]
+VERDICT = ["surprisal", "probability", "anomaly", "reason"]
+
+
+def noise(n=300, seed=0, **spikes):
+    values = np.random.default_rng(seed).normal(size=n)
+    for place, size in spikes.items():
+        values[int(place.removeprefix("at"))] += size
+    return values
+
+
+def daily(values):
+    return pl.DataFrame({"day": [date(2024, 1, 1) + timedelta(n) for n in range(len(values))], "sales": values})
+
+
+def flagged(result):
+    return result.findings.table["anomaly"].arg_true().to_list()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_result_says_when_how_odd_and_what_was_expected(method):
+    result = anomaly.times(daily(100 + noise(at200=25)), method=method)
+    assert result.table.columns == ["day", "sales", "expected", "lower", "upper", *VERDICT]
+    top = result.anomalies.row(0, named=True)
+    assert top["day"] == date(2024, 7, 19) and top["probability"] < 1e-4
+    assert top["lower"] < top["expected"] < top["upper"] < top["sales"] and abs(top["expected"] - 100) < 4
+    assert top["reason"].startswith("sales is 12") and "above the expected" in top["reason"]
+    assert result.expected_by_chance == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize("tail", ["auto", "gpd", "empirical", "assumed"])
+@pytest.mark.parametrize("method", METHODS)
+def test_flags_band_and_probability_agree_and_probability_falls_with_surprisal(method, tail):
+    table = anomaly.times(np.random.default_rng(1).standard_t(4, 800), method=method, tail=tail, alpha=0.02).table
+    outside = (table["value"] > table["upper"]) | (table["value"] < table["lower"])
+    assert table["anomaly"].to_list() == (table["probability"] < 0.02).to_list() == outside.to_list()
+    assert table["anomaly"].any() and table.sort("surprisal")["probability"].is_sorted(descending=True)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_unsorted_rows_and_holes_line_up_with_the_input(method):
+    table = daily(noise(at150=20)).with_columns(pl.col("sales").replace(noise()[[0, 40, 41]], None))
+    table = table.filter(~pl.int_range(pl.len()).is_in([90, 91, 92]))
+    order = np.random.default_rng(0).permutation(len(table))
+    in_order = anomaly.times(table, method=method).table
+    assert_frame_equal(anomaly.times(table[order], method=method).table, in_order[order])
+    assert in_order["probability"].is_null().to_list() == table["sales"].is_null().to_list()
+    assert in_order.row(40)[2:] == (None,) * 7 and in_order["anomaly"][147]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_repeated_times_are_each_judged(method):
+    table = pl.concat([daily(noise()), daily(noise(seed=1, at100=25))[95:105]])
+    result = anomaly.times(table, method=method)
+    assert result.table["probability"].null_count() == 0 and 305 in flagged(result)
+    assert 100 not in flagged(result)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.date_range("2000-01-31", periods=200, freq="ME"),
+        pd.bdate_range("2024-01-01", periods=200),
+        pd.date_range("2024-03-25", periods=200, freq="h", tz="Europe/Paris"),
+        pd.date_range("2024-01-01", periods=200, freq="min") + pd.to_timedelta(noise(200) * 3, "s"),
+        pd.to_datetime(np.random.default_rng(0).exponential(600, 200).cumsum() + 1.7e9, unit="s"),
+    ],
+    ids=["month ends", "business days", "a clock change", "jitter", "no step"],
+)
+def test_irregular_calendars_work_and_keep_their_times(times):
+    result = anomaly.times(pd.Series(noise(200, at120=15), index=times, name="load"))
+    assert result.table.index.equals(times) and result.table["probability"].notna().all()
+    assert result.anomalies.index[0] == result.episodes["peak"].iloc[0] == times[120]
+
+
+def test_a_table_comes_back_as_the_kind_that_went_in(tmp_path):
+    table = daily(noise(at10=15))
+    table.write_csv(tmp_path / "sales.csv")
+    indexed = table.to_pandas().set_axis([f"r{n}" for n in range(300)])
+    kinds = [
+        (table, pl.DataFrame),
+        (tmp_path / "sales.csv", pl.DataFrame),
+        (table.to_arrow(), pa.Table),
+        (indexed, pd.DataFrame),
+    ]
+    for data, kind in kinds:
+        result = anomaly.times(data)
+        assert all(isinstance(part, kind) for part in (result.table, result.anomalies, result.episodes))
+        assert flagged(result) == [10]
+    assert result.anomalies.index.tolist() == ["r10"]
+
+
+@pytest.mark.parametrize("method", ["auto", "hampel", "spectral"])
+def test_each_series_of_a_long_table_is_judged_as_it_would_be_alone(method):
+    parts = {
+        "a": daily(noise(300, 1, at7=15)),
+        "b": daily(1e6 + 1e3 * noise(2000, 2)),
+        "c": daily(noise(280, 3)),
+        "short": daily(noise(4)),
+    }
+    long = pl.concat(part.with_columns(shop=pl.lit(name)) for name, part in parts.items()).sort(
+        "day", maintain_order=True
+    )
+    result = anomaly.times(long, method=method, period=0)
+    assert result.findings.by == ["shop"] and result.findings.alpha.tolist() == [0.001, 0.0005, 0.001, 0.001]
+    for name in "abc":
+        alone = anomaly.times(parts[name], method=method, period=0).table
+        assert_frame_equal(result.table.filter(shop=name).drop("shop"), alone, rel_tol=1e-6)
+    assert (
+        result.table.filter(shop="short")["anomaly"].null_count() == 4 and "1 series with under 10" in result.notes[-1]
+    )
+
+
+def test_several_value_columns_are_judged_together_and_the_reason_names_one():
+    table = daily(noise()).with_columns(visits=1e4 + 100 * noise(seed=1, at33=-15))
+    result = anomaly.times(table)
+    assert result.table.columns == ["day", "sales", "visits", *VERDICT] and flagged(result) == [33]
+    assert result.anomalies["reason"][0].startswith("visits is 8,") and "below" in result.anomalies["reason"][0]
+
+
+def test_a_row_for_each_series_with_times_as_columns_is_unpivoted():
+    values = np.array([noise(60, 1), noise(60, 2, at30=20)])
+    wide = pd.DataFrame(values, columns=[f"{2000 + n // 12}-{1 + n % 12:02}" for n in range(60)]).assign(
+        shop=["a", "b"]
+    )
+    result = anomaly.times(wide)
+    assert len(result.table) == 120 and result.anomalies["shop"].tolist() == ["b"]
+
+
+def test_episodes_are_runs_within_a_series():
+    long = pl.concat(
+        daily(noise(900, seed, **spikes)).with_columns(shop=pl.lit(name))
+        for name, seed, spikes in [("a", 0, {"at50": 20, "at51": 40, "at52": 20, "at899": 15}), ("b", 1, {"at0": 25})]
+    )
+    episodes = anomaly.times(long, alpha=2e-4).episodes
+    assert episodes.columns == ["shop", "start", "end", "peak", "rows", "probability", "reason"]
+    assert episodes["probability"].is_sorted()
+    day = long["day"]
+    expected = [
+        ("a", day[50], day[52], day[51], 3),
+        ("a", day[899], day[899], day[899], 1),
+        ("b", day[0], day[0], day[0], 1),
+    ]
+    assert sorted(episodes[:, :5].rows()) == expected
+    assert anomaly.times(np.ones(50)).episodes.is_empty()
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [({}, [100, 200]), ({"direction": "up"}, [100]), ({"direction": "down"}, [200]), ({"min_deviation": 25}, [200])],
+)
+def test_direction_and_min_deviation_take_flags_away(options, expected):
+    assert flagged(anomaly.times(noise(at100=15, at200=-30), **options)) == expected
+
+
+def test_a_baseline_keeps_many_later_anomalies_from_hiding_each_other():
+    values = noise(1000)
+    places = 500 + np.random.default_rng(0).choice(500, 50, replace=False)
+    values[places] += 14 + 3 * noise(50, 1)
+    assert len(flagged(anomaly.times(values))) < 10
+    assert len(set(flagged(anomaly.times(values, baseline=500))) & set(places)) >= 45
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "values", [np.full(200, 0.1), np.arange(200) * 0.1 - 7, np.zeros(200)], ids=["flat", "line", "zero"]
+)
+def test_noiseless_data_has_no_anomalies_until_it_jumps(method, values):
+    assert flagged(anomaly.times(values, method=method)) == []
+    assert anomaly.times(values + 5 * (np.arange(200) == 77), method=method).findings.flagged_rows()[0] == 77
+
+
+@pytest.mark.parametrize("method", ["auto", "hampel"])
+def test_one_absurd_value_hides_nothing(method):
+    assert flagged(anomaly.times(noise(at50=1e300, at200=15), method=method)) == [50, 200]
+
+
+def test_a_column_named_like_a_result_column_is_kept_under_another_name():
+    table = anomaly.times(daily(noise()).rename({"sales": "expected"}).to_pandas()).table
+    assert table["expected_input"].tolist() == noise().tolist() != table["expected"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "cause"),
+    [
+        (daily(noise(5)), {}, "too few rows: 10 values are needed"),
+        (daily(noise(12)).with_columns(shop=pl.int_range(12) % 2), {"by": "shop"}, "too few rows.*--by"),
+        (pl.DataFrame({"name": ["a", "b"] * 10}), {}, "no numeric column.*--value"),
+        (daily(noise()).with_columns(shipped=pl.col("day").shuffle(0).cast(pl.Datetime)), {}, "--time"),
+        (daily(noise()), {"value": "sale"}, "'sale' is not one of the columns"),
+        (noise(), {"method": "best"}, "method must be one of"),
+        (noise(), {"alpha": 5}, "alpha must lie"),
+        (noise(), {"window": 7}, "window is an option of method hampel"),
+        (noise(), {"method": "hampel", "window": 0}, "window must be"),
+        (noise(), {"baseline": 3}, "baseline must be"),
+    ],
+)
+def test_what_cannot_be_judged_is_refused_with_the_cause(data, options, cause):
+    with pytest.raises(AnomalyError, match=cause):
+        anomaly.times(data, **options)
+
+
+def test_rows_without_a_time_have_nulls():
+    table = daily(noise()).with_columns(pl.col("day").replace(date(2024, 1, 5), None))
+    assert anomaly.times(table).table["probability"].is_null().arg_true().to_list() == [4]
