@@ -1,7 +1,7 @@
 import json
 import re
 from dataclasses import replace
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from html import unescape
 from html.parser import HTMLParser
 
@@ -37,7 +37,7 @@ def findings_of(columns, *, time=None, by=None, question="times", reason="too fa
     flag = pl.col("probability") < 0.001
     table = table.with_columns(anomaly=flag, reason=pl.when(flag).then(pl.lit(reason)))
     series = table[by].rank("dense").cast(pl.Int64).to_numpy() - 1 if by else np.zeros(n, np.int64)
-    order = np.lexsort((table[time].to_physical().to_numpy() if time else np.arange(n), series))
+    order = np.lexsort((table[time].rank().to_numpy() if time else np.arange(n), series))
     edges = tuple(np.where(np.isnan(z), np.nan, edge) for edge in (0.0, -3.29, 3.29))
     bands = dict.fromkeys(values, edges) if question == "times" else {}
     if len(bands) == 1:
@@ -91,6 +91,21 @@ def test_dates_stay_dates_and_row_numbers_stand_in_for_absent_times():
     dated = figure(findings_of({"t": days, "y": noise(3)}, time="t"))
     assert json.loads(dated.to_json())["data"][-1]["x"] == ["2024-01-01", "2024-01-02", "2024-01-03"]
     assert list(traces(figure(findings_of({"y": noise(3)})), "value")[0].x) == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("times", "first", "title"),
+    [
+        (["2024-01-01", "2024-01-02", "2024-01-03"], date(2024, 1, 1), "t"),
+        ([1_704_067_200, 1_704_067_260, 1_704_067_320], datetime(2024, 1, 1), "t (UTC)"),
+        ([timedelta(minutes=minute) for minute in (1, 2, 3)], 60, "t (seconds)"),
+        ([0.5, 1.0, 1.5], 0.5, "t"),
+    ],
+)
+def test_times_are_shown_as_what_they_mean(times, first, title):
+    picture = figure(findings_of({"t": times, "y": noise(3)}, time="t"))
+    assert traces(picture, "value")[0].x.tolist()[0] == first
+    assert picture.layout.xaxis.title.text == title
 
 
 def test_zoned_times_show_the_local_clock_and_a_clock_change_is_no_hole():
@@ -170,8 +185,8 @@ def test_an_absurd_surprisal_leaves_the_tail_readable():
 def test_the_report_holds_the_counts_the_notes_the_findings_and_its_own_script(tmp_path):
     report = Report(findings_of({"y": noise(2000, at4=6, at70=-9)}), tmp_path)
     assert report.texts["dd"] == ["2", "2", "2,000"]
-    assert "the value is y" in report.texts["li"]
-    assert report.texts["td"][:2] == ["71", "-9"]
+    assert "the value is y" in report.texts["p"][0]
+    assert report.texts["td"][:3] == ["71", "-9", "-3.29 to 3.29"]
     assert get_plotlyjs() in report.source
     assert {link for _, each in report.tags for link in (each.get("src"), each.get("href"))} == {None, "data:,"}
 

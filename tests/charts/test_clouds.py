@@ -32,5 +32,5 @@ def test_one_fit_is_a_line_and_several_are_a_cloud_with_the_range_of_alpha():
     surprisals, flagged = np.random.default_rng(0).exponential(size=400), np.zeros(400, bool)
     one = tail_fit_figure(surprisals, np.exp(-surprisals), flagged, np.array([0.001]))
     several = tail_fit_figure(surprisals, np.exp(-surprisals * np.resize([1, 2], 400)), flagged, np.array([1e-3, 1e-4]))
-    assert (one.data[0].mode, several.data[0].mode) == ("lines+markers", "markers")
+    assert (one.data[0].mode, several.data[0].mode) == ("lines", "markers")
     assert several.data[-1].name == "alpha 0.0001 to 0.001"

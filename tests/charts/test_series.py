@@ -36,6 +36,7 @@ def test_a_point_between_two_holes_is_a_dot():
 def test_months_jitter_and_weekends_are_not_holes_but_a_missing_weekday_is():
     assert breaks(np.arange("2020-01", "2023-01", dtype="M8[M]").astype("M8[D]")) == []
     assert breaks(np.arange(200) + np.random.default_rng(0).uniform(-0.1, 0.1, 200)) == []
+    assert breaks((np.arange(50) * 1500).astype("M8[us]")) == []
     weekdays = np.busday_offset("2024-01-01", np.arange(60))
     assert breaks(weekdays) == []
     assert breaks(np.delete(weekdays, 12)) == [weekdays[13].item()]

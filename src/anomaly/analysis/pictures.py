@@ -2,13 +2,14 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from anomaly.analysis.findings import Findings
+from anomaly.analysis.flags import number_text
 from anomaly.charts import page
 from anomaly.charts.pairs import telling_pairs
 from anomaly.charts.panels import empty_figure
@@ -18,12 +19,20 @@ from anomaly.charts.tail import tail_fit_figure
 from anomaly.charts.text import number, shortened
 from anomaly.errors import InputError, SettingError
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.tables.timeline import read_clock
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 MOST_SCATTERS, MOST_CATEGORIES, MOST_TARGETS, SAMPLED_ROWS = 6, 10, 50, 5_000
 LISTED_ROWS, LISTED_VALUES = 25, 3
+LAST_YEAR = 9999
+
+
+class _TimeAxis(NamedTuple):
+    title: str
+    times: NDArray[Any] | None = None
+    instants: NDArray[Any] | None = None
 
 
 def figure(findings: Findings, *, top: int = 12) -> "Figure":
@@ -54,18 +63,18 @@ def write_report(findings: Findings, path: str | PathLike[str], *, title: str) -
     }
     if findings.by:
         counts["series with a flag"] = f"{len(np.unique(findings.series[flagged])):,} of {len(findings.alpha):,}"
-    method = f"Method {findings.method}, tail {findings.tail}."
+    notes = [*findings.notes, f"The method is {findings.method}, and the tail is {findings.tail}."]
+    if findings.n_judged and not len(flagged):
+        notes.append(f"The smallest probability is {number(np.nanmin(_floats(findings.table['probability'])), 2)}.")
     parts = [
         page.tiles(counts, alarming=len(flagged) > 0),
-        page.section(
-            _verdict(findings, len(flagged)), page.bullets([*findings.notes, method]), page.chart(figure(findings))
-        ),
+        page.section(_verdict(findings, len(flagged)), page.remark(" ".join(notes)), page.chart(figure(findings))),
     ]
     if len(flagged):
         heading = f"The {LISTED_ROWS} most surprising" if len(flagged) > LISTED_ROWS else "Most surprising first"
         parts.append(page.section(heading, _listing(findings, flagged[:LISTED_ROWS])))
     if findings.n_judged:
-        guide = "Each dot is the share of rows at least that surprising. Dots far above the fit are not chance."
+        guide = "The share of rows at least this surprising, observed and fitted. A flag has its fit under alpha."
         parts.append(page.section("The tail fit", page.remark(guide), page.chart(tail_figure(findings))))
     text = page.page(title, parts)
     try:
@@ -77,24 +86,33 @@ def write_report(findings: Findings, path: str | PathLike[str], *, title: str) -
 def _verdict(findings: Findings, found: int) -> str:
     if not findings.n_judged:
         return "No row could be judged"
-    return f"Unusual {findings.question}" if found else "Nothing unusual was found"
+    return "What stands out" if found else "Nothing unusual was found"
 
 
 def _listing(findings: Findings, rows: Integers) -> page.Html:
-    values = findings.values if len(findings.values) <= LISTED_VALUES else []
-    band = ["expected", "lower", "upper"] if len(findings.bands) == 1 else []
-    place = [*findings.by, *([findings.time] if findings.time is not None else [])]
-    table = findings.table[list(dict.fromkeys([*place, *values, *band, "probability", "reason"]))][rows]
-    header, columns, numeric = ["row"], [[str(row + 1) for row in rows]], [0]
-    for column in table:
-        measured = column.dtype.is_numeric() and column.name not in place
-        digits = 2 if column.name == "probability" else 6
-        numeric += [len(header)] if measured else []
-        header.append(shortened(column.name, 40))
-        limit = 400 if column.name == "reason" else 40
-        cells = ("" if cell is None else number(float(cell), digits) if measured else str(cell) for cell in column)
-        columns.append([shortened(cell, limit) for cell in cells])
-    return page.table(header, zip(*columns, strict=True), numeric=numeric)
+    table = findings.table[rows]
+
+    def cells(name: str, limit: int = 40) -> list[str]:
+        return ["" if cell is None else shortened(str(cell), limit) for cell in table[name]]
+
+    columns = [("row", [str(row + 1) for row in rows], True)]
+    columns += [(name, cells(name), False) for name in (*findings.by, findings.time) if name is not None]
+    for name in findings.values if len(findings.values) <= LISTED_VALUES else []:
+        if table[name].dtype.is_numeric():
+            columns.append((name, ["" if np.isnan(value) else number(value) for value in _floats(table[name])], True))
+        else:
+            columns.append((name, cells(name), False))
+    if len(findings.bands) == 1:
+        _, lower, upper = (edge[rows].tolist() for edge in findings.bands[findings.values[0]])
+        spans = [
+            " to ".join(number_text(end, ends[1] - ends[0]) for end in ends) for ends in zip(lower, upper, strict=True)
+        ]
+        columns.append(("expected range", spans, True))
+    columns += [
+        ("probability", [number(p, 2) for p in table["probability"]], True),
+        ("reason", cells("reason", 400), False),
+    ]
+    return page.table([page.Column(shortened(name, 40), texts, numeric) for name, texts, numeric in columns])
 
 
 def _times_figure(findings: Findings, top: int) -> "Figure":
@@ -112,11 +130,12 @@ def _times_figure(findings: Findings, top: int) -> "Figure":
             flagged = np.sort(places[flags[rows[places]]])
             candidates.append(((not len(flagged), probabilities[rows[places]].min(initial=2)), name, rows, flagged))
     candidates.sort(key=lambda candidate: candidate[0])
-    tracks = [_track(findings, name, rows, flagged) for _, name, rows, flagged in candidates[:top]]
+    axis = _time_axis(findings)
+    tracks = [_track(findings, axis, name, rows, flagged) for _, name, rows, flagged in candidates[:top]]
     total = len(ranked) * len(findings.values)
     caption = f"The {len(tracks)} most surprising of {total:,} series" if total > len(tracks) else ""
     columns = 2 if len(ranked) > 1 and len(tracks) > 4 else 1
-    return series_figure(tracks, time_title=_time_title(findings), caption=caption, columns=columns)
+    return series_figure(tracks, time_title=axis.title, caption=caption, columns=columns)
 
 
 def _blame(findings: Findings, rows: Integers) -> NDArray[np.bool_]:
@@ -132,14 +151,13 @@ def _blame(findings: Findings, rows: Integers) -> NDArray[np.bool_]:
     return blamed
 
 
-def _track(findings: Findings, name: str, rows: Integers, flagged: Integers) -> Track:
+def _track(findings: Findings, axis: _TimeAxis, name: str, rows: Integers, flagged: Integers) -> Track:
     table = findings.table
-    times, instants = _clock(table[findings.time][rows]) if findings.time is not None else (None, None)
     key = _key(findings, rows[0])
     expected, lower, upper = (edge[rows] for edge in findings.bands[name])
     return Track(
         title=f"{key} · {name}" if key and len(findings.values) > 1 else key or name,
-        times=np.arange(1, len(rows) + 1) if times is None else times,
+        times=np.arange(1, len(rows) + 1) if axis.times is None else axis.times[rows],
         values=_floats(table[name])[rows],
         expected=expected,
         lower=lower,
@@ -147,24 +165,22 @@ def _track(findings: Findings, name: str, rows: Integers, flagged: Integers) -> 
         probabilities=_floats(table["probability"])[rows],
         flagged=flagged,
         reasons=_reasons(findings, rows[flagged]),
-        instants=instants,
+        instants=None if axis.instants is None else axis.instants[rows],
     )
 
 
-def _clock(times: pl.Series) -> tuple[NDArray[Any] | None, NDArray[Any] | None]:
-    """The times as a local clock shows them, and in UTC if they have a zone."""
-    if isinstance(times.dtype, pl.Datetime) and times.dtype.time_zone:
-        return times.dt.replace_time_zone(None).to_numpy(), times.to_numpy()
-    if times.dtype in (pl.Date, pl.Datetime):
-        return times.to_numpy(), None
-    return _floats(times) if times.dtype.is_numeric() else None, None
-
-
-def _time_title(findings: Findings) -> str:
-    if findings.time is None or _clock(findings.table[findings.time][:0])[0] is None:
-        return "row in its series" if findings.by else "row"
-    zone = getattr(findings.table[findings.time].dtype, "time_zone", None)
-    return f"{findings.time} ({zone})" if zone else findings.time
+def _time_axis(findings: Findings) -> _TimeAxis:
+    if (name := findings.time) is None:
+        return _TimeAxis("row in its series" if findings.by else "row")
+    column = findings.table[name]
+    clock = read_clock(column, None)
+    if column.dtype in (pl.Duration, pl.Time):
+        return _TimeAxis(f"{name} (seconds)", clock.elapsed / 1e6)
+    # Years and counters read best as they are, but Unix times as dates.
+    if column.dtype.is_numeric() and not (clock.dated and (column.drop_nans() > LAST_YEAR).any()):
+        return _TimeAxis(name, _floats(column))
+    zone = "UTC" if column.dtype.is_numeric() else getattr(column.dtype, "time_zone", None)
+    return _TimeAxis(f"{name} ({zone})" if zone else name, clock.local.astype("M8[us]"), clock.elapsed.astype("M8[us]"))
 
 
 def _rows_figure(findings: Findings, top: int) -> "Figure":
@@ -178,7 +194,7 @@ def _rows_figure(findings: Findings, top: int) -> "Figure":
     for series in shown:
         rows = np.flatnonzero((findings.series == series) & ~np.isnan(probabilities))
         flagged = np.flatnonzero(flags[rows])
-        targets = _strangest(findings, rows, int(np.clip(len(flagged), 1, MOST_TARGETS)))
+        targets = _strangest(findings, rows, min(len(flagged) or MOST_SCATTERS, MOST_TARGETS))
         title, reasons = _key(findings, rows[0]), _reasons(findings, rows[flagged])
         for x, y in _axes(findings, rows, targets, most // len(shown)):
             clouds.append(Cloud(title, x, y, rows + 1, probabilities[rows], flagged, reasons))

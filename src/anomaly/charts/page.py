@@ -1,9 +1,9 @@
 """Text, tables and figures as one HTML page that needs no network. Every function here escapes the text it is given."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
-from typing import TYPE_CHECKING, NewType
+from typing import TYPE_CHECKING, NamedTuple, NewType
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -11,6 +11,12 @@ if TYPE_CHECKING:
 Html = NewType("Html", str)
 
 POLICY = "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; img-src data: blob:"
+
+
+class Column(NamedTuple):
+    name: str
+    cells: Sequence[str]
+    numeric: bool
 
 
 def page(title: str, parts: Iterable[Html]) -> str:
@@ -44,23 +50,20 @@ def remark(text: str) -> Html:
     return Html(f"<p>{escape(text)}</p>")
 
 
-def bullets(items: Iterable[str]) -> Html:
-    return Html(f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in items)}</ul>")
-
-
 def tiles(counts: dict[str, str], *, alarming: bool) -> Html:
     """Large numbers under their labels. The first is red if `alarming`."""
     cells = "".join(f"<div><dt>{escape(label)}</dt><dd>{escape(count)}</dd></div>" for label, count in counts.items())
     return Html(f'<dl class="{"alarming" if alarming else "calm"}">{cells}</dl>')
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, numeric: Collection[int]) -> Html:
-    """`numeric` holds the places of the columns to align right. On a narrow screen each row becomes a card."""
-    kinds = ["number" if place in numeric else "text" for place in range(len(header))]
-    head = "".join(f'<th class="{kind}">{escape(name)}</th>' for kind, name in zip(kinds, header, strict=True))
-    openings = [f'<td class="{kind}" data-name="{escape(name)}">' for kind, name in zip(kinds, header, strict=True)]
-    lines = ("".join(f"{td}{escape(cell)}</td>" for td, cell in zip(openings, row, strict=True)) for row in rows)
-    body = "".join(f"<tr>{line}</tr>" for line in lines)
+def table(columns: Sequence[Column]) -> Html:
+    """On a narrow screen each row becomes a card."""
+    head, cells = "", []
+    for column in columns:
+        kind, name = "number" if column.numeric else "text", escape(column.name)
+        head += f'<th class="{kind}">{name}</th>'
+        cells.append([f'<td class="{kind}" data-name="{name}">{escape(cell)}</td>' for cell in column.cells])
+    body = "".join(f"<tr>{''.join(row)}</tr>" for row in zip(*cells, strict=True))
     return Html(f'<div class="table"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>')
 
 

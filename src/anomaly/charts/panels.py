@@ -18,6 +18,7 @@ Spec: TypeAlias = dict[str, Any]
 BLUE, RED, GREY = "#3b82d6", "#e5484d", "#8a919c"
 BAND, GRID = "rgba(59,130,214,0.18)", "rgba(138,145,156,0.2)"
 AXIS = {"gridcolor": GRID, "linecolor": GREY, "zeroline": False, "automargin": True, "tickfont": {"size": 11}}
+AXIS_TITLE = {"standoff": 8, "font": {"size": 12}}
 TEMPLATE = {
     "layout": {
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#2b303a"},
@@ -26,11 +27,11 @@ TEMPLATE = {
         "hovermode": "closest",
         "hoverlabel": {"align": "left", "bgcolor": "#22262e", "bordercolor": GREY, "font": {"color": "white"}},
         "modebar": {"remove": ["select", "lasso", "autoscale", "zoomin", "zoomout"]},
-        "xaxis": AXIS | {"showline": True, "ticks": "outside", "tickcolor": GREY, "title": {"standoff": 6}},
-        "yaxis": AXIS | {"ticklabelstandoff": 4, "title": {"standoff": 6}},
+        "xaxis": AXIS | {"showline": True, "ticks": "outside", "tickcolor": GREY, "title": AXIS_TITLE},
+        "yaxis": AXIS | {"ticklabelstandoff": 4, "minexponent": 5, "separatethousands": True, "title": AXIS_TITLE},
     }
 }
-TOP, BOTTOM, BETWEEN_ROWS, BETWEEN_COLUMNS = 78, 50, 66, 0.08
+LINE, BOTTOM, BETWEEN_ROWS, BETWEEN_COLUMNS = 20, 50, 62, 0.08
 MOST_SVG_MARKERS = 20_000
 MOST_LABELS = 3
 
@@ -49,9 +50,9 @@ def panels_figure(panels: Sequence[Panel], *, columns: int, height: int, caption
 
     layout: Spec = {
         "template": TEMPLATE,
-        "margin": {"t": TOP, "b": BOTTOM, "l": 10, "r": 14},
-        "title": {"text": plain(caption, 120), "font": {"size": 12}, "x": 0, "y": 1, "pad": {"t": 38, "l": 10}},
-        "legend": {"orientation": "h", "x": 0, "xref": "container", "y": 1, "yref": "container", "yanchor": "top"},
+        "margin": {"b": BOTTOM, "l": 10, "r": 14},
+        "title": {"text": plain(caption, 120), "font": {"size": 13}, "x": 0, "y": 1, "pad": {"t": 6, "l": 6}},
+        "legend": {"orientation": "h", "x": 0, "xref": "container", "yref": "container", "yanchor": "top"},
         "showlegend": True,
         "annotations": [],
     }
@@ -69,17 +70,19 @@ def panels_figure(panels: Sequence[Panel], *, columns: int, height: int, caption
                 name = trace["name"]
                 traces.append({"xaxis": x, "yaxis": y, "legendgroup": name, "showlegend": name not in named} | trace)
                 named.add(name)
-    for path, setting in arrangement(len(panels), columns, height).items():
+    for path, setting in arrangement(len(panels), columns, height, bool(caption), legend_lines=1).items():
         axis, _, key = path.rpartition(".")
         layout.get(axis, layout)[key] = setting
-    layout["meta"] = {"narrow": arrangement(len(panels), 1, min(height, 280))}
+    layout["meta"] = {"narrow": arrangement(len(panels), 1, min(height, 280), bool(caption), legend_lines=2)}
     return Figure(traces, layout)
 
 
-def arrangement(count: int, columns: int, height: int) -> Spec:
+def arrangement(count: int, columns: int, height: int, captioned: bool, *, legend_lines: int) -> Spec:
     total = max(-(-count // columns), 1) * (height + BETWEEN_ROWS) - BETWEEN_ROWS
     stride = (1 + BETWEEN_COLUMNS) / columns
-    settings: Spec = {"height": TOP + total + BOTTOM}
+    above = LINE * (captioned + legend_lines + 2) + 4 * legend_lines
+    whole = above + total + BOTTOM
+    settings: Spec = {"height": whole, "margin.t": above, "legend.y": 1 - LINE * captioned / whole}
     for place in range(count):
         row, column = divmod(place, columns)
         top, left, suffix = total - row * (height + BETWEEN_ROWS), column * stride, place + 1 if place else ""
@@ -99,13 +102,14 @@ def markers(name: str, x: Any, y: Floats, marker: Spec, x_side: Floats | float =
     sides = [np.greater(y_side, 0), np.less(y_side, 0), np.greater(x_side, 0), np.less(x_side, 0)]
     symbols = np.select(sides, [up, down, right, left], circle)
     if symbols.any():
-        marker = marker | {"symbol": symbols.astype(np.uint8), "size": np.where(symbols, 11, marker["size"])}
+        marker = marker | {"symbol": symbols.astype(np.uint8), "size": np.where(symbols, 10, marker["size"])}
     kind = "scatter" if len(y) <= MOST_SVG_MARKERS else "scattergl"
     return {"type": kind, "name": name, "mode": "markers", "x": x, "y": y, "marker": {"line": {"width": 0}} | marker}
 
 
 def flag_marker(count: int) -> Spec:
-    return {"color": RED, "size": 7 if count < 100 else 5, "opacity": 0.9}
+    """Made larger by its outline, because Plotly gives the hover to a smaller point if a marker is over 6 wide."""
+    return {"color": RED, "size": 5, "opacity": 1, "line": {"color": RED, "width": 2.5 if count < 100 else 0}}
 
 
 def off_scale_labels(x: Any, y: Floats, values: Floats, on_right: Any) -> list[Spec]:

@@ -24,18 +24,30 @@ class Scale(NamedTuple):
         return self.low - 2 * self.margin, self.high + 2 * self.margin
 
     def place(self, values: Floats) -> Floats:
-        """Where values are drawn: those off the scale go just outside it."""
+        """Where dots are drawn: those off the scale go just outside it."""
         return np.where(
             values > self.high, self.high + self.margin, np.where(values < self.low, self.low - self.margin, values)
         )
 
+    def follow(self, values: Floats) -> Floats:
+        """Where a line is drawn: it leaves the panel for a value off the scale."""
+        return np.clip(values, self.low - 5 * self.margin, self.high + 5 * self.margin)
+
     def side(self, values: Floats) -> Floats:
         """1 above the scale, -1 below it, 0 on it."""
-        return (values > self.high).astype(float) - (values < self.low)
+        return np.where(values > self.high, 1.0, np.where(values < self.low, -1.0, 0.0))
+
+    def leaning_to(self, companions: Floats) -> "Scale":
+        """Widened to take in the bulk of `companions`, by at most its own span on each side."""
+        if not len(usable := companions[np.abs(companions) < LARGEST]):
+            return self
+        span = self.high - self.low or np.inf
+        low, high = np.quantile(usable, [0.01, 0.99], method="nearest").clip(self.low - span, self.high + span)
+        return Scale(min(self.low, float(low)), max(self.high, float(high)))
 
 
-def scale_of(values: Floats, *companions: Floats, reach: float = 15.0) -> Scale:
-    """Spans the values, and their companions, that lie within `reach` times the bulk's distance from the median.
+def scale_of(values: Floats, *, reach: float = 12.0) -> Scale:
+    """Spans the values within about `reach` times the bulk's distance from the median.
 
     >>> scale_of(np.array([3.0, 1.0, 2.0, 9.0, 1e200]))
     Scale(low=1.0, high=9.0)
@@ -46,8 +58,7 @@ def scale_of(values: Floats, *companions: Floats, reach: float = 15.0) -> Scale:
     middle = np.quantile(usable[:: len(usable) // MOST_SAMPLED + 1], 0.5, method="lower")
     distances = np.abs(usable[usable != middle] - middle)
     limit = reach * np.quantile(distances, 0.98, method="lower") if len(distances) else LARGEST
-    low, high = max(middle - limit, -LARGEST), min(middle + limit, LARGEST)
-    shown = [each[(each >= low) & (each <= high)] for each in (usable, *companions)]
-    return Scale(
-        float(min(each.min(initial=middle) for each in shown)), float(max(each.max(initial=middle) for each in shown))
-    )
+    shown = usable[np.abs(usable - middle) <= limit]
+    # A value just past the limit costs little room, and is better drawn where it is.
+    shown = usable[np.abs(usable - middle) <= 2 * np.abs(shown - middle).max()]
+    return Scale(float(shown.min()), float(shown.max()))

@@ -64,7 +64,7 @@ def cloud_panel(cloud: Cloud) -> Panel:
 
     reasons = np.array([paragraph(reason) for reason in cloud.reasons], dtype=object)
     flags = dots("flagged", cloud.flagged, flag_marker(len(cloud.flagged)), "<br>%{text}<extra></extra>")
-    rest = dots("other rows", others, {"color": BLUE, "size": 4.5, "opacity": 0.4}, "<extra></extra>")
+    rest = dots("other rows", others, {"color": BLUE, "size": 4.5, "opacity": 0.5}, "<extra></extra>")
     beyond = np.flatnonzero(((x_side != 0) | (y_side != 0)) & ~np.isnan(x + y))
     far = np.where(y_side[beyond], cloud.y.values[beyond], cloud.x.values[beyond])
     labels = off_scale_labels(x[beyond], y[beyond], far, x[beyond] > np.mean(xaxis["range"]))

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MOST_POINTS = 12_000
 """Of a whole figure, flags apart."""
 FEWEST_PER_PANEL = 1_500
-DAY = 86_400_000
+DAY = 86_400_000_000
 HOVER = "<b>%{x}</b><br>value %{customdata[0]:,.7~g}"
 JUDGED_HOVER = HOVER + "<br>expected %{customdata[1]:,.7~g}<br>probability %{customdata[2]:.2~g}"
 
@@ -55,29 +55,28 @@ def series_figure(tracks: Sequence[Track], *, time_title: str = "", caption: str
     if 2 * (ends - starts).min() >= ends.max() - starts.min():
         for panel in panels[1:]:
             panel.xaxis["matches"] = "x"
-    for panel in panels[-columns:]:
-        panel.xaxis["title"] = {"text": plain(time_title)}
+    panels[-1].xaxis["title"] = {"text": plain(time_title)}
     return panels_figure(panels, columns=columns, height={1: 320, 2: 200}.get(len(tracks), 140), caption=caption)
 
 
 def track_panel(track: Track, most: int) -> Panel:
     rows, holes, lower, upper = drawn_points(track, most)
-    scale = scale_of(track.values, lower, upper, track.expected[rows])
+    scale = scale_of(track.values).leaning_to(np.r_[lower, upper])
     # Each point after a hole comes twice, first as NaN, which makes Plotly lift its pen.
     twice = np.repeat(np.arange(len(rows)), holes + 1)
     pen = np.where(np.diff(twice, append=-1) == 0, np.nan, 1.0)
     path = rows[twice]
     x = coarsest(track.times[path])
     line = {"type": "scatter", "mode": "lines", "x": x}
-    expected = {"name": "expected", "y": pen * scale.place(track.expected[path]), "hoverinfo": "skip"}
-    value = {"name": "value", "y": pen * scale.place(track.values[path]), "line": {"color": BLUE, "width": 1.3}}
+    expected = {"name": "expected", "y": pen * scale.follow(track.expected[path]), "hoverinfo": "skip"}
+    value = {"name": "value", "y": pen * scale.follow(track.values[path]), "line": {"color": BLUE, "width": 1.3}}
     lifted = np.isnan(np.r_[np.nan, pen, np.nan])
     if (alone := lifted[:-2] & lifted[2:]).any():
         value |= {"mode": "lines+markers", "marker": {"size": 4 * alone, "opacity": 1, "line": {"width": 0}}}
     beyond = rows[scale.side(track.values[rows]) != 0]
     reasons = np.array([paragraph(reason) for reason in track.reasons], dtype=object)
     traces = [
-        band(x, *(pen * np.clip(edge[twice], *scale.range) for edge in (lower, upper))),
+        band(x, *(pen * scale.follow(edge[twice]) for edge in (lower, upper))),
         line | expected | {"line": {"color": GREY, "width": 1}},
         line | value | hover(track, path),
         dots("off the scale", track, np.setdiff1d(beyond, track.flagged), scale, {"color": BLUE, "size": 7}),
@@ -151,8 +150,8 @@ def holes_before(track: Track, present: Integers) -> NDArray[np.bool_]:
 
 
 def ticks(times: NDArray[Any]) -> Floats:
-    """Times as numbers: milliseconds, for dates."""
-    return (times.astype("M8[ms]").astype(np.int64) if times.dtype.kind == "M" else times).astype(float)
+    """Times as numbers: microseconds, for dates."""
+    return (times.astype("M8[us]").astype(np.int64) if times.dtype.kind == "M" else times).astype(float)
 
 
 def coarsest(times: NDArray[Any]) -> NDArray[Any]:
