@@ -21,6 +21,7 @@ TIED = {
     "poisson": lambda rng, shape: rng.poisson(4, shape).astype(float),
     "binary": lambda rng, shape: (rng.random(shape) < 0.3).astype(float),
     "rare_binary": lambda rng, shape: (rng.random(shape) < 0.02).astype(float),
+    "very_rare_binary": lambda rng, shape: (rng.random(shape) < 0.005).astype(float),
     "constant": lambda rng, shape: np.full(shape, 7.0),
 }
 CLEAN = CONTINUOUS | TIED

@@ -12,8 +12,9 @@ def lower_quantile(values, level):
 def plain_distances(column):
     """The definition, with whole lists and no rings."""
     values, residuals, jumps, steps, distances = [], [], [], [], []
+    calm = 0
     for value in column:
-        distance = 0.0
+        distance, moved = 0.0, False
         if values and not np.isnan(value):
             least = lower_quantile(steps[-9:], 0.5) if len(steps) >= 2 else 0.0
             scale = max(lower_quantile(residuals[-256:], 0.9) / 1.645, least)
@@ -26,13 +27,14 @@ def plain_distances(column):
                 returning = abs(last - before) > 3 * jump_scale and abs(value - before) < abs(value - last)
                 expected, scale = (before, 2 * jump_scale) if returning else (last, jump_scale)
             elif scale == 0:
-                scale = 1 / (2 + len(values) / 50)
+                scale, moved = 1 / max(1, (calm - 30) / 25), residual > 0
             distance = abs(value - expected) / scale if len(residuals) >= 16 else 0.0
             steps += [residual] if residual and residuals[-1:] == [0] else []
             residuals.append(residual)
             jumps.append(abs(value - last))
         values += [] if np.isnan(value) else [value]
         distances.append(distance)
+        calm = 0 if moved else calm + 1
     return distances
 
 

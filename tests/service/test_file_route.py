@@ -11,9 +11,9 @@ PATH = "/detect_anomalies"
 
 @pytest.fixture
 def table():
-    """Bounded noise, in which no row is rare by chance, and one gross outlier."""
-    draw = random.Random(0).uniform
-    points = [{"temp": round(draw(18, 22), 2), "load": round(draw(40, 60), 2), "mode": "auto"} for _ in range(300)]
+    """Coarse noise, in which no row is rare by chance, and one gross outlier."""
+    draw = random.Random(0).randint
+    points = [{"temp": float(draw(18, 22)), "load": 10.0 * draw(4, 6), "mode": "auto"} for _ in range(300)]
     points[123] |= {"temp": 90.0, "load": 50.0}
     return csv_text(points)
 

@@ -16,7 +16,7 @@ def plain_probabilities(scores):
     shape, step = (grid.ravel() for grid in np.meshgrid(SHAPES, np.linspace(-1.5, 1.5, 21)))
     scale = unit * np.exp(step * min(1, 5 / (k + 1) ** 0.5)) * np.log(2) * shape / (2**shape - 1)
     growth = np.maximum(1 + shape * excess / scale, 1e-12)
-    log_likelihood = np.log(growth ** (-1 - 1 / shape) / scale + 0.03 / k / (excess + unit))
+    log_likelihood = np.log(growth ** (-1 - 1 / shape) / scale + 0.08 / k / (excess + unit))
     log_weight = log_likelihood.sum(axis=0) - log_likelihood - shape**2 / 0.08
     weight = np.exp(log_weight - log_weight.max(axis=1, keepdims=True))
     found = (scores[:, None] <= scores).mean(axis=1)

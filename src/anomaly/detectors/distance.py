@@ -47,13 +47,15 @@ class RunningDistance:
     def __init__(self, arrays: NamedArrays | None = None) -> None:
         self._rings: Floats = np.empty((0, len(_SIZES), _WINDOW))
         self._counts: Integers = np.empty((0, len(_SIZES)), np.int64)
+        self._calm: Integers = np.zeros(1, np.int64)  # rows since any constant column last moved
         if arrays:
+            self._calm[:] = arrays["calm"]
             self._counts = np.maximum(arrays["counts"], 0).astype(np.int64).reshape(-1, len(_SIZES))
             self._rings = arrays["rings"].astype(float).reshape(*self._counts.shape, _WINDOW)
         self._sorted = np.sort(self._rings)
 
     def arrays(self) -> NamedArrays:
-        return {"rings": self._rings, "counts": self._counts}
+        return {"rings": self._rings, "counts": self._counts, "calm": self._calm}
 
     def judge(self, rows: Floats) -> Distances:
         """Judge `rows`, C-ordered with NaN for missing, without learning them."""
@@ -79,18 +81,19 @@ class RunningDistance:
 
     def _run(self, rows: Floats, learn: bool) -> Distances:
         found = Distances(np.zeros((3, *rows.shape)), np.zeros(len(rows)))
-        _run(self._rings, self._sorted, self._counts, rows, learn, *found)
+        _run(self._rings, self._sorted, self._counts, self._calm, rows, learn, *found)
         return found
 
 
 @kernel
 def _run(
-    rings: Floats, ordered: Floats, counts: Integers, rows: Floats, learn: bool, out: Floats, largest: Floats
+    rings: Floats, ordered: Floats, counts: Integers, calm: Integers, rows: Floats, learn: bool, out: Floats, largest: Floats
 ) -> None:
     """Fill `out` with the expected value, scale and distance of every value in `rows`."""
-    for column in range(min(rows.shape[1], len(rings))):
-        ring, order, count = rings[column], ordered[column], counts[column]
-        for row in range(len(rows)):
+    for row in range(len(rows)):
+        constant_moved = False
+        for column in range(min(rows.shape[1], len(rings))):
+            ring, order, count = rings[column], ordered[column], counts[column]
             if math.isnan(rows[row, column]):
                 continue
             value = min(max(rows[row, column], -_LARGEST_VALUE), _LARGEST_VALUE)
@@ -113,7 +116,8 @@ def _run(
                     if abs(last - last_but_one) > 3 * scale and abs(value - last_but_one) < jump:
                         expected, scale = last_but_one, 2 * scale  # the way back from a spike
                 elif scale == 0:
-                    scale = _scale_of_constant(expected, value, seen)
+                    scale = _scale_of_constant(expected, value, calm[0])
+                    constant_moved |= residual > 0
                 out[0, row, column], out[1, row, column] = expected, scale
                 if count[_RESIDUALS] >= _FEWEST_RESIDUALS:
                     out[2, row, column] = min(_gap(value, expected) / scale, _LARGEST_DISTANCE)
@@ -126,6 +130,8 @@ def _run(
                     _push(ring, order, count, np.int64(_JUMPS), jump)
             if learn:
                 _push(ring, order, count, np.int64(_VALUES), value)
+        if learn:
+            calm[0] = 0 if constant_moved else calm[0] + 1
 
 
 @kernel
@@ -160,10 +166,10 @@ def _gap(value: float, other: float) -> float:
 
 
 @kernel
-def _scale_of_constant(level: float, value: float, seen: int) -> float:
+def _scale_of_constant(level: float, value: float, calm: int) -> float:
     if level % 1 == 0 and value % 1 == 0:
-        # A count or a flag: a first step is the stranger, the longer none has been seen.
-        return 1 / (2 + seen / 50)
+        # A count or a flag: a first step is the stranger, the longer no column has made one.
+        return 1 / max(1.0, (calm - 30) / 25)
     return max(1e-3 * abs(level), 1e-300) if level else 1e-6
 
 

@@ -29,7 +29,7 @@ NODES = np.concatenate([np.arange(0, 3, 0.03), np.arange(3, 8, 0.125), np.geomsp
 _PLACES = np.arange(len(NODES), dtype=np.float64)
 
 TINY = 1e-300
-_OUTLIER_WEIGHT = 0.03
+_OUTLIER_WEIGHT = 0.08
 _FEWEST_EXCESSES = 10
 _LEAST_LOG_WEIGHT = -60.0
 
