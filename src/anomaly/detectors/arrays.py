@@ -15,6 +15,7 @@ Matrix = NDArray[np.floating[Any]]
 Names = tuple[str, ...] | None
 
 _SEARCHED_CELLS = 1 << 19
+_SEARCHED_ROWS = 1 << 15  # a forest reads most of so few rows anyway, and faster once a pass has cached them
 _FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 
 
@@ -25,7 +26,7 @@ def training_matrix(data: Any) -> tuple[Matrix, Names]:
     """
     values, names = _as_floats(data)
     rows = _not_empty(values[:, None] if values.ndim == 1 else values)
-    return (rows if rows.size > _SEARCHED_CELLS else finite(rows, names)), names
+    return (rows if rows.size > _SEARCHED_CELLS and len(rows) > _SEARCHED_ROWS else finite(rows, names)), names
 
 
 def scoring_matrix(data: Any, width: int, names: Names) -> Matrix:

@@ -23,7 +23,7 @@ class IsolationForest(Estimator):
     Input is an array, a list or a data frame of shape [n, d], and each result has shape [n]. A 1-D input is
     one column at `fit`; afterwards it is one row of d values, unless d is 1. Frames are matched by column
     name. NaN or None is a missing value, and is read as the column's median. Infinities are refused;
-    above half a million cells, `fit` looks only at the values that its trees use.
+    past 32,768 rows and half a million cells, `fit` looks only at the values that its trees use.
 
     The weak spot: cuts fall only within the range of the training data, so a value far outside it scores no
     higher than one at its edge. Cuts also follow the axes, which hides a broken relation between columns, and
