@@ -1,0 +1,64 @@
+"""Distances to the boxes of a cut tree. A coordinate that is NaN on either side counts for nothing."""
+
+from typing import Any
+
+import numba
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from anomaly.jit import inlined
+from anomaly.stats.arrays import Floats
+
+_LANES = 8
+_VECTOR = ir.VectorType(ir.DoubleType(), _LANES)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _gap_of_blocks(_: Any, corners: Any, low: Any, high: Any, values: Any, start: Any, blocks: Any) -> Any:
+    """`gap` over whole blocks of columns. The order of additions is fixed, so every processor gives the same sum."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def load(array: int, offset: int, block: Any) -> Any:
+            data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
+            first = builder.bitcast(builder.gep(data, [arguments[offset]]), _VECTOR.as_pointer())
+            return builder.load(builder.gep(first, [block]), align=8)
+
+        def larger(left: Any, right: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+        zeros = ir.Constant(_VECTOR, None)
+        sums = cgutils.alloca_once_value(builder, zeros)
+        with cgutils.for_range(builder, arguments[5]) as loop:
+            point = load(3, 4, loop.index)
+            below, above = builder.fsub(load(0, 1, loop.index), point), builder.fsub(point, load(0, 2, loop.index))
+            builder.store(builder.fadd(builder.load(sums), larger(larger(below, above), zeros)), sums)
+        total = builder.load(sums)
+        for step in (4, 2, 1):
+            order = ir.Constant(ir.VectorType(ir.IntType(32), _LANES), [lane ^ step for lane in range(_LANES)])
+            total = builder.fadd(total, builder.shuffle_vector(total, total, order))
+        return builder.extract_element(total, ir.IntType(32)(0))
+
+    return numba.float64(corners, numba.int64, numba.int64, values, numba.int64, numba.int64), build
+
+
+@inlined
+def outside(low: float, high: float, value: float) -> float:
+    """How far `value` lies from [low, high]."""
+    distance = max(low - value, value - high)
+    return distance if distance > 0 else 0.0
+
+
+@inlined
+def gap(corners: Floats, low: int, high: int, values: Floats, start: int, size: int) -> float:
+    """The city-block distance from the point at `values[start]` to the box at `corners[low]` and `corners[high]`."""
+    total: float = _gap_of_blocks(corners, low, high, values, start, size // _LANES)
+    for axis in range(size - size % _LANES, size):
+        total += outside(corners[low + axis], corners[high + axis], values[start + axis])
+    return total
+
+
+@inlined
+def span(corners: Floats, low: int, high: int, size: int) -> float:
+    """The sum of a box's sides, which is the distance between its corners."""
+    return gap(corners, high, high, corners, low, size)

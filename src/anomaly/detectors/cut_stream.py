@@ -1,0 +1,203 @@
+"""A forest on a stream: shingles, missing values, and the time-decayed sample of each tree.
+
+Shingles are numbered from 0. A tree holds those of highest priority, and priorities and cuts are drawn from the
+seed, the tree and that number alone, so nothing depends on how the stream was split into calls.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from anomaly.detectors.cut_scores import depth_score, score_stream, trace
+from anomaly.detectors.cut_trees import HEAD, NODE, NONE, Records, delete, grow, insert
+from anomaly.detectors.prefetch import CACHE_LINE
+from anomaly.detectors.random_bits import as_fraction, next_bits, stream_start
+from anomaly.jit import inlined, kernel
+from anomaly.stats.arrays import Floats, Integers
+
+LARGEST = 1e300  # values are clipped to this, so that the sides of a box have a finite sum
+SAMPLE = np.dtype([("priority", "f8"), ("number", "i8"), ("leaf", "i8")])
+_LARGEST_LUCK = 37.0  # above -log(2**-53)
+
+
+class Forest:
+    """The trees, and the last rows of the stream. Rows are C-ordered float64, finite or NaN."""
+
+    def __init__(self, trees: int, capacity: int, width: int, lags: int, decay: float, seed: int) -> None:
+        self.capacity, self.width, self.lags, self.size = capacity, width, lags, width * lags
+        self.decay, self.seed, self.seen = decay, np.uint64(seed % 2**64), 0
+        self.heads = np.full(trees, np.array((NONE, 0, capacity, 0, 0), HEAD))
+        self.nodes = _aligned_zeros(trees, 2 * capacity, NODE)
+        self.nodes["left"] = np.arange(1, 2 * capacity + 1)
+        self.corners = _aligned_zeros(trees, 3 * capacity * self.size, np.dtype(np.float64))
+        self.samples = np.zeros((trees, capacity), SAMPLE)
+        # The last shingle as it came, and as it was learned. NaN in the second marks a column with no value yet.
+        self.recent, self.filled = np.full((2, self.size), np.nan)
+
+    def score(self, rows: Floats, answer: int) -> Floats:
+        stream = _continued(self.recent, rows)
+        totals = score_stream(self.heads, self.nodes, self.corners, stream, self.width, self.size, answer)
+        return np.divide(totals, len(self.heads), out=totals)
+
+    def learn(self, rows: Floats, scoring: bool) -> Floats:
+        """Offer each row's shingle to each tree. Returns the scores that they had just before, if `scoring`."""
+        first = self.seen - self.lags + 1
+        stream, filled = self._advance(rows)
+        trees = self.heads, self.nodes, self.corners, self.samples
+        return _learn(*trees, stream, filled, self.width, self.size, first, self.seed, self.decay, scoring)
+
+    def fit(self, rows: Floats) -> None:
+        """Give a new forest the samples that `learn` would leave, and grow the trees from them."""
+        filled = self._advance(rows)[1][self.size - self.width :]
+        if (count := len(rows) - self.lags + 1) > 0:
+            shingles = sliding_window_view(filled, self.size)[:: self.width]
+            reach = self.capacity + _LARGEST_LUCK / self.decay if self.decay else count  # older ones cannot win
+            numbers = np.arange(count - int(min(count, reach)), count)
+            for tree in range(len(self.heads)):
+                self.plant(tree, shingles[self.choose(tree, numbers)], np.empty(0, np.int64), np.empty(0))
+
+    def choose(self, tree: int, numbers: Integers) -> Integers:
+        """Fill a tree's sample from these shingles, and return the numbers chosen, lowest priority first."""
+        priorities = _priorities(self.seed, tree, numbers, self.decay)
+        held = min(len(numbers), self.capacity)
+        best = np.flatnonzero(priorities >= np.partition(priorities, -held)[-held])
+        best = best[np.argsort(priorities[best], kind="stable")[-held:]]
+        self.samples["priority"][tree, :held], self.samples["number"][tree, :held] = priorities[best], numbers[best]
+        self.heads["held"][tree] = held
+        return numbers[best]
+
+    def plant(self, tree: int, points: Floats, axes: Integers, cuts: Floats) -> bool:
+        """Grow a tree on the points that `choose` named. False if the cuts given are not those of such a tree."""
+        state = np.uint64(_draws(self.seed, tree, NONE))
+        points = np.ascontiguousarray(points)
+        leaves = grow(self.heads[tree], self.nodes[tree], self.corners[tree], points, state, axes, cuts)
+        self.samples["leaf"][tree, : len(leaves)] = leaves
+        return len(leaves) > 0
+
+    def _advance(self, rows: Floats) -> tuple[Floats, Floats]:
+        """Move past `rows`. Returns the values that their shingles cover, as they came and without gaps."""
+        stream, filled, arrived = _fill(self.recent, self.filled, rows)
+        if arrived and self.seen >= self.lags:
+            # A column's first value stands for all its past. No tree has cut it, so each stays valid.
+            corners = self.corners.reshape(-1, self.size)
+            new = np.isnan(self.filled)
+            corners[:, new] = np.tile(filled[: self.width], self.lags)[new]
+        self.recent[:], self.filled[:] = stream[-self.size :], filled[-self.size :]
+        self.seen += len(rows)
+        return stream, filled
+
+
+def _aligned_zeros(rows: int, columns: int, dtype: np.dtype[Any]) -> Records:
+    """Zeros that start on a cache line, so that fewer loads straddle two."""
+    length = rows * columns * dtype.itemsize
+    padded = np.zeros(length + CACHE_LINE, np.uint8)
+    return padded[-padded.ctypes.data % CACHE_LINE :][:length].view(dtype).reshape(rows, columns)
+
+
+@kernel
+def _continued(last: Floats, rows: Floats) -> Floats:
+    """All but the oldest row of the shingle `last`, then `rows`, end to end."""
+    count, width = rows.shape
+    kept = len(last) - width
+    stream = np.empty(kept + rows.size)
+    for index in range(kept):
+        stream[index] = last[width + index]
+    for row in range(count):
+        for column in range(width):
+            value = rows[row, column]
+            stream[kept + row * width + column] = math.copysign(LARGEST, value) if abs(value) > LARGEST else value
+    return stream
+
+
+@kernel
+def _fill(recent: Floats, last: Floats, rows: Floats) -> tuple[Floats, Floats, bool]:
+    """The continued stream; the same with each gap holding the value before it, or else the first to come;
+    and whether a column has had its first value."""
+    width, filled, arrived = rows.shape[1], _continued(last, rows), False
+    for column in range(width):
+        value = last[len(last) - width + column]
+        for index in range(column, len(filled), width):
+            if math.isnan(filled[index]):
+                filled[index] = value
+            elif math.isnan(value):
+                arrived = True
+                for earlier in range(column, index, width):
+                    filled[earlier] = filled[index]
+            value = filled[index]
+    return _continued(recent, rows), filled, arrived
+
+
+@kernel
+def _draws(seed: np.uint64, tree: int, number: int) -> np.uint64:
+    """The random state for one shingle in one tree."""
+    return stream_start(stream_start(seed, tree), number)
+
+
+@inlined
+def _priority(state: np.uint64, number: int, decay: float) -> float:
+    """Keeping the highest of these samples in proportion to exp(decay * number) (Duffield, Lund and Thorup, 2007)."""
+    return decay * number - math.log(1 - as_fraction(next_bits(state)[1]))
+
+
+@kernel
+def _priorities(seed: np.uint64, tree: int, numbers: Integers, decay: float) -> Floats:
+    priorities = np.empty(len(numbers))
+    for index, number in enumerate(numbers):
+        priorities[index] = _priority(_draws(seed, tree, number), number, decay)
+    return priorities
+
+
+@inlined
+def _weakest(samples: Records) -> int:
+    """The sample of lowest priority, and the older of a tie."""
+    found, lowest = 0, np.inf
+    for slot in range(len(samples)):
+        priority = samples[slot]["priority"]
+        if priority <= lowest and (priority < lowest or samples[slot]["number"] < samples[found]["number"]):
+            found, lowest = slot, priority
+    return found
+
+
+@kernel
+def _learn(
+    heads: Records,
+    nodes: Records,
+    corners: Floats,
+    samples: Records,
+    stream: Floats,
+    filled: Floats,
+    width: int,
+    size: int,
+    first_number: int,
+    seed: np.uint64,
+    decay: float,
+    scoring: bool,
+) -> Floats:
+    scores, capacity = np.zeros((len(stream) - size) // width + 1), samples.shape[1]
+    path, gaps = np.empty(2 * capacity, np.int64), np.empty(2 * capacity)
+    for tree in range(len(heads)):
+        head, own_nodes, own_corners, own_samples = heads[tree], nodes[tree], corners[tree], samples[tree]
+        for row in range(max(-first_number, 0), len(scores)):
+            start, number = row * width, first_number + row
+            if scoring and head["root"] != NONE:
+                first, depth = trace(head["root"], own_nodes, own_corners, stream[start : start + size], path, gaps)
+                scores[row] += depth_score(own_nodes, path, gaps, first, depth)
+            state = _draws(seed, tree, number)
+            priority = _priority(state, number, decay)
+            if head["held"] < capacity:
+                sample = own_samples[head["held"]]
+                head["held"] += 1
+            else:
+                sample = own_samples[head["weakest"]]
+                if priority < sample["priority"]:
+                    continue
+                delete(head, own_nodes, own_corners, sample["leaf"], size, path)
+            leaf = insert(head, own_nodes, own_corners, filled[start : start + size], next_bits(state)[0], path)
+            sample["priority"], sample["number"], sample["leaf"] = priority, number, leaf
+            if head["held"] == capacity:
+                head["weakest"] = _weakest(own_samples)
+    for row in range(len(scores)):
+        scores[row] /= len(heads)
+    return scores
