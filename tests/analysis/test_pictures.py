@@ -90,7 +90,7 @@ def test_dates_stay_dates_and_row_numbers_stand_in_for_absent_times():
     days = pl.date_range(date(2024, 1, 1), date(2024, 1, 3), eager=True)
     dated = figure(findings_of({"t": days, "y": noise(3)}, time="t"))
     assert json.loads(dated.to_json())["data"][-1]["x"] == ["2024-01-01", "2024-01-02", "2024-01-03"]
-    assert list(traces(figure(findings_of({"y": noise(3)})), "value")[0].x) == [1, 2, 3]
+    assert list(traces(figure(findings_of({"y": noise(3)})), "value")[0].x) == [0, 1, 2]
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_groups_come_most_surprising_first_and_those_left_out_are_counted():
 def test_a_flag_is_drawn_on_the_column_that_caused_it():
     picture = figure(findings_of({"calm": noise(60), "mild": noise(60, 1, at7=5), "wild": noise(60, 2, at30=9)}))
     assert titles(picture) == ["wild", "mild", "calm"]
-    assert [(trace.yaxis, list(trace.x)) for trace in traces(picture, "flagged")] == [("y", [31]), ("y2", [8])]
+    assert [(trace.yaxis, list(trace.x)) for trace in traces(picture, "flagged")] == [("y", [30]), ("y2", [7])]
 
 
 def test_a_million_points_make_a_small_figure_that_keeps_every_flag():
@@ -139,7 +139,7 @@ def test_a_million_points_make_a_small_figure_that_keeps_every_flag():
     for picture in figure(findings), tail_figure(findings):
         assert len(picture.to_json()) < 600_000
         assert len(traces(picture, "flagged")[0].x) == len(spikes)
-    assert set(traces(figure(findings), "flagged")[0].x) == set(spikes + 1)
+    assert set(traces(figure(findings), "flagged")[0].x) == set(spikes)
 
 
 def test_rows_are_shown_on_the_pair_of_columns_whose_relation_they_break():
@@ -148,7 +148,7 @@ def test_rows_are_shown_on_the_pair_of_columns_whose_relation_they_break():
     columns["c2"][9], columns["c5"][9] = 1.2, -1.2
     picture = figure(findings_of(columns, question="rows", z=np.abs(noise(400, at9=8))))
     assert axis_titles(picture) == [{"c2", "c5"}]
-    assert traces(picture, "flagged")[0].customdata[0, 0] == 10
+    assert traces(picture, "flagged")[0].customdata[0, 0] == 9
     assert picture.layout.title.text == "The 2 most telling of 8 columns"
 
 
@@ -164,7 +164,7 @@ def test_a_rare_category_gets_an_axis_and_keeps_its_name_among_many():
 def test_rows_of_one_column_are_drawn_against_their_number_group_by_group():
     picture = figure(findings_of({"g": [1, 2] * 50, "y": noise(100, at3=9, at4=6)}, by="g", question="rows"))
     assert titles(picture) == ["g 2", "g 1"]
-    assert [(trace.x[0], trace.y[0]) for trace in traces(picture, "flagged")] == [(4, 9), (5, 6)]
+    assert [(trace.x[0], trace.y[0]) for trace in traces(picture, "flagged")] == [(3, 9), (4, 6)]
 
 
 def test_the_tail_shows_the_share_at_least_as_large_with_ties_and_without_unjudged_rows():
@@ -186,7 +186,7 @@ def test_the_report_holds_the_counts_the_notes_the_findings_and_its_own_script(t
     report = Report(findings_of({"y": noise(2000, at4=6, at70=-9)}), tmp_path)
     assert report.texts["dd"] == ["2", "2", "2,000"]
     assert "the value is y" in report.texts["p"][0]
-    assert report.texts["td"][:3] == ["71", "-9", "-3.29 to 3.29"]
+    assert report.texts["td"][:3] == ["70", "-9", "-3.29 to 3.29"]
     assert get_plotlyjs() in report.source
     assert {link for _, each in report.tags for link in (each.get("src"), each.get("href"))} == {None, "data:,"}
 

@@ -215,3 +215,8 @@ def test_what_cannot_be_judged_is_refused_with_the_cause(data, options, cause):
 def test_rows_without_a_time_have_nulls():
     table = daily(noise()).with_columns(pl.col("day").replace(date(2024, 1, 5), None))
     assert anomaly.times(table).table["probability"].is_null().arg_true().to_list() == [4]
+
+
+def test_the_band_of_counts_stops_at_zero():
+    table = anomaly.times(np.random.default_rng(0).poisson(1.5, 300)).table
+    assert table["lower"].min() == 0 < table["upper"].min()

@@ -57,11 +57,11 @@ def test_flags_reach_the_library_and_repeat(sales):
     assert "3 series" in out and "(method stl, alpha 0.01)" in out and "above" not in out and "more" in out
 
 
-def test_standard_input_is_read_and_rows_without_a_time_are_numbered_from_one():
+def test_standard_input_is_read_and_rows_without_a_time_are_numbered_from_zero():
     values = np.random.default_rng(0).normal(size=100)
     values[41] = 30
     out = call("rows", "-", stdin="\n".join(map(str, values))).out
-    assert out.splitlines()[-1].startswith("42 ")
+    assert out.splitlines()[-1].startswith("41 ")
 
 
 def test_users_text_cannot_drive_the_terminal():

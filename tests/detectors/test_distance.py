@@ -20,6 +20,8 @@ def plain_distances(column):
             scale = max(lower_quantile(residuals[-256:], 0.9) / 1.645, least)
             jump_scale = max(lower_quantile(jumps[-256:], 0.9) / 1.645, least)
             expected, recent = lower_quantile(values[-256:], 0.5), lower_quantile(values[-7:], 0.5)
+            if abs(recent - expected) > 4 * jump_scale:
+                expected = lower_quantile(values[-21:], 0.5)
             if abs(recent - expected) > 0.9 * jump_scale and abs(value - recent) < abs(value - expected):
                 expected = recent
             residual, last, before = abs(value - expected), values[-1], values[-2:][0]
@@ -27,7 +29,10 @@ def plain_distances(column):
                 returning = abs(last - before) > 3 * jump_scale and abs(value - before) < abs(value - last)
                 expected, scale = (before, 2 * jump_scale) if returning else (last, jump_scale)
             elif scale == 0:
-                scale, moved = 1 / max(1, (calm - 30) / 25), residual > 0
+                scale, moved = (
+                    1 / max(1, (calm - 30) / 25) if expected in (0, 1) else abs(expected) / 1000,
+                    residual > 0,
+                )
             distance = abs(value - expected) / scale if len(residuals) >= 16 else 0.0
             steps += [residual] if residual and residuals[-1:] == [0] else []
             residuals.append(residual)

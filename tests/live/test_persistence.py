@@ -2,6 +2,7 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import msgspec
 import numpy as np
 import pytest
 from feeding import START, as_points, noise
@@ -161,3 +162,19 @@ def test_a_failed_write_leaves_memory_and_store_as_they_were(tmp_path, monkeypat
             model.ingest(points[99] | {"c0": 1e6, "never": 1})
         assert model.score(points[99]).probability == reference(points)[99].probability
         assert model.ingest_many(points[99:]) == reference(points)[99:]
+
+
+def test_a_training_that_began_on_an_older_ring_is_thrown_away(tmp_path, caplog):
+    points = as_points(noise(101))
+    with Store(tmp_path) as store:
+        model = store.model("m", max_points=60)
+        model.ingest_many(points[:100])
+        opened = store._sessions.cache.get("m")
+        stale = opened.state.trainer(100)()
+        stale = stale._replace(training=msgspec.structs.replace(stale.training, stop=101))
+        model.ingest(points[100])
+        model.train()
+        with store._sessions.writing() as session:
+            session.open("m", None).install(stale, opened.head)
+    with Store(tmp_path) as store:
+        assert store.model("m").score(points[0]).ready and "damaged" not in caplog.text

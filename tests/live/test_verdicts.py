@@ -194,3 +194,38 @@ def test_a_time_in_the_near_future_makes_no_later_point_late():
 def test_points_with_no_numbers_get_verdicts(store, point):
     verdicts = store.model("m").ingest_many([point] * 120)
     assert verdicts[-1].ready and flagged(verdicts) == []
+
+
+@pytest.mark.parametrize("burst", [500, 1500])
+def test_an_incident_in_loaded_history_blinds_nothing(store, burst):
+    rows = noise(2000, 1)
+    rows[burst : burst + 30] *= 100
+    model = store.model("m")
+    model.load_history(as_points(rows))
+    assert model.score({"c0": 12}).anomaly
+
+
+def test_after_a_shift_a_spike_back_to_the_old_level_is_flagged():
+    rows = noise(500, 1)
+    rows[400:] += 100
+    rows[440] -= 100
+    assert alerts(verdicts_on(rows)) == [400, 440]
+
+
+def test_a_point_with_no_time_does_not_make_a_replay_late(store):
+    model, points = store.model("m"), as_points(noise(100))
+    assert not any(verdict.late for verdict in model.ingest_many([*points[:60], {"c0": 0}, *points[60:]]))
+
+
+@pytest.mark.parametrize("level", [0.0, 1.0, 20.0])
+def test_in_a_constant_column_a_larger_jump_is_stranger(store, level):
+    model = store.model("m")
+    model.ingest_many([{"x": level}] * 100)
+    found = [model.score({"x": level + jump}).probability for jump in (0.001, 0.1, 1, 1.5, 10)]
+    assert found == sorted(set(found), reverse=True) and found[-1] < 1e-4 < found[0]
+
+
+def test_a_reason_can_hold_any_json_value(store):
+    model = store.model("m", preset="classic", column_types={"c": "categorical"})
+    model.ingest_many({"c": 10**20 if at % 30 == 0 else "usual"} for at in range(200))
+    assert model.ingest({"c": 10**20}).reasons[0].value == str(10**20) == model.verdicts(1)[0].reasons[0].value

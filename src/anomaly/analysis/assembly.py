@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from anomaly.analysis.calibration import Calibration, per_series
-from anomaly.analysis.deviations import Deviations
+from anomaly.analysis.flags import JudgedColumn
 from anomaly.analysis.options import FEWEST_ROWS
 from anomaly.errors import InputError
 from anomaly.stats.arrays import Floats, Integers
@@ -38,12 +38,16 @@ class Arrangement:
         places[self.order] = np.arange(len(self.order))
         return table.select(pl.all().gather(pl.Series(places).replace(-1, None)))
 
-    def band(self, judged: Deviations, reach: Floats, calibration: Calibration) -> tuple[Floats, Floats, Floats]:
+    def band(self, column: JudgedColumn, reach: Floats, calibration: Calibration) -> tuple[Floats, Floats, Floats]:
         """Expected, lower and upper values, `reach` scales wide in each series; NaN for a row with no verdict."""
+        judged = column.judged
         expected = np.where(np.isnan(calibration.probability + judged.deviation), np.nan, judged.expected)
         with np.errstate(over="ignore"):
             width = np.repeat(reach, np.diff(self.edges)) * judged.scale
-        return self.restored(expected), self.restored(expected - width), self.restored(expected + width)
+        lower = expected - width
+        if not (column.values < 0).any():  # counts, prices and rates: a band below 0 would mislead
+            np.maximum(lower, np.minimum(expected, 0.0), out=lower)
+        return self.restored(expected), self.restored(lower), self.restored(expected + width)
 
 
 def result_table(

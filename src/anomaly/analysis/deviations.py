@@ -36,7 +36,7 @@ def standardise(values: Floats, expected: Floats, scale: Floats, edges: Integers
         series = edges.searchsorted(flat, "right") - 1
         step, first_step = (
             _usual_steps(gaps, edges)[series],
-            _first_steps(expected[flat], gaps[flat], np.diff(edges)[series]),
+            _first_steps(expected[flat], np.diff(edges)[series]),
         )
         scale = scale.copy()
         scale[flat] = np.where(step > 0, step, first_step)
@@ -45,11 +45,10 @@ def standardise(values: Floats, expected: Floats, scale: Floats, edges: Integers
     return Deviations(expected, scale, np.minimum(gaps, _LARGEST_DEVIATION, out=gaps))
 
 
-def _first_steps(expected: Floats, gaps: Floats, lengths: Integers) -> Floats:
-    """A count or a flag that steps by one is the stranger, the longer its series. Other values go by their size."""
-    counts = (np.abs(expected - np.rint(expected)) < 1e-9) & (np.abs(gaps - np.rint(gaps)) < 1e-9)
-    by_size = np.where(np.abs(expected) > 1e-200, 1e-3 * np.abs(expected), 1e-6)
-    return np.where(counts, 1 / (2 + lengths / 50), by_size)
+def _first_steps(expected: Floats, lengths: Integers) -> Floats:
+    """A step from 0 or 1, as of a count or a flag, is the stranger the longer its series. Others go by their size."""
+    counts = np.minimum(np.abs(expected), np.abs(expected - 1)) < 1e-9
+    return np.where(counts, 1 / (2 + lengths / 50), 1e-3 * np.abs(expected))
 
 
 def _usual_steps(gaps: Floats, edges: Integers) -> Floats:

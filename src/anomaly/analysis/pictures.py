@@ -95,7 +95,7 @@ def _listing(findings: Findings, rows: Integers) -> page.Html:
     def cells(name: str, limit: int = 40) -> list[str]:
         return ["" if cell is None else shortened(str(cell), limit) for cell in table[name]]
 
-    columns = [("row", [str(row + 1) for row in rows], True)]
+    columns = [("row", [str(row) for row in rows], True)]
     columns += [(name, cells(name), False) for name in (*findings.by, findings.time) if name is not None]
     for name in findings.values if len(findings.values) <= LISTED_VALUES else []:
         if table[name].dtype.is_numeric():
@@ -157,7 +157,7 @@ def _track(findings: Findings, axis: _TimeAxis, name: str, rows: Integers, flagg
     expected, lower, upper = (edge[rows] for edge in findings.bands[name])
     return Track(
         title=f"{key} · {name}" if key and len(findings.values) > 1 else key or name,
-        times=np.arange(1, len(rows) + 1) if axis.times is None else axis.times[rows],
+        times=np.arange(len(rows)) if axis.times is None else axis.times[rows],
         values=_floats(table[name])[rows],
         expected=expected,
         lower=lower,
@@ -197,7 +197,7 @@ def _rows_figure(findings: Findings, top: int) -> "Figure":
         targets = _strangest(findings, rows, min(len(flagged) or MOST_SCATTERS, MOST_TARGETS))
         title, reasons = _key(findings, rows[0]), _reasons(findings, rows[flagged])
         for x, y in _axes(findings, rows, targets, most // len(shown)):
-            clouds.append(Cloud(title, x, y, rows + 1, probabilities[rows], flagged, reasons))
+            clouds.append(Cloud(title, x, y, rows, probabilities[rows], flagged, reasons))
     drawn = {variable.name for cloud in clouds for variable in (cloud.x, cloud.y)}
     caption = ""
     if len(shown) < len(ranked):
@@ -213,7 +213,7 @@ def _axes(findings: Findings, rows: Integers, targets: Integers, most: int) -> l
 
     names = findings.values
     if len(names) == 1:
-        return [(Variable("row", (rows + 1).astype(float)), variable(names[0], rows, targets))]
+        return [(Variable("row", rows.astype(float)), variable(names[0], rows, targets))]
     others = np.delete(rows, targets)
     sample = np.r_[rows[targets], others[:: len(others) // SAMPLED_ROWS + 1]]
     leading = np.arange(len(targets))

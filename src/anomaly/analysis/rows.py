@@ -42,6 +42,8 @@ def rows(
     direction: Direction = "both",
     min_deviation: float = 0.0,
     baseline: int | None = None,
+    period: object = None,
+    timezone: str | None = None,
     read: ReadOptions | None = None,
 ) -> Result:
     """Find the unusual rows of a table, whatever their order. The result keeps all of the table's columns.
@@ -52,7 +54,7 @@ def rows(
         time: A column that names each row in listings and episodes, and is not judged.
         method: "auto" or "isolation_forest".
 
-    The other arguments are those of `times`.
+    The other arguments are those of `times`; `period` and `timezone` have no effect here.
 
     Example:
         >>> table = np.random.default_rng(0).normal(size=(300, 4))
@@ -105,7 +107,7 @@ def find_rows(
     if len(columns) == 1 and columns[0].categories is None:
         flagged = calibration.probability < np.repeat(calibration.alpha, np.diff(edges))
         reach = between_flags(calibration.critical, distances, flagged, edges)
-        bands[values[0]] = arranged.band(columns[0].judged, reach, calibration)
+        bands[values[0]] = arranged.band(columns[0], reach, calibration)
     verdicts = arranged.restored_table(verdict_columns(columns, calibration, edges, criteria))
     renames = free_names(table.columns)
     return Findings(

@@ -19,7 +19,7 @@ def headline(findings: Findings) -> str:
 
 
 def listing(findings: Findings, top: int) -> list[str]:
-    """The most surprising flagged rows, as aligned columns; or the nearest misses. Rows are numbered from 1."""
+    """The most surprising flagged rows, as aligned columns; or the nearest misses. Rows are numbered from 0."""
     rows, heading = findings.flagged_rows(), []
     if not len(rows):
         ranked = findings.table.select("probability").with_row_index().drop_nulls()
@@ -29,7 +29,7 @@ def listing(findings: Findings, top: int) -> list[str]:
     if not len(rows):
         return []
     shown = findings.table[rows]
-    columns = [] if findings.time else [["row", *(str(row + 1) for row in rows.tolist())]]
+    columns = [] if findings.time else [["row", *(str(row) for row in rows.tolist())]]
     for name in [*findings.by, *([findings.time] if findings.time else [])]:
         cells = shown[name].to_list()
         at_midnight = all(isinstance(cell, datetime) and cell.time() == time() for cell in cells)

@@ -96,7 +96,7 @@ def _find(panel: Panel, method: str, options: MethodOptions, criteria: Criteria)
     notes = panel.notes + note_short_series(calibration, rows.edges, bool(panel.by))
     renames = free_names(panel.table.columns)
     bands = {
-        renames.get(column.name, column.name): rows.band(column.judged, calibration.critical, calibration)
+        renames.get(column.name, column.name): rows.band(column, calibration.critical, calibration)
         for column in columns
     }
     verdicts = rows.restored_table(verdict_columns(columns, calibration, rows.edges, criteria))

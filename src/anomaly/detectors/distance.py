@@ -10,6 +10,8 @@ from anomaly.stats.arrays import Floats, Integers, NamedArrays
 
 _WINDOW = 256
 _SHORT_WINDOW = 7
+_SETTLING_WINDOW = 21
+_SHIFTED = 4.0
 _FEWEST_RESIDUALS = 16
 _NORMAL_Q90 = 1.645
 _SMOOTH = 0.7
@@ -87,7 +89,14 @@ class RunningDistance:
 
 @kernel
 def _run(
-    rings: Floats, ordered: Floats, counts: Integers, calm: Integers, rows: Floats, learn: bool, out: Floats, largest: Floats
+    rings: Floats,
+    ordered: Floats,
+    counts: Integers,
+    calm: Integers,
+    rows: Floats,
+    learn: bool,
+    out: Floats,
+    largest: Floats,
 ) -> None:
     """Fill `out` with the expected value, scale and distance of every value in `rows`."""
     for row in range(len(rows)):
@@ -106,7 +115,9 @@ def _run(
                 least = _quantile(order, count, _STEPS, 0.5) if count[_STEPS] >= 2 else 0.0
                 scale = max(_quantile(order, count, _RESIDUALS, 0.9) / _NORMAL_Q90, least)
                 jump_scale = max(_quantile(order, count, _JUMPS, 0.9) / _NORMAL_Q90, least)
-                expected, recent = _quantile(order, count, _VALUES, 0.5), _recent_median(ring, seen)
+                expected, recent = _quantile(order, count, _VALUES, 0.5), _recent_median(ring, seen, _SHORT_WINDOW)
+                if abs(recent - expected) > _SHIFTED * jump_scale:  # the old level is no excuse for long
+                    expected = _recent_median(ring, seen, _SETTLING_WINDOW)
                 if abs(recent - expected) > 0.9 * jump_scale and abs(value - recent) < abs(value - expected):
                     expected = recent
                 residual, jump = _gap(value, expected), _gap(value, last)
@@ -116,7 +127,7 @@ def _run(
                     if abs(last - last_but_one) > 3 * scale and abs(value - last_but_one) < jump:
                         expected, scale = last_but_one, 2 * scale  # the way back from a spike
                 elif scale == 0:
-                    scale = _scale_of_constant(expected, value, calm[0])
+                    scale = _scale_of_constant(expected, calm[0])
                     constant_moved |= residual > 0
                 out[0, row, column], out[1, row, column] = expected, scale
                 if count[_RESIDUALS] >= _FEWEST_RESIDUALS:
@@ -166,16 +177,16 @@ def _gap(value: float, other: float) -> float:
 
 
 @kernel
-def _scale_of_constant(level: float, value: float, calm: int) -> float:
-    if level % 1 == 0 and value % 1 == 0:
+def _scale_of_constant(level: float, calm: int) -> float:
+    if level in (0.0, 1.0):
         # A count or a flag: a first step is the stranger, the longer no column has made one.
         return 1 / max(1.0, (calm - 30) / 25)
-    return max(1e-3 * abs(level), 1e-300) if level else 1e-6
+    return max(1e-3 * abs(level), 1e-300)
 
 
 @kernel
-def _recent_median(ring: Floats, seen: int) -> float:
-    held = min(seen, _SHORT_WINDOW)
+def _recent_median(ring: Floats, seen: int, window: int) -> float:
+    held = min(seen, window)
     median = math.inf
     for candidate in range(seen - held, seen):
         value = ring[_VALUES, candidate % _WINDOW]

@@ -75,7 +75,7 @@ class Model:
             return model.load_history(session.connection, points, self._sessions.clock(), n_lost)
 
     def score(self, point: Point) -> Verdict:
-        """The verdict that `ingest` would give, less any alert. Changes nothing."""
+        """The verdict that `ingest` would give, less any alert, once the model is ready. Changes nothing."""
         [answer] = self.score_batch([point])
         if isinstance(answer, InputError):
             raise answer

@@ -1,6 +1,7 @@
 """A model in memory that is kept in step with the store. Each method checks its input before it changes anything."""
 
 import logging
+import math
 import threading
 from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
@@ -11,7 +12,7 @@ import msgspec
 from anomaly.errors import ConflictError, InputError, NotTrainedError
 from anomaly.live import checkpoint
 from anomaly.live.columns import Column, Columns
-from anomaly.live.description import Description, read_description
+from anomaly.live.description import Description, Training, read_description
 from anomaly.live.forests import forest_versions
 from anomaly.live.history import History
 from anomaly.live.points import Point, check_retry_key, plain_point, point_record, point_time
@@ -108,7 +109,7 @@ class OpenModel:
         if not timed:
             raise InputError("There are no points to load.")
         timed.sort(key=lambda pair: pair[0])
-        if timed[0][0] < state.progress.newest:
+        if timed[0][0] < min(state.history.span(state.ring_start, state.n_seen).times.max(initial=-math.inf), now):
             raise ConflictError(
                 f"Model {self.name} already holds points that are newer than the first of these. "
                 "Import into a new model, or reset this one first."
@@ -140,7 +141,7 @@ class OpenModel:
     def install(self, trained: Trained, head: Head | None) -> None:
         """Take up a training that began when the store held `head`, unless it has been overtaken since."""
         current = self.state.training
-        if head and self.head and head[:2] == self.head[:2] and current and current.stop <= trained.training.stop:
+        if head and self.head and head[:2] == self.head[:2] and current and _no_older(trained.training, current):
             self.touch()
             self.state.install(trained)
 
@@ -196,3 +197,8 @@ class OpenModel:
         if stored and read_record(stored) != msgspec.json.decode(record):
             raise ConflictError(f"The Idempotency-Key '{retry_key}' was already used for a different point.")
         return read_verdict(stored) if stored else None
+
+
+def _no_older(training: Training, current: Training) -> bool:
+    """Points before the current training's start have been let go, so an earlier start could not be regrown."""
+    return training.start >= current.start and training.stop >= current.stop

@@ -1,5 +1,9 @@
 """Findings in the user's own columns and values, and the filters that depend on them."""
 
+from typing import Any
+
+import msgspec
+
 from anomaly.live.columns import Column
 from anomaly.live.points import Point
 from anomaly.live.settings import Settings
@@ -22,13 +26,19 @@ def reasons_that_count(
         column = columns[place]
         if column.type != "numeric":
             usual = column.categories[int(expected)] if column.type == "categorical" else None
-            reason = Reason(column.name, point[column.name], usual, None, None, version)
+            reason = Reason(column.name, _shown(point[column.name]), usual, None, None, version)
         elif _counts(settings, row[place] - float(expected)):
             reason = Reason(column.name, row[place], float(expected), float(lower), float(upper), version)
         else:
             continue
         reasons.setdefault(place, reason)
     return list(reasons.values())[:MAX_REASONS]
+
+
+def _shown(value: Any) -> Any:
+    """Lists, objects and integers past 64 bits become their JSON text, which any store and client can hold."""
+    plain = isinstance(value, str | float) or (isinstance(value, int) and abs(value) < 2**63)
+    return value if plain else msgspec.json.encode(value).decode()
 
 
 def _counts(settings: Settings, deviation: float) -> bool:

@@ -162,7 +162,8 @@ class ModelState:
     def _keep(self, row: list[float], time: float, arrived: float) -> None:
         self.history.append(time, row)
         self.ring_start = max(self.ring_start, self.n_seen - self.settings.max_points)
-        self.progress.newest = max(self.progress.newest, min(time, arrived))
+        if time != arrived:  # a point that brought no time says nothing of its source's clock
+            self.progress.newest = max(self.progress.newest, min(time, arrived))
 
     def _verdicts(self, points: list[Checked], ring_size: int, *, learn: bool) -> list[Verdict]:
         """Each point is judged by the present state, so only a single one may be learned."""

@@ -11,6 +11,7 @@ from anomaly.stats.arrays import Floats, NamedArrays
 from anomaly.stats.averaged_tail import AveragedTail
 from anomaly.stats.recent_scores import EXTREME, RecentScores
 
+_SEED_POINTS = 64
 _LONG_WINDOW = 128
 _SHORT_WINDOW = 13
 _SHORT_RANK = 4  # so a level is taken up once nine scores have reached it
@@ -85,13 +86,17 @@ class JointTail:
     @classmethod
     def start(cls, units: Sequence[ScoreUnit], held_out: Floats) -> Self:
         """Begin from scores, one row per point, that were given to points before learning them."""
+        held_out, later = held_out[:_SEED_POINTS], held_out[_SEED_POINTS:]
         usual = np.median(held_out, axis=0)
         latest = np.vstack([np.tile(usual, (_SHORT_WINDOW, 1)), held_out])
         rises = held_out - usual
         rough_spreads = np.maximum(2 * np.quantile(rises, 0.75, axis=0), [unit.least_spread for unit in units])
         outlying = ((rises > _OUTLYING * rough_spreads) & [not unit.bounded for unit in units]).any(axis=1)
-        excused = outlying & (outlying.cumsum() <= min(_EVENTS_EXCUSED, len(rises) // 5))
-        return cls(units, latest, usual, RecentScores(rises[~excused]), _Events())
+        excused = outlying & (outlying.cumsum() <= len(rises) // 3)
+        tail = cls(units, latest, usual, RecentScores(rises[~excused]), _Events())
+        for scores in later.tolist():
+            tail.learn(scores, tail.probability(tail.standardise(scores)))
+        return tail
 
     @classmethod
     def restore(cls, units: Sequence[ScoreUnit], arrays: NamedArrays) -> Self:
