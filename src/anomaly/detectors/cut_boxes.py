@@ -1,4 +1,4 @@
-"""Distances to the boxes of a cut tree. A coordinate that is NaN on either side counts for nothing."""
+"""Arithmetic on the boxes of a cut tree. A coordinate that is NaN on either side counts for nothing."""
 
 from typing import Any
 
@@ -14,14 +14,19 @@ _LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), _LANES)
 
 
+def _blocks(context: Any, builder: Any, signature: Any, arguments: Any, array: int, offset: int) -> Any:
+    """A pointer to vectors, from the positions among the arguments of an array and an index into it."""
+    data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
+    return builder.bitcast(builder.gep(data, [arguments[offset]]), _VECTOR.as_pointer())
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def _gap_of_blocks(_: Any, corners: Any, low: Any, high: Any, values: Any, start: Any, blocks: Any) -> Any:
     """`gap` over whole blocks of columns. The order of additions is fixed, so every processor gives the same sum."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def load(array: int, offset: int, block: Any) -> Any:
-            data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
-            first = builder.bitcast(builder.gep(data, [arguments[offset]]), _VECTOR.as_pointer())
+            first = _blocks(context, builder, signature, arguments, array, offset)
             return builder.load(builder.gep(first, [block]), align=8)
 
         def larger(left: Any, right: Any) -> Any:
@@ -40,6 +45,37 @@ def _gap_of_blocks(_: Any, corners: Any, low: Any, high: Any, values: Any, start
         return builder.extract_element(total, ir.IntType(32)(0))
 
     return numba.float64(corners, numba.int64, numba.int64, values, numba.int64, numba.int64), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _set_blocks(_: Any, corners: Any, target: Any, left: Any, right: Any, blocks: Any, lower: Any) -> Any:
+    """`set_corner` over whole blocks of columns."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        starts = [_blocks(context, builder, signature, arguments, 0, offset) for offset in (1, 2, 3)]
+        changed = cgutils.alloca_once_value(builder, ir.Constant(ir.VectorType(ir.IntType(1), _LANES), None))
+        with cgutils.for_range(builder, arguments[4]) as loop:
+            places = [builder.gep(start, [loop.index]) for start in starts]
+            old, left, right = (builder.load(place, align=8) for place in places)
+            least, most = (builder.select(builder.fcmp_ordered(sign, left, right), left, right) for sign in "<>")
+            new = builder.select(arguments[5], least, most)
+            builder.store(new, places[0], align=8)
+            builder.store(builder.or_(builder.load(changed), builder.fcmp_ordered("!=", new, old)), changed)
+        return cgutils.is_true(builder, builder.bitcast(builder.load(changed), ir.IntType(_LANES)))
+
+    return numba.boolean(corners, numba.int64, numba.int64, numba.int64, numba.int64, numba.boolean), build
+
+
+@inlined
+def set_corner(corners: Floats, target: int, left: int, right: int, size: int, lower: bool) -> bool:
+    """Set the corner at `target` to the lower, or else the higher, of two on each axis. True if it moved."""
+    changed: bool = _set_blocks(corners, target, left, right, size // _LANES, lower)
+    for axis in range(size - size % _LANES, size):
+        one, other = corners[left + axis], corners[right + axis]
+        new = min(one, other) if lower else max(one, other)
+        changed |= new != corners[target + axis]
+        corners[target + axis] = new
+    return changed
 
 
 @inlined

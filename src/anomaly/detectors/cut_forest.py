@@ -25,7 +25,8 @@ class RandomCutForest(Estimator):
     sample. Memory is fixed, at about 24 * n_estimators * max_samples * (shingle_size * d + 4) bytes.
 
     Input is an array, a list or a data frame of shape [n, d]. A 1-D input is one column until the forest has
-    learned something; afterwards it is one row of d values, unless d is 1. Frames are matched by column name.
+    learned something, so give a first row of several values as [1, d]; afterwards it is one row of d values,
+    unless d is 1. Frames are matched by column name.
     NaN or None is a missing value: it adds nothing to a score, and is learned as the column's last value.
     Infinities are refused, and values beyond 1e300 are read as 1e300.
 
@@ -169,7 +170,9 @@ class RandomCutForest(Estimator):
             if not (is_whole(value := getattr(self, name)) and value >= 1):
                 raise SettingError(f"{name} must be a whole number from 1, got {value!r}")
         decay: Any = self.time_decay
-        if decay is not None and (isinstance(decay, bool) or not isinstance(decay, Real) or not 0 <= float(decay) <= 1):
+        if decay is not None and (
+            isinstance(decay, bool) or not isinstance(decay, Real) or decay < 0 or not decay <= 1
+        ):
             raise SettingError(f"time_decay must be None or a number from 0 to 1, got {decay!r}")
         if self.random_state is not None and not is_whole(self.random_state):
             raise SettingError(f"random_state must be a whole number or None, got {self.random_state!r}")

@@ -6,6 +6,7 @@ import numpy as np
 
 from anomaly.detectors.cut_boxes import gap, outside
 from anomaly.detectors.cut_trees import NONE, Records, box_of
+from anomaly.detectors.cut_views import borrowed
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 
@@ -106,11 +107,20 @@ def _attribute(
 
 @kernel
 def score_stream(
-    heads: Records, nodes: Records, corners: Floats, stream: Floats, width: int, size: int, answer: int
-) -> Floats:
-    """The sum of the answers of the trees, for each run of `size` values that starts at a multiple of `width`."""
-    out = np.zeros(((len(stream) - size) // width + 1, size if answer == ATTRIBUTION else 1))
-    path, gaps = np.empty(nodes.shape[1], np.int64), np.empty(nodes.shape[1])
+    heads: Records,
+    nodes: Records,
+    corners: Floats,
+    stream: Floats,
+    width: int,
+    size: int,
+    answer: int,
+    path: Integers,
+    gaps: Floats,
+    out: Floats,
+) -> None:
+    """Add each tree's answer to `out`, for the runs of `size` values that start at the multiples of `width`."""
+    nodes, corners, stream = borrowed(nodes), borrowed(corners), borrowed(stream)
+    path, gaps, out = borrowed(path), borrowed(gaps), borrowed(out)
     for tree in range(len(heads)):  # tree by tree, so that each stays in the cache
         root, own_nodes, own_corners = heads[tree]["root"], nodes[tree], corners[tree]
         for row in range(0 if root == NONE else len(out)):
@@ -122,4 +132,3 @@ def score_stream(
                 out[row, 0] += _displacement(own_nodes, path, gaps, first, depth)
             else:
                 _attribute(own_nodes, own_corners, point, path, gaps, first, depth, out[row])
-    return out

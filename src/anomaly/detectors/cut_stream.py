@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from anomaly.detectors.cut_scores import depth_score, score_stream, trace
+from anomaly.detectors.cut_scores import ATTRIBUTION, depth_score, score_stream, trace
 from anomaly.detectors.cut_trees import HEAD, NODE, NONE, Records, delete, grow, insert
+from anomaly.detectors.cut_views import borrowed
 from anomaly.detectors.prefetch import CACHE_LINE
 from anomaly.detectors.random_bits import as_fraction, next_bits, stream_start
 from anomaly.jit import inlined, kernel
@@ -38,7 +39,9 @@ class Forest:
 
     def score(self, rows: Floats, answer: int) -> Floats:
         stream = _continued(self.recent, rows)
-        totals = score_stream(self.heads, self.nodes, self.corners, stream, self.width, self.size, answer)
+        trees = self.heads, self.nodes, self.corners
+        totals = np.zeros((len(rows), self.size if answer == ATTRIBUTION else 1))
+        score_stream(*trees, stream, self.width, self.size, answer, *self._scratch(), totals)
         return np.divide(totals, len(self.heads), out=totals)
 
     def learn(self, rows: Floats, scoring: bool) -> Floats:
@@ -46,7 +49,8 @@ class Forest:
         first = self.seen - self.lags + 1
         stream, filled = self._advance(rows)
         trees = self.heads, self.nodes, self.corners, self.samples
-        return _learn(*trees, stream, filled, self.width, self.size, first, self.seed, self.decay, scoring)
+        sampling = first, self.seed, self.decay
+        return _learn(*trees, stream, filled, self.width, self.size, *sampling, scoring, *self._scratch())
 
     def fit(self, rows: Floats) -> None:
         """Give a new forest the samples that `learn` would leave, and grow the trees from them."""
@@ -75,6 +79,10 @@ class Forest:
         leaves = grow(self.heads[tree], self.nodes[tree], self.corners[tree], points, state, axes, cuts)
         self.samples["leaf"][tree, : len(leaves)] = leaves
         return len(leaves) > 0
+
+    def _scratch(self) -> tuple[Integers, Floats]:
+        """Room for the nodes of the longest path and their gaps; new each time, so that threads can score at once."""
+        return np.empty(self.capacity, np.int64), np.empty(self.capacity)
 
     def _advance(self, rows: Floats) -> tuple[Floats, Floats]:
         """Move past `rows`. Returns the values that their shingles cover, as they came and without gaps."""
@@ -174,9 +182,12 @@ def _learn(
     seed: np.uint64,
     decay: float,
     scoring: bool,
+    path: Integers,
+    gaps: Floats,
 ) -> Floats:
+    nodes, corners, samples = borrowed(nodes), borrowed(corners), borrowed(samples)
+    stream, filled, path, gaps = borrowed(stream), borrowed(filled), borrowed(path), borrowed(gaps)
     scores, capacity = np.zeros((len(stream) - size) // width + 1), samples.shape[1]
-    path, gaps = np.empty(2 * capacity, np.int64), np.empty(2 * capacity)
     for tree in range(len(heads)):
         head, own_nodes, own_corners, own_samples = heads[tree], nodes[tree], corners[tree], samples[tree]
         for row in range(max(-first_number, 0), len(scores)):

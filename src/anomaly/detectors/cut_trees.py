@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly.detectors.cut_boxes import gap, outside, span
+from anomaly.detectors.cut_boxes import gap, outside, set_corner, span
 from anomaly.detectors.random_bits import as_fraction, next_bits
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
@@ -60,14 +60,8 @@ def _refit_path(nodes: Records, corners: Floats, path: Integers, depth: int, siz
         left_low, left_high = box_of(branch["left"], capacity, size)
         right_low, right_high = box_of(branch["right"], capacity, size)
         changed = branch["span"] == 0  # a new branch, whose corners are left over from another
-        for axis in range(size):
-            least = min(corners[np.uint64(left_low + axis)], corners[np.uint64(right_low + axis)])
-            changed |= least != corners[np.uint64(low + axis)]
-            corners[np.uint64(low + axis)] = least
-        for axis in range(size):
-            most = max(corners[np.uint64(left_high + axis)], corners[np.uint64(right_high + axis)])
-            changed |= most != corners[np.uint64(high + axis)]
-            corners[np.uint64(high + axis)] = most
+        changed |= set_corner(corners, low, left_low, right_low, size, True)
+        changed |= set_corner(corners, high, left_high, right_high, size, False)
         if not changed:
             return
         branch["span"] = span(corners, low, high, size)
