@@ -37,7 +37,13 @@ def reference(points, **settings):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"preset": "classic"}, {"preset": "light"}, {"max_points": 130, "schedule": {"at_max": 300}}],
+    [
+        {},
+        {"preset": "classic"},
+        {"preset": "light"},
+        {"versions": {"cut_forest": True}},
+        {"max_points": 130, "schedule": {"at_max": 300}},
+    ],
 )
 def test_restarts_anywhere_change_no_verdict(tmp_path, settings):
     points, verdicts, rng = eventful(700), [], np.random.default_rng(1)

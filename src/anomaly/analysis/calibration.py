@@ -73,7 +73,7 @@ def per_series(operation: np.ufunc, values: np.ndarray, edges: Integers, if_empt
     return result
 
 
-def _normal_reach(alpha: Floats, n_columns: int = 1) -> Floats:
+def normal_reach(alpha: Floats, n_columns: int = 1) -> Floats:
     """The deviation that the largest of `n_columns` normal values passes with probability alpha."""
     from scipy.special import ndtri
 
@@ -85,7 +85,7 @@ def _normal_tail(deviations: Floats, alpha: Floats, n_columns: int) -> Calibrate
 
     with np.errstate(divide="ignore"):
         probability = -np.expm1(n_columns * np.log1p(-2 * ndtr(-deviations)))
-    return Calibrated(probability, _normal_reach(alpha, n_columns))
+    return Calibrated(probability, normal_reach(alpha, n_columns))
 
 
 def _pareto_tails(deviations: Floats, fitted: Floats, edges: Integers, alpha: Floats) -> Calibrated:

@@ -20,6 +20,8 @@ class Method(NamedTuple):
     """The fields of `MethodOptions` that it reads."""
     pooled: bool = False
     """Whether one tail serves all series."""
+    by_distance: bool = True
+    """False if it gives its own `Fit.deviation`, of which no distribution can be assumed."""
 
 
 METHODS = {
@@ -27,6 +29,7 @@ METHODS = {
     "hampel": Method(("window",)),
     "stl": Method(("robust",), pooled=True),
     "spectral": Method(),
+    "cut_forest": Method(("window",), by_distance=False),
 }
 _NO_OPTIONS = MethodOptions()
 
@@ -38,7 +41,10 @@ def judge_column(
     bounded = series._replace(values=np.clip(series.values, -LARGEST_VALUE, LARGEST_VALUE))
     fit: Fit = import_module(f"anomaly.analysis.times_methods.{method}").fit(bounded, options)
     values = np.clip(values, -LARGEST_VALUE, LARGEST_VALUE)
-    return standardise(values, fit.expected[slots], fit.scale[slots], edges)
+    judged = standardise(values, fit.expected[slots], fit.scale[slots], edges)
+    if fit.deviation is None:
+        return judged
+    return judged._replace(deviation=np.where(np.isnan(judged.deviation), np.nan, fit.deviation[slots]))
 
 
 def largest_deviation(columns: list[Deviations]) -> Floats:

@@ -5,7 +5,7 @@ from typing import Any
 
 from anomaly.analysis import progress
 from anomaly.analysis.assembly import Arrangement, free_names, note_short_series, result_table
-from anomaly.analysis.calibration import calibrate_series
+from anomaly.analysis.calibration import calibrate_series, normal_reach
 from anomaly.analysis.findings import Findings
 from anomaly.analysis.flags import JudgedColumn, verdict_columns
 from anomaly.analysis.judging import METHODS, judge_column, largest_deviation
@@ -43,7 +43,8 @@ def times(
         data: A path, a pandas, Polars or Arrow table, a Series or an array.
         time, value, by: The time column, the columns to judge together, and the columns that tell series
             apart. Each is inferred when left out; with no time column, row order is time.
-        method: "auto", "hampel" (with `window`, a half-width), "stl" (with `robust`) or "spectral".
+        method: "auto", "hampel" (with `window`, a half-width), "stl" (with `robust`), "spectral" or
+            "cut_forest" (with `window`, the length of a stretch).
         alpha: The share of ordinary rows to flag. By default the smaller of 0.001 and 1 / rows in the series.
         tail: How surprisals become probabilities; see `tail_probabilities`.
         period: The seasons, in steps or as text such as "day"; 0 for none. Inferred when left out.
@@ -61,6 +62,8 @@ def times(
     """
     criteria, options = Criteria(alpha, tail, direction, min_deviation, baseline), MethodOptions(window, robust)
     _check_method(method, options)
+    if tail == "assumed" and not METHODS[method].by_distance:
+        raise SettingError(f"method {method} assumes no distribution, so tail cannot be assumed")
     progress.report("reading", 0.0)
     loaded = load(data, read or ReadOptions())
     progress.report("finding the series", 0.2)
@@ -94,11 +97,9 @@ def _find(panel: Panel, method: str, options: MethodOptions, criteria: Criteria)
     deviations = largest_deviation([column.judged for column in columns])
     calibration = calibrate_series(deviations, rows.edges, criteria, n_columns=len(columns), pooled=known.pooled)
     notes = panel.notes + note_short_series(calibration, rows.edges, bool(panel.by))
+    reach = calibration.critical if known.by_distance else normal_reach(calibration.alpha, len(columns))
     renames = free_names(panel.table.columns)
-    bands = {
-        renames.get(column.name, column.name): rows.band(column, calibration.critical, calibration)
-        for column in columns
-    }
+    bands = {renames.get(column.name, column.name): rows.band(column, reach, calibration) for column in columns}
     verdicts = rows.restored_table(verdict_columns(columns, calibration, rows.edges, criteria))
     return Findings(
         question="times",

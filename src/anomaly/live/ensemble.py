@@ -12,12 +12,13 @@ from anomaly.live.forests import UNIT, Forests, forest_versions, held_out_strang
 from anomaly.live.history import Span
 from anomaly.live.settings import Settings
 from anomaly.live.verdict import VersionVerdict
-from anomaly.live.versions import RUNNING_KINDS, Finding, RunningVersion
+from anomaly.live.versions import Finding, RunningVersion, running_version
 from anomaly.stats.arrays import NamedArrays
 from anomaly.stats.joint_tail import JointTail, ScoreUnit
 
 # The strangeness of a running version that scores 0.
 _NEUTRAL = 2.0
+_TAIL_BYTES_PER_VERSION = 60_000
 
 
 class Judgement(NamedTuple):
@@ -54,6 +55,10 @@ class Ensemble:
     def restore(cls, settings: Settings, columns: list[Column], arrays: dict[str, NamedArrays]) -> Self:
         running = _running_versions(settings, columns, arrays)
         return cls(settings, running, JointTail.restore(_units(settings, running), arrays["tail"]))
+
+    @property
+    def nbytes(self) -> int:
+        return _TAIL_BYTES_PER_VERSION * len(self._names) + sum(version.nbytes for version in self._running.values())
 
     def arrays(self) -> dict[str, NamedArrays]:
         running = {f"version {name}": version.arrays() for name, version in self._running.items()}
@@ -160,7 +165,7 @@ def _running_versions(
     settings: Settings, columns: list[Column], arrays: dict[str, NamedArrays]
 ) -> dict[str, RunningVersion]:
     running = {
-        name: RUNNING_KINDS[version.kind](settings, arrays[f"version {name}"] if arrays else None)
+        name: running_version(settings, version, arrays[f"version {name}"] if arrays else None)
         for name, version in settings.enabled_versions.items()
         if version.kind != "forest"
     }

@@ -12,17 +12,19 @@ from msgspec import Meta, Struct
 from anomaly.errors import SettingError
 
 ColumnType: TypeAlias = Literal["numeric", "categorical", "timestamp"]
-VersionKind: TypeAlias = Literal["forest", "distance"]
+VersionKind: TypeAlias = Literal["forest", "distance", "cut_forest"]
 
 MAX_NAME_LENGTH = 255
 MAX_VERSIONS = 32
+CUT_FOREST_COLUMNS = 32
+_MOST_CUT_FOREST_VALUES = 500_000
 _NAME = re.compile(r"[a-zA-Z0-9_]+")
 _Count = Annotated[int, Meta(ge=0, le=2**53)]
 _Interval = Annotated[int, Meta(ge=1, le=2**53)]
 
 
 class VersionSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    """One detector of a model. The window and tree settings concern forests alone."""
+    """One detector of a model. The windows concern forests alone, and the shingle cut forests."""
 
     window_minutes: _Count = 0
     window_points: _Count = 0
@@ -32,6 +34,7 @@ class VersionSettings(Struct, frozen=True, forbid_unknown_fields=True):
     decision_margin: Annotated[float, Meta(ge=-1e6, le=1e6)] = 0.1
     enabled: bool = True
     kind: VersionKind = "forest"
+    shingle_size: Annotated[int, Meta(ge=1, le=256)] = 1
     pinned: bool = False
     """Whether `decision_margin` decides; otherwise the margin follows from alpha."""
 
@@ -81,6 +84,7 @@ FORESTS = {
     "timevector": VersionSettings(0, 100, 200, 256, decision_margin=0.10),
 }
 _RUNNING = {"distance": VersionSettings(kind="distance", decision_margin=0.25)}
+_KNOWN_VERSIONS = FORESTS | _RUNNING | {"cut_forest": VersionSettings(0, 0, 30, 256, kind="cut_forest", shingle_size=4)}
 _PINNED_FORESTS = {name: msgspec.structs.replace(version, pinned=True) for name, version in FORESTS.items()}
 
 PRESETS = {
@@ -144,7 +148,7 @@ def _take_mapping(changes: dict[str, Any], key: str) -> dict[str, Any]:
 def _edit_versions(versions: dict[str, Any], changes: dict[str, Any]) -> None:
     """True and False switch a version, None removes it, and a mapping edits or adds it."""
     for name, change in changes.items():
-        known = versions.get(name) or msgspec.to_builtins(PRESETS["default"].versions.get(name))
+        known = versions.get(name) or msgspec.to_builtins(_KNOWN_VERSIONS.get(name))
         if change is None and name in versions:
             del versions[name]
         elif isinstance(change, bool) and known:
@@ -179,8 +183,11 @@ def _check_together(settings: Settings) -> None:
     if not settings.enabled_versions or len(settings.versions) > MAX_VERSIONS:
         raise SettingError(f"versions: a model needs at least one enabled, and at most {MAX_VERSIONS}")
     for name, version in settings.versions.items():
-        if version.kind == "forest" and (version.n_estimators < 1 or version.max_samples < 2):
+        if version.kind != "distance" and (version.n_estimators < 1 or version.max_samples < 2):
             raise SettingError(f"versions: {name} needs n_estimators of 1 or more and max_samples of 2 or more")
+        values = version.n_estimators * version.max_samples * version.shingle_size
+        if version.kind == "cut_forest" and values > _MOST_CUT_FOREST_VALUES:
+            raise SettingError(f"versions: {name} has over {_MOST_CUT_FOREST_VALUES:,} trees x samples x shingle_size")
     if "timestamp" in settings.column_types:
         raise SettingError("column_types: 'timestamp' is a point's clock, not a column")
     try:

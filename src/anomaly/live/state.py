@@ -19,6 +19,7 @@ from anomaly.live.verdict import Verdict
 
 INCIDENT_GAP = 10
 """A flag this many points or fewer after another belongs to the same incident."""
+_BYTES_OF_OBJECTS = 10_000
 _LONGEST_WARM_UP = 1000
 _LONGEST_INTERVAL = 150_000
 
@@ -64,8 +65,7 @@ class ModelState:
 
     @property
     def nbytes(self) -> int:
-        calibration_and_running_versions = 250_000 + 13_000 * len(self.columns.all)
-        return self.history.nbytes + (self._forests.nbytes if self._forests else 0) + calibration_and_running_versions
+        return sum(part.nbytes for part in (self.history, self._forests, self.ensemble) if part) + _BYTES_OF_OBJECTS
 
     @property
     def has_forests(self) -> bool:

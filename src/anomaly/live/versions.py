@@ -1,14 +1,11 @@
-"""The versions that learn point by point. A new kind is one class, and one line in `RUNNING_KINDS`."""
+"""The versions that learn point by point. A new kind is one module, and one line in `RUNNING_KINDS`."""
 
-from collections.abc import Callable
+from pkgutil import resolve_name
 from typing import NamedTuple, Protocol
 
-import numpy as np
-
-from anomaly.detectors.distance import RunningDistance
 from anomaly.live.columns import Column
 from anomaly.live.history import Span
-from anomaly.live.settings import Settings, VersionKind
+from anomaly.live.settings import Settings, VersionKind, VersionSettings
 from anomaly.stats.arrays import Floats, NamedArrays
 from anomaly.stats.joint_tail import ScoreUnit
 
@@ -30,6 +27,10 @@ class RunningVersion(Protocol):
 
     unit: ScoreUnit
 
+    @property
+    def nbytes(self) -> int:
+        """About how much memory it takes."""
+
     def set_columns(self, columns: list[Column]) -> None:
         """Called before first use, and whenever the columns have grown."""
 
@@ -49,46 +50,14 @@ class RunningVersion(Protocol):
         """All that was learned, as the kind's constructor takes it back."""
 
 
-class DistanceVersion:
-    """The largest distance of any numeric column from its recent level."""
-
-    unit = ScoreUnit(least_spread=0.5)
-
-    def __init__(self, settings: Settings, arrays: NamedArrays | None) -> None:
-        self._detector = RunningDistance(arrays)
-        self._numeric: list[int] = []
-
-    def set_columns(self, columns: list[Column]) -> None:
-        self._numeric = [place for place, column in enumerate(columns) if column.type == "numeric"]
-
-    def strangeness(self, points: Span) -> Floats:
-        return self._detector.judge(self._values(points)).largest
-
-    def learn(self, points: Span) -> Floats:
-        return self._detector.update(self._values(points)).largest
-
-    def start(self, points: Span) -> Floats:
-        return self._detector.start(self._values(points)).largest
-
-    def explain(self, point: Span, limit: float) -> list[Finding]:
-        expected, scale, distance = (part[0].tolist() for part in self._detector.judge(self._values(point)).columns)
-        worst = sorted(range(len(distance)), key=lambda column: -distance[column])
-        limit = min(limit, max(distance, default=0.0))
-        return [
-            Finding(self._numeric[at], expected[at], expected[at] - reach, expected[at] + reach)
-            for at in worst
-            if distance[at] > 0 and distance[at] >= limit
-            for reach in [min(limit * scale[at], 1e307)]
-        ]
-
-    def arrays(self) -> NamedArrays:
-        return self._detector.arrays()
-
-    def _values(self, points: Span) -> Floats:
-        rows = points.rows
-        return rows if rows.shape[1] == len(self._numeric) else np.take(rows, self._numeric, axis=1)
-
-
-RUNNING_KINDS: dict[VersionKind, Callable[[Settings, NamedArrays | None], RunningVersion]] = {
-    "distance": DistanceVersion,
+# Named, not imported, so that a model loads only the kernels of the kinds that it has.
+RUNNING_KINDS: dict[VersionKind, str] = {
+    "distance": "anomaly.live.distance_version:DistanceVersion",
+    "cut_forest": "anomaly.live.cut_forest_version:CutForestVersion",
 }
+
+
+def running_version(settings: Settings, version: VersionSettings, arrays: NamedArrays | None) -> RunningVersion:
+    """A new version of that kind, or the one that gave `arrays`."""
+    made: RunningVersion = resolve_name(RUNNING_KINDS[version.kind])(settings, version, arrays)
+    return made

@@ -26,3 +26,5 @@ class Fit(NamedTuple):
     expected: Floats
     scale: Floats
     """The standard deviation that an ordinary value has about `expected`. 0 says that the data shows none."""
+    deviation: Floats | None = None
+    """For a method whose strangeness is not the distance from `expected`: its own, about 1 for an ordinary point."""
