@@ -190,3 +190,26 @@ def test_a_series_is_fitted_alike_alone_and_among_others(rng, fit):
     alone = [fit(Series(values, np.array([0, len(values)]), (4, 12)), MethodOptions())[:2] for values in series]
     assert_array_equal(together[:2], np.hstack(alone))
     assert_array_equal(np.isnan(together.scale[-230:]), np.isnan(np.concatenate(series[-2:])))
+
+
+@pytest.mark.parametrize(("n", "period"), [(24, 12), (200, 7)])
+def test_a_season_that_a_series_lacks_seldom_changes_its_fit(rng, n, period):
+    values = rng.normal(size=(n, 200))
+    assert np.mean((judge(values, periods=(period,)) == judge(values)).all(axis=0)) >= 0.85
+
+
+def test_a_shift_of_level_does_not_pass_for_the_lack_of_a_season(rng):
+    values = np.tile(rng.normal(0, 10, (12, 100)), (4, 1)) + rng.normal(size=(48, 100))
+    values[20:] += 300
+    assert np.mean((judge(values, periods=(12,)) != judge(values)).any(axis=0)) >= 0.95
+
+
+def test_counts_are_judged_on_the_noise_of_their_own_hour(rng):
+    hours = np.arange(504)
+    busy = (hours // 24 % 7 < 5) & (abs(hours % 24 - 13) <= 4)
+    counts = rng.poisson(np.where(busy, 200, 2)[:, None], (504, 60)).astype(float)
+    probabilities = judge(counts, periods=(24, 168))
+    assert_calibrated(probabilities[busy], 0.01)
+    assert_calibrated(probabilities[~busy], 0.01)
+    counts[219] = 40
+    assert np.mean(judge(counts, periods=(24, 168))[219] < ALPHA) >= 0.95

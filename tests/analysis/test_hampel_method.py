@@ -49,3 +49,24 @@ def test_the_default_sees_a_spike_that_a_steep_trend_hides_from_the_published_wi
     values[80] += 12
     assert judge_grid(values, np.array([0, 200]), "hampel")[80] < 0.001
     assert judge_grid(values, np.array([0, 200]), "hampel", options=PUBLISHED)[80] > 0.1
+
+
+def judge_each(values):
+    return judge_grid(values.ravel(), np.arange(len(values) + 1) * values.shape[1], "hampel").reshape(values.shape)
+
+
+@pytest.mark.parametrize(("period", "height"), [(24, 10), (48, 10), (80, 10), (47, 100)])
+def test_the_ends_of_a_wave_are_flagged_no_more_than_its_middle(period, height):
+    rng = np.random.default_rng(0)
+    values = height * np.sin(np.arange(504) * 2 * np.pi / period + rng.uniform(0, 7, (300, 1)))
+    flags = judge_each(values + rng.normal(size=values.shape)) < 0.01
+    assert flags[:, [0, -1]].mean() <= 0.02
+    assert flags[:, [1, 2, -3, -2]].mean() <= 0.02
+
+
+@pytest.mark.parametrize("n", [50, 500])
+@pytest.mark.parametrize("row", [0, -1])
+def test_a_spike_at_an_end_of_plain_noise_is_found(n, row):
+    values = np.random.default_rng(0).normal(size=(200, n))
+    values[:, row] += 12
+    assert np.mean(judge_each(values)[:, row] < 0.001) >= 0.95

@@ -94,7 +94,7 @@ def test_a_season_without_noise_has_one_period():
 
 
 def test_many_short_series_together_show_what_one_cannot():
-    values = noise(500 * 48) + wave(500 * 48, 12, 1.2)
+    values = noise(500 * 48) + wave(500 * 48, 12, 1.0)
     assert periods_of(values[:48], (12,)) == ()
     assert find_periods(values, np.arange(501) * 48, (12,)) == (12,)
 
@@ -102,3 +102,28 @@ def test_many_short_series_together_show_what_one_cannot():
 @pytest.mark.parametrize("values", [[], [1.0], [np.nan] * 50, [3.0] * 50, [1.7e308, -1.7e308, *noise(60)]])
 def test_series_with_nothing_to_show_have_no_period(values):
     assert periods_of(values, (7,)) == ()
+
+
+MONTHLY = {
+    "december": [0] * 11 + [600],
+    "retail": [-150, -120, 0, 20, 40, 10, -30, -40, 20, 60, 200, 600],
+    "sine": wave(12, 12, 200),
+}
+
+
+@pytest.mark.parametrize("shape", MONTHLY)
+@pytest.mark.parametrize("count", [24, 30, 36])
+def test_two_or_three_years_of_months_show_their_season_despite_growth_and_a_spike(shape, count):
+    months = np.arange(count)
+    sales = 1000 + np.resize(MONTHLY[shape], count) + 5 * months
+    found = [periods_of(sales + 20 * noise(count, seed) + 400 * (months == seed % count), (12,)) for seed in range(60)]
+    assert found.count((12,)) >= 54
+
+
+@pytest.mark.parametrize("count", [12, 500])
+def test_one_seasonal_series_or_column_among_many_is_enough(count):
+    values = noise(200 * count).reshape(count, 200)
+    for expected in (), (7,):
+        assert find_periods(values.ravel(), np.arange(count + 1) * 200, (7, 365)) == expected
+        assert periods_of(values.T, (7, 365)) == expected
+        values[3] += 5 * (np.arange(200) % 7 > 4)

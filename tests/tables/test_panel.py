@@ -303,3 +303,10 @@ def test_what_cannot_be_inferred_is_refused_in_one_line(table, options, error, w
     with pytest.raises(error, match=words) as caught:
         as_panel(table, **options)
     assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("period", "note"), [("day", "The period is 24 (a day), as given."), ("none", "No period is used, as asked.")]
+)
+def test_a_given_period_is_echoed_in_the_notes(period, note):
+    assert note in panel_of(times(50, "1h"), period=period).notes

@@ -105,6 +105,13 @@ def test_day_numbers_are_dates_only_in_a_column_named_date(cell):
     assert column([cell]) == [int(cell)]
 
 
+@pytest.mark.parametrize("name", ["Month", "order_date", "Week ending", "InvoiceDate"])
+def test_day_numbers_under_a_name_like_a_date_are_dates_if_they_keep_a_calendar(name):
+    assert column([45292, 45323, 45352, 45383], name=name) == [date(2024, month, 1) for month in (1, 2, 3, 4)]
+    for amounts in [45292, 41007, 52630, 47115], [1, 2, 3, 4]:
+        assert column(amounts, name=name) == amounts
+
+
 def test_ambiguous_dates_are_refused_until_the_order_is_given():
     cells = ["01/01/2024", "01/02/2024"]
     with pytest.raises(InputError, match=r"line 3.*'01/02/2024'.*--date-order"):

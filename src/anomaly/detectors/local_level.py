@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from anomaly.detectors.hampel import NORMAL_MAD, rolling_median
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.selection import median
 
 _OUTLYING_STEPS = 3.0
 _STEP_WINDOW = 25
@@ -17,6 +18,9 @@ _SCALE_WINDOW = 30
 _CLIP = 4.0  # in median residuals: 2.7 deviations of a normal
 _NORMAL_CLIPPED_MEAN = 0.7957
 _SCALE_ERRORS = 2.5
+_BEND_POINTS = 60
+_NOISE_BEND = 1.5  # in steps: noise alone has a median bend of 1.17
+_MISS_PER_BEND = 0.25  # the error, per bend, at which the ends of waves are flagged no more than their middles
 
 
 class Screened(NamedTuple):
@@ -49,6 +53,33 @@ def steady_scale(residuals: Floats, edges: Integers) -> Floats:
     sizes = np.abs(residuals)
     typical, _ = rolling_median(sizes, edges, _SCALE_WINDOW, sloped=False)
     return _shrunk_means(np.minimum(sizes, _CLIP * typical), edges) / _NORMAL_CLIPPED_MEAN
+
+
+@kernel
+def end_errors(values: Floats, step_size: Floats, edges: Integers, window: int) -> Floats:
+    """How far a line carried through the first or last `window` values may stray, by how much the series bends there.
+
+    A bend is the second difference over `window` values. Their median ignores a spike or a burst at the end.
+    """
+    errors, rows, bends = np.zeros(len(values)), np.empty(len(values), np.int64), np.empty(_BEND_POINTS)
+    for series in range(len(edges) - 1):
+        n = 0
+        for row in range(edges[series], edges[series + 1]):
+            rows[n] = row
+            n += not np.isnan(values[row])
+        half = min(window, n // 4)
+        count = min(_BEND_POINTS, n - 2 * half)
+        for side in range(2 if half > 1 else 0):
+            end, inwards = side * (n - 1), 1 - 2 * side
+            for place in range(count):
+                at = end + inwards * (half + place)
+                bends[place] = abs(values[rows[at - half]] - 2 * values[rows[at]] + values[rows[at + half]])
+            bend, noise = median(bends[:count]), _NOISE_BEND * step_size[rows[end]]
+            if bend > noise:
+                for place in range(half):
+                    error = _MISS_PER_BEND * np.sqrt(bend - noise) * np.sqrt(bend + noise)
+                    errors[rows[end + inwards * place]] = error * (1 - place / half) ** 2
+    return errors
 
 
 @kernel

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from anomaly.detectors.local_level import screen
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.folding import WORTH_FITTING, season_evidence
 from anomaly.stats.stl import decompose
 
 _AMPLE_CYCLES = 6
@@ -12,11 +13,11 @@ _ROBUST_PASSES = 2  # more let neighbouring phases side with different cycles, w
 
 
 def recurring_season(values: Floats, edges: Integers, periods: tuple[int, ...], level: Floats) -> Floats:
-    """The sum of the seasons that each series spans twice, or 0. `level` is a running median of the values."""
+    """The sum of the seasons that each series spans twice and shows, or 0. `level` is its running median."""
     lengths = np.diff(edges)
     longest = np.zeros_like(lengths)
-    for period in periods:
-        longest[lengths >= 2 * period] = period
+    for period, lacking in zip(periods, _lacking(values, edges, periods), strict=True):
+        longest[(lengths >= 2 * period) & ~lacking] = period
     season = np.zeros(len(values))
     if not longest.any():
         return season
@@ -26,13 +27,25 @@ def recurring_season(values: Floats, edges: Integers, periods: tuple[int, ...], 
     for plan in np.unique(plans[longest > 0], axis=0):
         cover, robust, ample = plan.tolist()
         # Enough weeks show the daily pattern too. Fitted apart, it would follow a holiday and spoil the days after.
-        needed = [period for period in periods if period == cover or cover % period or not ample]
+        needed = [period for period in periods if period < cover and (cover % period or not ample)] + [cover]
         chosen = (plans == plan).all(axis=1)
         rows, bounds = np.repeat(chosen, lengths), np.append(0, lengths[chosen].cumsum())
         season[rows] = decompose(
             recurring[rows], needed, edges=bounds, robust=bool(robust), robust_passes=_ROBUST_PASSES, guarded=True
         ).season
     return season
+
+
+def _lacking(values: Floats, edges: Integers, periods: tuple[int, ...]) -> NDArray[np.bool_]:
+    """[periods, series]: where fitting a season would only add noise. Steps show one that a level shift hides."""
+    if not periods:
+        return np.empty((0, len(edges) - 1), bool)
+    lacking = season_evidence(values, edges, periods).evidence < WORTH_FITTING
+    if lacking.any():
+        steps = np.diff(values, prepend=np.nan)
+        steps[edges[:-1][edges[:-1] < len(steps)]] = np.nan
+        lacking &= ~(season_evidence(steps, edges, periods).evidence >= WORTH_FITTING)
+    return lacking
 
 
 def _one_offs(values: Floats, edges: Integers, periods: Integers, roughness: Floats) -> NDArray[np.bool_]:

@@ -2,6 +2,7 @@
 
 The spectrum proposes periods and the calendar may suggest some. Each must then pass one test: folded at that
 period, the cycles must agree with each other far better than autocorrelated noise would let them.
+A suggested period that fails gets a second hearing, in which one series is enough and sharp peaks count in full.
 """
 
 import math
@@ -10,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.folding import LEAST_NEW_VARIANCE, fold_each, season_evidence
 
 MOST_SERIES = 24
 MOST_POINTS = 1 << 16
@@ -28,6 +29,8 @@ class _Bar(NamedTuple):
 
 SUGGESTED = _Bar(2, 3.9, 0.04)
 FOUND = _Bar(3, 5.5, 0.3)
+# The second hearing. In under three cycles, shifts of level can line up well enough to explain half of the variance.
+LONE_EVIDENCE, LONE_SHARE, LONE_SHARE_IN_TWO_CYCLES = 3.6, 0.3, 0.75
 
 
 class _Sample(NamedTuple):
@@ -55,9 +58,39 @@ def find_periods(values: Floats, edges: Integers, candidates: Sequence[int] = ()
     >>> find_periods(noise.cumsum(), np.array([0, 400]), [7])
     ()
     """
-    sample = _sample(values[:, None] if values.ndim == 1 else values, edges, max(candidates, default=0))
+    values = values[:, None] if values.ndim == 1 else values
+    window = max(MOST_POINTS, 4 * max(candidates, default=0))
+    periods = _common_periods(_sample(values, edges, window), candidates)
+    if not periods or len(edges) > 2 or values.shape[1] > 1:
+        added = _shown_by_any(values, edges, window, periods, candidates)
+        periods = [one for one in periods if one in candidates or all(other % one for other in added)] + added
+    return tuple(sorted(periods))
+
+
+def _shown_by_any(
+    values: Floats, edges: Integers, window: int, known: list[int], candidates: Sequence[int]
+) -> list[int]:
+    """The candidates that add something clear to the `known` periods in the end of at least one series."""
+    lengths = np.minimum(np.diff(edges), window)
+    doubted = [one for one in sorted(candidates) if one not in known and 2 * one <= lengths.max(initial=0)]
+    if not doubted:
+        return []
+    bounds = np.append(0, lengths.cumsum())
+    ends = values[np.arange(bounds[-1]) + np.repeat(edges[1:] - bounds[1:], lengths)]
+    columns = np.clip(ends.T, -1e150, 1e150).ravel()
+    lengths = np.tile(lengths, values.shape[1])
+    found = season_evidence(columns, np.append(0, lengths.cumsum()), [*known, *doubted])
+    shown = []
+    for period, evidence, share in zip(doubted, found.evidence[len(known) :], found.share[len(known) :], strict=True):
+        clear = evidence >= LONE_EVIDENCE + math.log(np.isfinite(evidence).sum() or 1) / 2
+        if (clear & (share >= np.where(lengths < 3 * period, LONE_SHARE_IN_TWO_CYCLES, LONE_SHARE))).any():
+            shown.append(period)
+    return shown
+
+
+def _common_periods(sample: _Sample, candidates: Sequence[int]) -> list[int]:
     if not len(sample.values):
-        return ()
+        return []
     periods, rest = _confirm(sample, candidates, candidates)
     found = _search(sample)
     # A candidate may pass as a mere multiple of the true period, or by lying near it.
@@ -66,7 +99,7 @@ def find_periods(values: Floats, edges: Integers, candidates: Sequence[int] = ()
     further = _search(rest) if periods else None
     if further and not any(_echoes(further, period) for period in periods):
         periods, _ = _confirm(sample, {*periods, further}, candidates)
-    return tuple(periods)
+    return periods
 
 
 def _echoes(period: int, known: int) -> bool:
@@ -94,11 +127,11 @@ def _confirm(sample: _Sample, periods: Collection[int], suggested: Sequence[int]
     return kept, rest
 
 
-def _sample(values: Floats, edges: Integers, longest_candidate: int) -> _Sample:
+def _sample(values: Floats, edges: Integers, window: int) -> _Sample:
     """The ends of some of the longer series, each in its own units, without wild values or a straight trend."""
     lengths, width = np.diff(edges), values.shape[1]
     longer = np.flatnonzero((lengths >= 8) & (lengths * len(lengths) * 2 >= edges[-1]))
-    window, pieces, points = max(MOST_POINTS, 4 * longest_candidate), [], 0
+    pieces, points = [], 0
     picks = np.arange(len(longer) * width)
     if len(picks) > 2:
         picks = np.random.default_rng(0).choice(len(picks), min(len(picks), 4 * MOST_SERIES), replace=False)
@@ -195,13 +228,13 @@ def _fold(sample: _Sample, period: int, bar: _Bar) -> _Fold:
     """Most of the series may show a season faintly, or a fifth of them beyond doubt."""
     if period < 2 or period * bar.cycles > len(sample.values):
         return _Fold(period, False, 0.0, sample)
-    rest, results = sample.values.copy(), np.zeros((len(sample.explained), 4))
-    _fold_each(rest, sample.edges, period, bar.cycles, results)
-    tested, evidence, share, variance = results.T
+    rest, results = sample.values.copy(), np.zeros((len(sample.explained), 5))
+    fold_each(rest, sample.edges, period, bar.cycles, results)
+    tested, evidence, share, variance, carriers = results.T
     count = tested.sum()
-    # What an earlier season leaves behind in data without noise is regular, but tiny.
-    real = variance > 0.002 * sample.explained
-    evidence, share = evidence * real, share * real
+    real = variance > LEAST_NEW_VARIANCE * sample.explained
+    # A handful of spikes can line up by chance.
+    evidence, share = np.minimum(evidence, carriers) * real, share * real
     clear = (evidence >= bar.evidence + math.log(count or 1) / 4) & (share >= bar.share)
     shown = count > 0 and (
         clear.sum() * 5 >= count
@@ -212,96 +245,3 @@ def _fold(sample: _Sample, period: int, bar: _Bar) -> _Fold:
     )
     rest_sample = _Sample(rest, sample.edges, sample.explained + variance)
     return _Fold(period, bool(shown), float(share.sum() / (count or 1)), rest_sample)
-
-
-@kernel
-def _fold_each(values: Floats, edges: Integers, period: int, cycles: int, results: Floats) -> None:
-    """Take the season out of each series, in place. A row of `results` is: tested, evidence, share, variance.
-
-    The evidence is an analysis of variance by phase, once a moving mean and the noise's lag-one memory are removed.
-    """
-    for series in range(len(edges) - 1):
-        piece = values[edges[series] : edges[series + 1]]
-        if len(piece) < cycles * period:
-            continue
-        level, profile = _detrended(piece, period), np.zeros(period)
-        between, within, phases, count, _ = _split_variance(level, profile)
-        free = (count - phases) * (1 - 1 / period)
-        if phases < 2 or count < 0.9 * cycles * phases or free < 4 or between + within < 1e-18:
-            continue
-        for at in range(len(piece)):
-            piece[at] -= profile[at % period]
-        share = max(0.0, 1 - within / free / ((between + within) / (free + phases - 1)))
-        results[series, 0], results[series, 2], results[series, 3] = 1.0, share, between / count
-        memory = _memory(level, profile, 1)
-        # Noise hides how long a wander lasts, and over a few cycles a wander can pass for a faint season.
-        if count < 5 * phases and memory > 0.2 and share < 0.85:
-            memory = min(max(memory, (_memory(level, profile, 5) / memory) ** 0.25), 1.0)
-        for at in range(len(piece) - 1, 0, -1):
-            level[at] -= memory * level[at - 1] if not math.isnan(level[at - 1]) else memory * level[at]
-        level[0] *= 1 - memory
-        between, within, phases, count, carriers = _split_variance(level, profile)
-        # Slow swings that are left over count for fewer independent values than they span.
-        block, total, swings = max(2, period // 4), 0.0, 0.0
-        for at in range(len(piece)):
-            level[at] = 0.0 if math.isnan(level[at]) else level[at] - profile[at % period]
-            total += level[at] - (level[at - block] if at >= block else 0.0)
-            swings += total * total / block
-        slowness = 1 + max(swings / (within + 1e-30) - 1, 0.0) ** 2 / block
-        # Paulson's normal approximation to the F distribution.
-        root = (between / (phases - 1) / (within / free + 1e-30)) ** (1 / 3)
-        first, second = 2 / 9 / max((phases - 1) / slowness, 1.0), 2 / 9 / max(free / slowness, 1.0)
-        evidence = ((1 - second) * root - (1 - first)) / math.sqrt(first + second * root * root)
-        # A handful of spikes can line up by chance.
-        results[series, 1] = min(evidence, carriers)
-
-
-@inlined
-def _memory(level: Floats, profile: Floats, lag: int) -> float:
-    """The autocorrelation of what the season leaves, from 0 to 1."""
-    product, square, period = 0.0, 1e-300, len(profile)
-    for at in range(lag, len(level)):
-        now, before = level[at] - profile[at % period], level[at - lag] - profile[(at - lag) % period]
-        if not math.isnan(now + before):
-            product, square = product + now * before, square + before * before
-    return min(max(product / square, 0.0), 1.0)
-
-
-@kernel
-def _detrended(values: Floats, period: int) -> Floats:
-    """Less the mean of the surrounding cycle, or near the ends that of the nearest whole one."""
-    level, total, count, end = np.empty(len(values)), 0.0, 0, 0
-    for at in range(len(values)):
-        while end < min(max(at + (period + 1) // 2, period), len(values)):
-            if not math.isnan(values[end]):
-                total, count = total + values[end], count + 1
-            if end >= period and not math.isnan(values[end - period]):
-                total, count = total - values[end - period], count - 1
-            end += 1
-        level[at] = values[at] - total / count
-    return level
-
-
-@kernel
-def _split_variance(values: Floats, profile: Floats) -> tuple[float, float, int, int, float]:
-    """Fill `profile` with the mean of each phase.
-
-    Gives the squares between and within phases, the phases and values seen, and how many values carry the variance.
-    """
-    period = len(profile)
-    counts, total, squares, fourths = np.zeros(period), 0.0, 0.0, 0.0
-    for phase in range(period):
-        profile[phase] = 0.0
-    phase = 0
-    for value in values:
-        if not math.isnan(value):
-            profile[phase] += value
-            counts[phase] += 1
-            total, squares, fourths = total + value, squares + value**2, fourths + value**4
-        phase = phase + 1 if phase + 1 < period else 0
-    fitted, phases, count = 0.0, 0, 0
-    for phase in range(period):
-        if counts[phase]:
-            profile[phase] /= counts[phase]
-            fitted, phases, count = fitted + counts[phase] * profile[phase] ** 2, phases + 1, count + int(counts[phase])
-    return max(fitted - total**2 / count, 0.0), max(squares - fitted, 0.0), phases, count, squares**2 / fourths

@@ -41,6 +41,10 @@ SPELLINGS = [
 ]
 ANY_SPELLING = re.sub(r"\?<\w+>", "?:", "|".join(SPELLINGS))
 SPREADSHEET_DAY_OF_1970 = 25_569
+DATE_NAME = re.compile(
+    r"(?i:timestamp|(.+[_ .-])?(date|date[_ ]?time|day|week|month|quarter|period)([_ ]?(start|end)(ing)?)?|date[_ ].+)"
+    r"|.*[a-z](Date|Month)"
+)
 
 
 def looks_dated(text: pl.Series) -> pl.Series:
@@ -124,7 +128,9 @@ def _assemble(parts: pl.DataFrame) -> pl.Series:
 def numbered_dates(numbers: pl.Series) -> pl.Series:
     """Read 20240131, or a spreadsheet's day 45322, as a date where the column's name says it is one."""
     name = numbers.name.lower()
-    if name not in ("date", "datetime", "timestamp") or not numbers.dtype.is_numeric() or not numbers.count():
+    if not DATE_NAME.fullmatch(numbers.name) or not numbers.dtype.is_numeric() or not numbers.count():
+        return numbers
+    if name not in ("date", "datetime", "timestamp") and not _keeps_a_calendar(numbers):
         return numbers
     if numbers.is_between(1900_01_01, 2100_01_01).all():
         dates = numbers.cast(pl.String).str.to_date("%Y%m%d", strict=False)
@@ -137,3 +143,10 @@ def numbered_dates(numbers: pl.Series) -> pl.Series:
     seconds = ((numbers - SPREADSHEET_DAY_OF_1970) * 86_400.0).round().cast(pl.Int64)
     times = (seconds * 1_000_000).cast(pl.Datetime("us"))
     return times.dt.date() if numbers.dtype.is_integer() else times
+
+
+def _keeps_a_calendar(numbers: pl.Series) -> bool:
+    """Amounts may be named `sales_per_month` too, but dates lie mostly a day, week, month, quarter or year apart."""
+    gaps = numbers.drop_nulls().unique().sort().diff().drop_nulls()
+    steps = [(0, 1), (7, 7), (14, 14), (28, 31), (89, 92), (365, 366)]
+    return len(gaps) >= 2 and any(gaps.is_between(*step).sum() >= 0.7 * len(gaps) for step in steps)

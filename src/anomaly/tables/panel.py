@@ -190,9 +190,11 @@ def _place(numbers: Floats, series: Integers, clock: Clock | None, timed: Intege
 
     used = np.count_nonzero(moves)
     notes = [] if clock is None else _clock_notes(step, clock.zone)
+    seasons = f"The period{'s are' if len(periods) > 1 else ' is'} {describe_periods(periods, step)}"
     if period is None:
-        seasons = f"The period{'s are' if len(periods) > 1 else ' is'} {describe_periods(periods, step)}."
-        notes.append(seasons if periods else "No period was found.")
+        notes.append(f"{seasons}." if periods else "No period was found.")
+    else:
+        notes.append(f"{seasons}, as given." if periods else "No period is used, as asked.")
     counted = {
         "Steps with no row, left as holes": len(grid) - used,
         "Rows that repeat a time, and are judged against its median (--by parts series)": len(slots) - used,

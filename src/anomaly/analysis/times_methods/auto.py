@@ -1,45 +1,82 @@
 """The `auto` method: take out the seasons, then expect each point from its neighbours."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from anomaly.analysis.calibration import per_series
 from anomaly.analysis.times_methods.fit import Fit, MethodOptions, Series
 from anomaly.detectors.local_level import screen, steady_scale
 from anomaly.detectors.neighbours import expect_from_neighbours
 from anomaly.detectors.recurring import recurring_season
-from anomaly.stats.arrays import Floats
+from anomaly.stats.arrays import Floats, Integers
 
 _FINEST_GRAIN = 1e-6
 _POSITIVE_SHARE = 0.9
 _LEAST_RANGE = 1.5
 _LARGEST_LOG = 350.0
 _LARGEST_DEVIATION = 4.0
-# In log-likelihood: what logarithms must gain, for the series and for each of its points.
+_ANSCOMBE = 3 / 8  # of a count: the offset under a root that best steadies Poisson noise
+_LEAST_OFFSET = 0.01  # of the mean
+_CLEAR_RISE = 2.0  # about three standard errors
+# In log-likelihood: what logarithms or roots must gain, for the series and for each of its points.
 _GAIN, _GAIN_PER_POINT = 3.0, 0.01
 
 
 def fit(series: Series, options: MethodOptions) -> Fit:
-    """Fit each series as it is and, if it is positive, in logarithms; keep those where they fit clearly better."""
+    """Fit each series as it is and, if it is never negative, in logarithms or roots where they fit clearly better."""
     series = series._replace(edges=np.require(series.edges, np.int64, ["C", "W"]))
     values, edges, _ = series
     lengths = np.diff(edges)
-    plain = _additive_fit(series)
+    best = _additive_fit(series)
     never_negative = per_series(np.fmin, values, edges, 0.0) >= 0
-    plain.expected[np.repeat(never_negative, lengths) & (plain.expected < 0)] = 0.0
+    best.expected[np.repeat(never_negative, lengths) & (best.expected < 0)] = 0.0
 
     counts, positive = per_series(np.add, ~np.isnan(values), edges, 0.0), values > 0
     least = per_series(np.fmin, np.where(positive, values, np.nan), edges, np.nan)
-    eligible = never_negative & (per_series(np.add, positive, edges, 0.0) > _POSITIVE_SHARE * counts)
-    eligible &= per_series(np.fmax, values, edges, np.nan) > _LEAST_RANGE * least
-    if not eligible.any():
-        return plain
-    logs = np.log(np.maximum(values, np.repeat(np.where(eligible, least, np.nan), lengths)))
-    in_logs = _additive_fit(series._replace(values=logs))
-    expected = np.where(in_logs.expected == logs, values, np.exp(np.minimum(in_logs.expected, _LARGEST_LOG)))
-    relative = Fit(expected, expected * in_logs.scale)
-    gains = np.nan_to_num(_misfit(values, plain) - _misfit(values, relative))
-    better = np.repeat(per_series(np.add, gains, edges, 0.0) > _GAIN + _GAIN_PER_POINT * counts, lengths)
-    return Fit(np.where(better, relative.expected, plain.expected), np.where(better, relative.scale, plain.scale))
+    varied = never_negative & (per_series(np.fmax, values, edges, np.nan) > _LEAST_RANGE * least)
+    if not varied.any():
+        return best
+    rivals = []
+    if (chosen := varied & (per_series(np.add, positive, edges, 0.0) > _POSITIVE_SHARE * counts)).any():
+        rivals.append(_fit_in_logs(series, np.repeat(np.where(chosen, least, np.nan), lengths)))
+    if (chosen := varied & _noise_follows_level(values, edges, best)).any():
+        mean = per_series(np.add, np.nan_to_num(best.expected), edges, 0.0) / np.maximum(counts, 1)
+        offset = np.maximum(_ANSCOMBE * least, _LEAST_OFFSET * mean)
+        rivals.append(_fit_in_roots(series, np.repeat(np.where(chosen, offset, np.nan), lengths)))
+    misfit, needed = _misfit(values, best), _GAIN + _GAIN_PER_POINT * counts
+    for rival in rivals:
+        gains = per_series(np.add, np.nan_to_num(misfit - _misfit(values, rival)), edges, 0.0)
+        better, needed = np.repeat(gains > needed, lengths), np.maximum(gains, needed)
+        best = Fit(np.where(better, rival.expected, best.expected), np.where(better, rival.scale, best.scale))
+    return best
+
+
+def _fit_in_logs(series: Series, floor: Floats) -> Fit:
+    """For noise in proportion to the level. A `floor` of NaN leaves a series out."""
+    logs = np.log(np.maximum(series.values, floor))
+    fitted = _additive_fit(series._replace(values=logs))
+    expected = np.where(fitted.expected == logs, series.values, np.exp(np.minimum(fitted.expected, _LARGEST_LOG)))
+    return Fit(expected, expected * fitted.scale)
+
+
+def _fit_in_roots(series: Series, offset: Floats) -> Fit:
+    """For the noise of counts, whose variance grows with the level. The `offset` leaves some noise at 0."""
+    roots = np.sqrt(series.values + offset)
+    fitted = _additive_fit(series._replace(values=roots))
+    root = np.maximum(fitted.expected, np.sqrt(offset))
+    expected = np.where(fitted.expected == roots, series.values, np.maximum(root**2 - offset, 0.0))
+    return Fit(expected, 2 * root * fitted.scale)
+
+
+def _noise_follows_level(values: Floats, edges: Integers, fitted: Fit) -> NDArray[np.bool_]:
+    """Per series, whether the errors are clearly larger, for their scale, where more is expected."""
+    distance = _distance(values, fitted)
+    known = ~np.isnan(distance)
+    counts = np.maximum(per_series(np.add, known, edges, 0.0), 1)
+    level, distance = np.where(known, np.sqrt(np.abs(fitted.expected)), 0.0), np.where(known, distance, 0.0)
+    level -= known * np.repeat(per_series(np.add, level, edges, 0.0) / counts, np.diff(edges))
+    rise, spread = (per_series(np.add, level * other, edges, 0.0) for other in (distance, level))
+    return np.asarray(rise > _CLEAR_RISE * np.sqrt(spread))
 
 
 def _additive_fit(series: Series) -> Fit:
@@ -64,5 +101,9 @@ def _additive_fit(series: Series) -> Fit:
 def _misfit(values: Floats, fitted: Fit) -> Floats:
     """The Laplace -log likelihood of each value, in which an anomaly counts for little. NaN where the scale is 0."""
     scale = np.where(fitted.scale > 0, fitted.scale, np.nan)
-    distance = np.minimum(np.abs(values - fitted.expected), _LARGEST_DEVIATION * scale)
-    return np.asarray(np.log(scale) + np.sqrt(np.pi / 2) * distance / scale)
+    return np.asarray(np.log(scale) + np.sqrt(np.pi / 2) * _distance(values, fitted))
+
+
+def _distance(values: Floats, fitted: Fit) -> Floats:
+    scale = np.where(fitted.scale > 0, fitted.scale, np.nan)
+    return np.asarray(np.minimum(np.abs(values - fitted.expected), _LARGEST_DEVIATION * scale) / scale)

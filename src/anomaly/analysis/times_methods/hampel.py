@@ -1,10 +1,13 @@
 """The `hampel` method: each point against the running median about it."""
 
+import numpy as np
+
 from anomaly.analysis.times_methods.fit import Fit, MethodOptions, Series
 from anomaly.detectors.hampel import NORMAL_MAD, rolling_median
-from anomaly.detectors.local_level import screen, steady_scale
+from anomaly.detectors.local_level import end_errors, screen, steady_scale
 
 _DEFAULT_WINDOW = 10
+_LEAST_SCALE = 0.35  # in steps: half that of plain noise
 
 
 def fit(series: Series, options: MethodOptions) -> Fit:
@@ -16,5 +19,11 @@ def fit(series: Series, options: MethodOptions) -> Fit:
     if options.window is not None:
         median, mad = rolling_median(series.values, series.edges, options.window)
         return Fit(median, mad / NORMAL_MAD)
-    level = screen(series.values, series.edges, window=_DEFAULT_WINDOW, sloped=True).level
-    return Fit(level, steady_scale(series.values - level, series.edges))
+    values, edges = np.require(series.values, float, ["C", "W"]), np.require(series.edges, np.int64, ["C", "W"])
+    level, step_size, tied, _ = screen(values, edges, window=_DEFAULT_WINDOW, sloped=True)
+    # On the flanks of a wave the median is the point itself, so that most residuals are 0.
+    scale = np.maximum(steady_scale(values - level, edges), _LEAST_SCALE * step_size * ~tied)
+    errors = end_errors(values, step_size, edges, _DEFAULT_WINDOW)
+    ends = np.flatnonzero((errors > 0) & (scale > 0))
+    scale[ends] = np.hypot(scale[ends], errors[ends])
+    return Fit(level, scale)
