@@ -5,38 +5,67 @@ import math
 import numpy as np
 
 from anomaly.detectors.cut_boxes import gap, outside
-from anomaly.detectors.cut_trees import NONE, Records, box_of
+from anomaly.detectors.cut_trees import NONE, Path, Records, box_of
 from anomaly.detectors.cut_views import borrowed
+from anomaly.detectors.prefetch import CACHE_LINE, prefetch
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 
 DEPTH, DISPLACEMENT, ATTRIBUTION = range(3)
+_WALKS = 112  # taken together; the default trees fit, for one row
+_TREE, _ROW, _LEAF_LEVEL, _UNFINISHED = range(4)
+
+
+def scratch(capacity: int) -> tuple[Integers, Path, Floats]:
+    """What `score_stream` works in: a table of walks, the node of each at every level, and one walk's gaps."""
+    return np.empty((4, _WALKS), np.int64), np.empty((capacity, _WALKS), np.int32), np.empty(capacity)
 
 
 @inlined
-def trace(root: int, nodes: Records, corners: Floats, point: Floats, path: Integers, gaps: Floats) -> tuple[int, int]:
-    """Fill `path` down to the point's leaf, and `gaps` with its distance to the boxes that do not hold it.
+def _descend(nodes: Records, stream: Floats, width: int, walks: Integers, count: int, paths: Path) -> None:
+    """Take `count` walks from their roots, in paths[0], to their leaves. A missing value follows the heavier child.
 
-    Returns the levels of the first such box and of the leaf. A missing value follows the heavier child.
+    All take a step in turn, with no branch on the side taken, so that their waits for memory overlap.
     """
-    capacity, size = len(nodes) // 2, len(point)
-    node, depth = root, 0
-    while node < capacity:
-        branch = nodes[np.uint64(node)]
-        path[np.uint64(depth)], depth = node, depth + 1
-        left, right, value = branch["left"], branch["right"], point[np.uint64(branch["axis"])]
-        node = right + (left - right) * (value <= branch["cut"])
-        if math.isnan(value) and nodes[left]["mass"] >= nodes[right]["mass"]:
-            node = left
-    path[depth] = node
+    capacity, level = nodes.shape[1] // 2, 0
+    while count:
+        unfinished = 0
+        for place in range(count):
+            walk = np.uint64(walks[_UNFINISHED, place])
+            tree, start = np.uint64(walks[_TREE, walk]), walks[_ROW, walk] * width
+            branch = nodes[tree, np.uint64(paths[level, walk])]
+            value = stream[np.uint64(start + branch["axis"])]
+            goes_right = value > branch["cut"]
+            if math.isnan(value):
+                goes_right = nodes[tree, branch["right"]]["mass"] > nodes[tree, branch["left"]]["mass"]
+            child = branch["children"][np.uint64(goes_right)]
+            prefetch(nodes, walks[_TREE, walk] * 2 * capacity + child)
+            paths[level + 1, walk], walks[_LEAF_LEVEL, walk] = child, level + 1
+            walks[_UNFINISHED, np.uint64(unfinished)] = walk
+            unfinished += child < capacity
+        count, level = unfinished, level + 1
+
+
+@inlined
+def _fetch_boxes(corners: Floats, capacity: int, size: int, path: Path, depth: int) -> None:
+    """Ask for the lower boxes of a path, which are the ones that are needed and seldom in the cache."""
+    for level in range(depth // 2, depth + 1):
+        low, high = box_of(path[level], capacity, size)
+        for index in range(low, high + size, CACHE_LINE // 8):
+            prefetch(corners, index)
+
+
+@inlined
+def _measure(corners: Floats, capacity: int, point: Floats, path: Path, depth: int, gaps: Floats) -> int:
+    """Fill `gaps` with the distance to each box on the path that does not hold the point; return the first level."""
     level = depth
     while level >= 0:  # upwards: once a box holds the point, so do all above it
-        low, high = box_of(path[np.uint64(level)], capacity, size)
-        distance = gap(corners, low, high, point, 0, size)
+        low, high = box_of(path[np.uint64(level)], capacity, len(point))
+        distance = gap(corners, low, high, point, 0, len(point))
         if distance == 0:
             break
         gaps[np.uint64(level)], level = distance, level - 1
-    return level + 1, depth
+    return level + 1
 
 
 @inlined
@@ -52,7 +81,7 @@ def _worth_of_copy(depth: int, copies: int, total: int) -> float:
 
 
 @inlined
-def depth_score(nodes: Records, path: Integers, gaps: Floats, first: int, depth: int) -> float:
+def _depth_score(nodes: Records, path: Path, gaps: Floats, first: int, depth: int) -> float:
     """The expected inverse depth, scaled to about 1 for the depth of a balanced tree."""
     total = nodes[path[0]]["mass"]
     score = _worth_of_copy(depth, nodes[path[depth]]["mass"], total) if first > depth else 0.0
@@ -64,7 +93,7 @@ def depth_score(nodes: Records, path: Integers, gaps: Floats, first: int, depth:
 
 
 @inlined
-def _displacement(nodes: Records, path: Integers, gaps: Floats, first: int, depth: int) -> float:
+def _displacement(nodes: Records, path: Path, gaps: Floats, first: int, depth: int) -> float:
     """The expectation of the largest ratio, over the point's ancestors, of a sibling's mass to their own."""
     score, reach, largest = 0.0, 1.0, 0.0
     for level in range(depth + 1):
@@ -80,9 +109,9 @@ def _displacement(nodes: Records, path: Integers, gaps: Floats, first: int, dept
 
 @kernel
 def _attribute(
-    nodes: Records, corners: Floats, point: Floats, path: Integers, gaps: Floats, first: int, depth: int, out: Floats
+    nodes: Records, corners: Floats, point: Floats, path: Path, gaps: Floats, first: int, depth: int, out: Floats
 ) -> None:
-    """Add to `out` each axis's part of `depth_score`: the part earned by cuts on that axis."""
+    """Add to `out` each axis's part of `_depth_score`: the part earned by cuts on that axis."""
     size, total = len(point), nodes[path[0]]["mass"]
     reach = math.log2(total + 1)
     for level in range(first, depth + 1):
@@ -114,21 +143,34 @@ def score_stream(
     width: int,
     size: int,
     answer: int,
-    path: Integers,
+    walks: Integers,
+    paths: Path,
     gaps: Floats,
     out: Floats,
 ) -> None:
     """Add each tree's answer to `out`, for the runs of `size` values that start at the multiples of `width`."""
     nodes, corners, stream = borrowed(nodes), borrowed(corners), borrowed(stream)
-    path, gaps, out = borrowed(path), borrowed(gaps), borrowed(out)
-    for tree in range(len(heads)):  # tree by tree, so that each stays in the cache
-        root, own_nodes, own_corners = heads[tree]["root"], nodes[tree], corners[tree]
-        for row in range(0 if root == NONE else len(out)):
-            point = stream[row * width : row * width + size]
-            first, depth = trace(root, own_nodes, own_corners, point, path, gaps)
+    walks, paths, gaps, out = borrowed(walks), borrowed(paths), borrowed(gaps), borrowed(out)
+    capacity, next_tree, next_row = nodes.shape[1] // 2, 0, 0
+    while next_tree < len(heads) and heads[next_tree]["root"] != NONE:
+        count = unfinished = 0
+        while count < _WALKS and next_tree < len(heads):  # tree by tree, so that each stays in the cache
+            walks[_TREE, count], walks[_ROW, count], walks[_LEAF_LEVEL, count] = next_tree, next_row, 0
+            paths[0, count], walks[_UNFINISHED, unfinished] = heads[next_tree]["root"], count
+            unfinished += paths[0, count] < capacity
+            count, next_row = count + 1, next_row + 1
+            if next_row == len(out):
+                next_tree, next_row = next_tree + 1, 0
+        _descend(nodes, stream, width, walks, unfinished, paths)
+        for walk in range(count):
+            tree, row, depth = walks[_TREE, walk], walks[_ROW, walk], walks[_LEAF_LEVEL, walk]
+            if walk + 1 < count and walks[_TREE, walk + 1] != tree:
+                _fetch_boxes(corners[tree + 1], capacity, size, paths[:, walk + 1], walks[_LEAF_LEVEL, walk + 1])
+            point, path = stream[row * width : row * width + size], paths[:, walk]
+            first = _measure(corners[tree], capacity, point, path, depth, gaps)
             if answer == DEPTH:
-                out[row, 0] += depth_score(own_nodes, path, gaps, first, depth)
+                out[row, 0] += _depth_score(nodes[tree], path, gaps, first, depth)
             elif answer == DISPLACEMENT:
-                out[row, 0] += _displacement(own_nodes, path, gaps, first, depth)
+                out[row, 0] += _displacement(nodes[tree], path, gaps, first, depth)
             else:
-                _attribute(own_nodes, own_corners, point, path, gaps, first, depth, out[row])
+                _attribute(nodes[tree], corners[tree], point, path, gaps, first, depth, out[row])

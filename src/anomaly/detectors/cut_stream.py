@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from anomaly.detectors.cut_scores import ATTRIBUTION, depth_score, score_stream, trace
-from anomaly.detectors.cut_trees import HEAD, NODE, NONE, Records, delete, grow, insert
+from anomaly.detectors.cut_scores import ATTRIBUTION, DEPTH, score_stream, scratch
+from anomaly.detectors.cut_trees import HEAD, NODE, NONE, Path, Records, delete, grow, insert
 from anomaly.detectors.cut_views import borrowed
 from anomaly.detectors.prefetch import CACHE_LINE
 from anomaly.detectors.random_bits import as_fraction, next_bits, stream_start
@@ -20,6 +20,7 @@ from anomaly.stats.arrays import Floats, Integers
 
 LARGEST = 1e300  # values are clipped to this, so that the sides of a box have a finite sum
 SAMPLE = np.dtype([("priority", "f8"), ("number", "i8"), ("leaf", "i8")])
+_CACHED_TREES = 8  # these take a whole block of rows before the next ones start
 _LARGEST_LUCK = 37.0  # above -log(2**-53)
 
 
@@ -41,7 +42,7 @@ class Forest:
         stream = _continued(self.recent, rows)
         trees = self.heads, self.nodes, self.corners
         totals = np.zeros((len(rows), self.size if answer == ATTRIBUTION else 1))
-        score_stream(*trees, stream, self.width, self.size, answer, *self._scratch(), totals)
+        score_stream(*trees, stream, self.width, self.size, answer, *scratch(self.capacity), totals)
         return np.divide(totals, len(self.heads), out=totals)
 
     def learn(self, rows: Floats, scoring: bool) -> Floats:
@@ -50,7 +51,9 @@ class Forest:
         stream, filled = self._advance(rows)
         trees = self.heads, self.nodes, self.corners, self.samples
         sampling = first, self.seed, self.decay
-        return _learn(*trees, stream, filled, self.width, self.size, *sampling, scoring, *self._scratch())
+        totals = np.zeros((len(rows), int(scoring)))
+        _learn(*trees, stream, filled, self.width, self.size, *sampling, *scratch(self.capacity), totals)
+        return totals.ravel() / len(self.heads)
 
     def fit(self, rows: Floats) -> None:
         """Give a new forest the samples that `learn` would leave, and grow the trees from them."""
@@ -79,10 +82,6 @@ class Forest:
         leaves = grow(self.heads[tree], self.nodes[tree], self.corners[tree], points, state, axes, cuts)
         self.samples["leaf"][tree, : len(leaves)] = leaves
         return len(leaves) > 0
-
-    def _scratch(self) -> tuple[Integers, Floats]:
-        """Room for the nodes of the longest path and their gaps; new each time, so that threads can score at once."""
-        return np.empty(self.capacity, np.int64), np.empty(self.capacity)
 
     def _advance(self, rows: Floats) -> tuple[Floats, Floats]:
         """Move past `rows`. Returns the values that their shingles cover, as they came and without gaps."""
@@ -181,34 +180,36 @@ def _learn(
     first_number: int,
     seed: np.uint64,
     decay: float,
-    scoring: bool,
-    path: Integers,
+    walks: Integers,
+    paths: Path,
     gaps: Floats,
-) -> Floats:
-    nodes, corners, samples = borrowed(nodes), borrowed(corners), borrowed(samples)
-    stream, filled, path, gaps = borrowed(stream), borrowed(filled), borrowed(path), borrowed(gaps)
-    scores, capacity = np.zeros((len(stream) - size) // width + 1), samples.shape[1]
-    for tree in range(len(heads)):
-        head, own_nodes, own_corners, own_samples = heads[tree], nodes[tree], corners[tree], samples[tree]
-        for row in range(max(-first_number, 0), len(scores)):
+    totals: Floats,
+) -> None:
+    """Offer each shingle to each tree, after adding the tree's score of it to `totals`, if that has a column."""
+    heads, nodes, corners, samples = borrowed(heads), borrowed(nodes), borrowed(corners), borrowed(samples)
+    stream, filled, totals = borrowed(stream), borrowed(filled), borrowed(totals)
+    walks, paths, gaps = borrowed(walks), borrowed(paths), borrowed(gaps)
+    answer: Any = np.int64(DEPTH)  # a literal would compile `score_stream` a second time
+    together, path = _CACHED_TREES if len(totals) > 1 else len(heads), paths.reshape(-1)
+    for first_tree in range(0, len(heads), together):
+        last_tree = min(first_tree + together, len(heads))
+        trees = heads[first_tree:last_tree], nodes[first_tree:last_tree], corners[first_tree:last_tree]
+        for row in range(max(-first_number, 0), len(totals)):
             start, number = row * width, first_number + row
-            if scoring and head["root"] != NONE:
-                first, depth = trace(head["root"], own_nodes, own_corners, stream[start : start + size], path, gaps)
-                scores[row] += depth_score(own_nodes, path, gaps, first, depth)
-            state = _draws(seed, tree, number)
-            priority = _priority(state, number, decay)
-            if head["held"] < capacity:
-                sample = own_samples[head["held"]]
-                head["held"] += 1
-            else:
-                sample = own_samples[head["weakest"]]
-                if priority < sample["priority"]:
-                    continue
-                delete(head, own_nodes, own_corners, sample["leaf"], size, path)
-            leaf = insert(head, own_nodes, own_corners, filled[start : start + size], next_bits(state)[0], path)
-            sample["priority"], sample["number"], sample["leaf"] = priority, number, leaf
-            if head["held"] == capacity:
-                head["weakest"] = _weakest(own_samples)
-    for row in range(len(scores)):
-        scores[row] /= len(heads)
-    return scores
+            if totals.size:
+                score_stream(*trees, stream[start:], width, size, answer, walks, paths, gaps, totals[row : row + 1])
+            for tree in range(first_tree, last_tree):
+                head, state = heads[tree], _draws(seed, tree, number)
+                priority = _priority(state, number, decay)
+                if head["held"] < samples.shape[1]:
+                    sample = samples[tree, head["held"]]
+                    head["held"] += 1
+                else:
+                    sample = samples[tree, head["weakest"]]
+                    if priority < sample["priority"]:
+                        continue
+                    delete(head, nodes[tree], corners[tree], sample["leaf"], size, path)
+                leaf = insert(head, nodes[tree], corners[tree], filled[start : start + size], next_bits(state)[0], path)
+                sample["priority"], sample["number"], sample["leaf"] = priority, number, leaf
+                if head["held"] == samples.shape[1]:
+                    head["weakest"] = _weakest(samples[tree])

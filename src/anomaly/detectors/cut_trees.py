@@ -15,10 +15,17 @@ from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 
 Records: TypeAlias = NDArray[Any]
+Path: TypeAlias = NDArray[np.int32]  # nodes, from the root down
 
 NONE = -1
 # Values up to `cut` on `axis` go left. A free node holds the next free one in `left`.
-NODE = np.dtype([("left", "i4"), ("right", "i4"), ("axis", "i4"), ("mass", "i4"), ("cut", "f8"), ("span", "f8")])
+NODE = np.dtype(
+    {
+        "names": ["children", "left", "right", "axis", "mass", "cut", "span"],  # the first overlays the next two
+        "formats": ["2i4", "i4", "i4", "i4", "i4", "f8", "f8"],
+        "offsets": [0, 0, 4, 8, 12, 16, 24],
+    }
+)
 HEAD = np.dtype([(name, "i8") for name in ("root", "free_branch", "free_leaf", "held", "weakest")])
 
 
@@ -51,7 +58,7 @@ def _draw_cut(corners: Floats, low: int, high: int, point: Floats, distance: flo
 
 
 @kernel
-def _refit_path(nodes: Records, corners: Floats, path: Integers, depth: int, size: int) -> None:
+def _refit_path(nodes: Records, corners: Floats, path: Path, depth: int, size: int) -> None:
     """Rebuild the boxes of path[:depth] from their children, upwards, until one has not changed."""
     capacity = len(nodes) // 2
     for level in range(depth - 1, -1, -1):
@@ -68,7 +75,7 @@ def _refit_path(nodes: Records, corners: Floats, path: Integers, depth: int, siz
 
 
 @inlined
-def _replace(head: Any, nodes: Records, path: Integers, depth: int, new: int) -> None:
+def _replace(head: Any, nodes: Records, path: Path, depth: int, new: int) -> None:
     """Hang `new` where path[depth] hangs."""
     if depth == 0:
         head["root"] = new
@@ -79,7 +86,7 @@ def _replace(head: Any, nodes: Records, path: Integers, depth: int, new: int) ->
 
 
 @kernel
-def insert(head: Any, nodes: Records, corners: Floats, point: Floats, state: np.uint64, path: Integers) -> int:
+def insert(head: Any, nodes: Records, corners: Floats, point: Floats, state: np.uint64, path: Path) -> int:
     """Add `point` as if the tree had been grown with it, and return its leaf. `path` is scratch space."""
     capacity, size = len(nodes) // 2, len(point)
     node, depth, axis, cut, goes_left = head["root"], 0, 0, 0.0, False
@@ -121,7 +128,7 @@ def insert(head: Any, nodes: Records, corners: Floats, point: Floats, state: np.
 
 
 @kernel
-def delete(head: Any, nodes: Records, corners: Floats, leaf: int, size: int, path: Integers) -> None:
+def delete(head: Any, nodes: Records, corners: Floats, leaf: int, size: int, path: Path) -> None:
     """Remove one copy of the point at `leaf`."""
     capacity = len(nodes) // 2
     start = box_of(leaf, capacity, size)[0]

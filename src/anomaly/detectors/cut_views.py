@@ -7,7 +7,7 @@ from numba.extending import intrinsic
 
 @intrinsic  # type: ignore[untyped-decorator]
 def borrowed(_: Any, array: Any) -> Any:
-    """`array`, not counted. Only for an argument that Python passed to the kernel, and never to be returned."""
+    """`array`, not counted. Only for an argument that Python holds throughout the call; never return it."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         view = context.make_array(array)(context, builder, arguments[0])
