@@ -113,13 +113,13 @@ def forest_versions(settings: Settings) -> dict[str, VersionSettings]:
 
 def held_out_strangeness(settings: Settings, columns: list[Column], points: Span) -> Floats:
     """Each point's strangeness by forests that were grown without it."""
-    folds = np.arange(len(points.times)) * _FOLDS // len(points.times)
-    parts = []
+    folds = np.arange(len(points.times)) % _FOLDS
+    strangeness = np.empty((len(folds), len(forest_versions(settings))))
     for fold in np.unique(folds):
         others = folds != fold if len(folds) > 1 else folds == fold
         forests = Forests(settings, columns, Span(points.times[others], points.rows[others]))
-        parts += forests.strangeness(points.rows[folds == fold])
-    return np.array(parts).reshape(len(folds), len(forest_versions(settings)))
+        strangeness[folds == fold] = forests.strangeness(points.rows[folds == fold])
+    return strangeness
 
 
 def _window(

@@ -8,7 +8,7 @@ from anomaly.stats.arrays import Floats
 from anomaly.stats.pareto_mixture import NODES, TINY, fit_tails
 
 _PRECEDENTS = 3
-_FAR, _NEARLY = 3.0, 0.8
+_FAR, _NEARLY = 4.5, 0.8
 # A new score is judged by a fit that is a little stale and has not seen it.
 _ALLOWANCE = 1.15
 

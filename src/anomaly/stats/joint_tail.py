@@ -15,7 +15,7 @@ _SEED_POINTS = 64
 _LONG_WINDOW = 128
 _SHORT_WINDOW = 13
 _SHORT_RANK = 4  # so a level is taken up once nine scores have reached it
-_NORMAL_Q995_SPREADS = 2.2
+_NORMAL_Q999_SPREADS = 2.7
 _RESOLUTION = 0.35
 
 _OUTLYING = 6.0
@@ -35,7 +35,7 @@ class ScoreUnit(NamedTuple):
 
 
 # Bounded scores bunch under their ceiling. At full weight they blur the tail that the others give.
-_BOUNDED_DISCOUNT = 1.3
+_BOUNDED_DISCOUNT = 1.5
 
 
 class _Events:
@@ -150,9 +150,9 @@ class JointTail:
     def _fit(self) -> None:
         rises = self._rises.fitted
         ordered = np.sort(rises, axis=0)
-        centres, high, higher = (ordered[int(level * len(rises))] for level in (0.5, 0.9, 0.995))
+        centres, high, higher = (ordered[int(level * len(rises))] for level in (0.5, 0.9, 0.999))
         bounded = np.array([unit.bounded for unit in self._units])
-        bounded_spreads = _BOUNDED_DISCOUNT * np.maximum(high - centres, (higher - centres) / _NORMAL_Q995_SPREADS)
+        bounded_spreads = _BOUNDED_DISCOUNT * np.maximum(high - centres, (higher - centres) / _NORMAL_Q999_SPREADS)
         spreads = np.maximum(np.where(bounded, bounded_spreads, high - centres), [u.least_spread for u in self._units])
         self._centres: list[float] = centres.tolist()
         self._spreads: list[float] = spreads.tolist()
