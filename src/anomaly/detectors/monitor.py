@@ -1,0 +1,116 @@
+"""What the per-feature streaming detectors share: input, a fixed row of floats for each feature, and files."""
+
+import math
+from abc import abstractmethod
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from anomaly.detectors.arrays import Names, scoring_matrix, training_matrix
+from anomaly.detectors.estimator import Estimator, State, is_whole, stored_array
+from anomaly.errors import InputError, SettingError
+from anomaly.jit import inlined
+from anomaly.stats.arrays import Floats
+
+_LARGEST = 1e140
+_LONGEST = 10**7
+
+
+class Monitor(Estimator):
+    """Follows each feature of a stream on its own, in memory of a fixed size.
+
+    `update` takes a number, a row or a block, and every array of its result has shape [n, d]. A 1-D input is one
+    column at the first call; afterwards it is one row of d values, unless d is 1. So start several features with
+    `update([row])`. Frames are matched by column name. NaN or None is skipped, and infinities are refused.
+    """
+
+    _FORMAT_VERSION = 1
+
+    _memory: Floats = np.empty((0, 0))  # [feature, cell]
+    _names: Names = None
+
+    @abstractmethod
+    def _cells(self) -> int:
+        """How many floats one feature needs. All start at zero."""
+
+    @abstractmethod
+    def _is_sound(self, memory: Floats) -> bool:
+        """Whether the kernel can resume from these finite cells."""
+
+    def set_params(self, /, **settings: Any) -> Self:
+        """Change settings, and forget the stream. They are checked at the next `update`."""
+        super().set_params(**settings)
+        self._memory, self._names = Monitor._memory, None
+        return self
+
+    def _rows(self, data: Any) -> Floats:
+        width = len(self._memory)
+        if width == 1 and isinstance(data, float) and not math.isinf(data):
+            return np.array(data, ndmin=2)
+        if data is None or isinstance(data, Real | Decimal | np.bool_):
+            data = [data]
+        elif type(data) is np.ndarray and not data.ndim:
+            data = data[None]
+        if width:
+            rows = scoring_matrix(data, width, self._names)
+        else:
+            self._check_settings()
+            rows, names = training_matrix(data)
+            rows = scoring_matrix(rows, rows.shape[1], names)
+            self._adopt(np.zeros((rows.shape[1], self._cells())), names)
+        return rows.astype(np.float64, copy=not rows.flags.writeable)  # one signature, so one compilation
+
+    def _adopt(self, memory: Floats, names: Names) -> None:
+        self._memory, self._names = memory, names
+        # The kernels read this copy, so that assigning to a setting cannot put them out of step with the memory.
+        self._settings = np.array(list(self.get_params().values()), np.float64)
+
+    def _check_whole(self, name: str, least: int, most: int = _LONGEST) -> None:
+        if not (is_whole(value := getattr(self, name)) and least <= value <= most):
+            raise SettingError(f"{name} must be a whole number from {least:,} to {most:,}, got {value!r}")
+
+    def _check_positive(self, name: str, most: float = 1e6) -> None:
+        value = getattr(self, name)
+        if not ((is_whole(value) or isinstance(value, float | np.floating)) and 0 < value <= most):
+            raise SettingError(f"{name} must be a number above 0 and at most {most:,.0f}, got {value!r}")
+
+    def _state(self) -> State:
+        return {"memory": self._memory, "names": np.array(self._names or (), np.str_)}
+
+    def _restore(self, state: State) -> None:
+        memory = stored_array(state, "memory", np.float64, 2)
+        names = tuple(stored_array(state, "names", np.str_, 1).tolist())
+        if names and not len(names) == len(set(names)) == len(memory):
+            raise InputError("the column names do not match the features")
+        if len(memory) and not (
+            memory.shape[1] == self._cells() and np.isfinite(memory).all() and self._is_sound(memory)
+        ):
+            raise InputError("what was learned does not fit the settings")
+        self._adopt(memory, names or None)
+
+
+def are_counts(values: Floats, most: float = 2.0**53) -> bool:
+    return bool(((values >= 0) & (values <= most) & (values == np.floor(values))).all())
+
+
+@inlined
+def squarable(value: float) -> float:
+    """`value`, cut to a size at which sums of squares stay finite."""
+    return min(max(value, -_LARGEST), _LARGEST)
+
+
+@inlined
+def add_to_moments(cells: Floats, at: int, value: float) -> None:
+    """Welford's step, on the count, the mean and the sum of squared deviations that start at `cells[at]`."""
+    gap = value - cells[at + 1]
+    cells[at] += 1
+    cells[at + 1] += gap / cells[at]
+    cells[at + 2] += gap * (value - cells[at + 1])
+
+
+@inlined
+def standard_score(gap: float, deviation: float) -> float:
+    """`gap` in deviations. On constant data that is 0 for the constant, and infinite for anything else."""
+    return gap / deviation if gap else 0.0
