@@ -16,6 +16,11 @@ _CONFIG_EXAMPLES = """examples:
   anomaly config pump alpha=0.001 direction=up timezone=Europe/Paris
   anomaly config pump column_types.code=categorical versions.weekly=false
   anomaly config pump margins.daily=0.15     pin a margin; =null unpins it"""
+_EVALUATE_LEGEND = """figures (higher is better, and 1 is best):
+  ROC AUC, AUC-PR   how well the anomalies rank above the other rows
+  VUS-PR            AUC-PR with part credit for rows near an anomaly
+  event F1          how well the flags at alpha match the labelled runs, to within 3 rows
+  F1 by chance      the same for as many flags placed at random"""
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -62,6 +67,7 @@ def _parser() -> ArgumentParser:
 
     times = verb("times", "findings:times", "find the unusual times in a file", model=False, store=False)
     rows = verb("rows", "findings:rows", "find the unusual rows in a file", model=False, store=False)
+    evaluate = verb("evaluate", "evaluate:evaluate", "compare the methods on a labelled file", model=False, store=False)
     detect = verb("detect", "points:detect", "judge one point, then store and learn it")
     score = verb("score", "points:score", "judge one point, and change nothing")
     ingest = verb("ingest", "ingest:ingest", "replay a table, or follow JSON lines on standard input")
@@ -89,10 +95,13 @@ def _parser() -> ArgumentParser:
         whose = "" if each is config else ", for a new model"
         each.add_argument("--preset", help=f"default, classic or light{whose}")
         each.add_argument("--alpha", type=float, help=f"the share of ordinary points to flag{whose} (default: 0.0001)")
-    _add_analysis_flags(times, "auto, hampel, stl or spectral")
-    _add_times_flags(times)
+    _add_analysis_flags(times, "auto, hampel, stl, spectral or cut_forest")
+    _add_season_flags(times)
+    times.add_argument("--window", type=int, metavar="N", help="for hampel: the window's half-width")
+    times.add_argument("--robust", action="store_true", help="for stl: give outliers less weight")
     _add_analysis_flags(rows, "auto or isolation_forest")
-    for each in (times, rows, ingest, load, batch):
+    _add_evaluate_flags(evaluate)
+    for each in (times, rows, evaluate, ingest, load, batch):
         _add_file_flags(each, times=each is not batch)
     for each in (serve, demo):
         each.add_argument("-a", "--addr", default=DEFAULT_ADDRESS, metavar="HOST:PORT", help="default: %(default)s")
@@ -101,28 +110,41 @@ def _parser() -> ArgumentParser:
     return parser
 
 
-def _add_analysis_flags(parser: ArgumentParser, methods: str) -> None:
+def _add_judging_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="CSV, TSV, xlsx, Parquet or JSON lines; - reads standard input")
     add("--value", action="append", metavar="COLUMN", help="a column to judge; repeats (default: inferred)")
     add("--by", action="append", metavar="COLUMN", help="a column that tells series apart; repeats")
     add("--alpha", type=float, help="the share of ordinary rows to flag (default: 0.001, or 1 / rows if less)")
+    add("--baseline", type=int, metavar="N", help="the first N rows of each series are mostly normal")
+
+
+def _add_analysis_flags(parser: ArgumentParser, methods: str) -> None:
+    _add_judging_flags(parser)
+    add = parser.add_argument
     add("--method", help=f"{methods} (default: auto)")
     add("--tail", help="auto, gpd, empirical or assumed (default: auto)")
     add("--direction", help="both, up or down (default: both)")
     add("--min-deviation", type=float, metavar="X", help="the least distance from the expected value")
-    add("--baseline", type=int, metavar="N", help="the first N rows of each series are mostly normal")
     add("--top", type=int, default=15, metavar="N", help="how many findings to print (default: 15)")
     add("-o", "--output", type=Path, metavar="FILE", help="write every row, in the format of the extension")
     add("--plot", type=Path, metavar="FILE.html", help="write a report that opens offline")
 
 
-def _add_times_flags(parser: ArgumentParser) -> None:
+def _add_season_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--period", action="append", help="a season: steps, day, week, year or none; repeats (default: inferred)")
     add("--timezone", metavar="ZONE", help="the zone whose clock the seasons follow")
-    add("--window", type=int, metavar="N", help="for hampel: the window's half-width")
-    add("--robust", action="store_true", help="for stl: give outliers less weight")
+
+
+def _add_evaluate_flags(parser: ArgumentParser) -> None:
+    parser.epilog = _EVALUATE_LEGEND
+    add = parser.add_argument
+    add("--label", required=True, metavar="COLUMN", help="marks the anomalies: 1 or 0, true or false, yes or no")
+    add("--anomalous", action="append", metavar="LABEL", help="for other labels: one that marks an anomaly; repeats")
+    add("--as", dest="question", choices=["times", "rows"], help="whose methods to compare (default: inferred)")
+    _add_judging_flags(parser)
+    _add_season_flags(parser)
 
 
 def _add_file_flags(parser: ArgumentParser, *, times: bool) -> None:
