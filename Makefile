@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench calibration
+.PHONY: demo test lint bench calibration quality
 
 demo: .venv/installed
 	$(BIN)/anomaly demo
@@ -17,6 +17,10 @@ lint: .venv/installed-dev
 
 calibration: .venv/installed
 	$(BIN)/python benchmarks/quality/calibration.py
+
+# DATA is the data folder, or a clone of NAB; by default, $ANOMALY_DATA.
+quality: .venv/installed
+	$(BIN)/python benchmarks/quality $(if $(DATA),"$(DATA)") $(if $(PER_FILE),--per-file)
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python benchmarks/speed
