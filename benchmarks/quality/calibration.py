@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import anomaly
+from anomaly.analysis.judging import METHODS
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 from clean_data import CLEAN, CONTINUOUS
@@ -29,16 +30,16 @@ def of_file(analyse: Callable[..., anomaly.Result], method: str, rows: np.ndarra
 JUDGES: dict[str, Judge] = {
     "live, default": partial(live, "default"),
     "live, light": partial(live, "light"),
-    **{f"times, {name}": partial(of_file, anomaly.times, name) for name in ("auto", "hampel", "stl", "spectral")},
+    **{f"times, {name}": partial(of_file, anomaly.times, name) for name in METHODS},
     **{f"rows, {name}": partial(of_file, anomaly.rows, name) for name in ("auto", "isolation_forest")},
 }
 
 
-def false_alarms(judge: Judge, length: int, alpha: float) -> str:
+def false_alarms(judge: Judge, widths: tuple[int, ...], length: int, alpha: float) -> str:
     """The range over the kinds of data and the widths; the low end is that of continuous data."""
     multiples = {}
     for kind, make in CLEAN.items():
-        for columns in (1, 8, 50):
+        for columns in widths:
             seeds = range(FIRST_SEED, FIRST_SEED + SERIES)
             found = np.concatenate([judge(make(np.random.default_rng(seed), (length, columns))) for seed in seeds])
             multiples[kind, columns] = (found[~np.isnan(found)] < alpha).mean() / alpha
@@ -64,9 +65,10 @@ def main() -> None:
             continue
         length, place, alpha = (151, 149, 1e-4) if name.startswith("live") else (50, 25, 1e-3)
         cases = [(length, 1, [place]), (length, 50, [place]), (500, 1, [149, 230, 310, 390, 470])]
+        widths = (1, 8) if "cut_forest" in name else (1, 8, 50)  # a forest per column is slow
         print(name)
-        print("  flagged, x alpha 0.01, 500 points:    ", false_alarms(judge, 500, 0.01))
-        print("  flagged, x alpha 0.001, 3,000 points: ", false_alarms(judge, 3000, 0.001))
+        print("  flagged, x alpha 0.01, 500 points:    ", false_alarms(judge, widths, 500, 0.01))
+        print("  flagged, x alpha 0.001, 3,000 points: ", false_alarms(judge, widths, 3000, 0.001))
         found = ", ".join(f"{spikes_found(judge, *case, alpha):.1%}" for case in cases)
         print("  one spike, one in 50 columns, five:   ", found, flush=True)
 

@@ -4,7 +4,18 @@ import importlib
 import os
 import sys
 
-BENCHMARKS = ["forest", "spectral", "stl", "hampel", "analyses", "live", "service", "commands"]
+BENCHMARKS = [
+    "forest",
+    "cut_forest",
+    "companions",
+    "spectral",
+    "stl",
+    "hampel",
+    "analyses",
+    "live",
+    "service",
+    "commands",
+]
 
 for pool in ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"):
     os.environ.setdefault(pool, "1")

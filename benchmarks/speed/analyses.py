@@ -26,6 +26,8 @@ def many_groups() -> None:
     print(f"{GROUPS:,} series of {LENGTH} months. CPU seconds; the kernels are the method and the tails, on arrays.")
     print(f"{'method':<10}{'times':>8}{'kernels':>9}{'ratio':>8}")
     for method in METHODS:
+        if method == "cut_forest":  # a forest per series takes half a minute a round
+            continue
         whole, kernels = best_seconds(
             [
                 lambda method=method: anomaly.times(table, by="shop", method=method).table,

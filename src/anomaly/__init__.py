@@ -15,11 +15,18 @@ from anomaly.errors import (
 )
 
 if TYPE_CHECKING:
+    from anomaly import evaluation
     from anomaly.analysis.result import Result
     from anomaly.analysis.rows import rows
     from anomaly.analysis.times import times
+    from anomaly.detectors.adwin import Adwin
+    from anomaly.detectors.cusum import Cusum
+    from anomaly.detectors.cut_forest import RandomCutForest
+    from anomaly.detectors.ewma import Ewma
+    from anomaly.detectors.feature_drift import FeatureDrift
     from anomaly.detectors.hampel import hampel
     from anomaly.detectors.isolation_forest import IsolationForest
+    from anomaly.detectors.online_stats import OnlineStats
     from anomaly.detectors.spectral_residual import SpectralAnalysis, SpectralResidual
     from anomaly.live.model import Model
     from anomaly.live.store import Store
@@ -34,14 +41,20 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Adwin",
     "AnomalyError",
     "ConflictError",
+    "Cusum",
+    "Ewma",
+    "FeatureDrift",
     "InputError",
     "IsolationForest",
     "LimitError",
     "Model",
     "ModelNotFoundError",
     "NotTrainedError",
+    "OnlineStats",
+    "RandomCutForest",
     "ReadOptions",
     "Reason",
     "Result",
@@ -53,6 +66,7 @@ __all__ = [
     "StoreError",
     "Verdict",
     "decompose",
+    "evaluation",
     "hampel",
     "qn",
     "rows",
@@ -63,8 +77,14 @@ __all__ = [
 
 # Numba and SciPy take half a second each to import, so a name loads its module on first use.
 _HOMES = {
+    "Adwin": "detectors.adwin",
+    "Cusum": "detectors.cusum",
+    "Ewma": "detectors.ewma",
+    "FeatureDrift": "detectors.feature_drift",
     "IsolationForest": "detectors.isolation_forest",
     "Model": "live.model",
+    "OnlineStats": "detectors.online_stats",
+    "RandomCutForest": "detectors.cut_forest",
     "ReadOptions": "tables.options",
     "Reason": "live.verdict",
     "Result": "analysis.result",
@@ -84,6 +104,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "evaluation":
+        return import_module("anomaly.evaluation")
     if name not in _HOMES:
         raise AttributeError(f"module 'anomaly' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"anomaly.{_HOMES[name]}"), name)
