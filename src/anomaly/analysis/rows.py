@@ -20,7 +20,7 @@ from anomaly.analysis.rows_methods import METHODS
 from anomaly.errors import InputError, SettingError
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.tails import TailName
-from anomaly.tables.cells import listed
+from anomaly.tables.cells import first_listed, listed
 from anomaly.tables.frames import load
 from anomaly.tables.options import ReadOptions
 from anomaly.tables.panel import as_numbers, series_numbers
@@ -138,13 +138,10 @@ def _choose_values(table: pl.DataFrame, value: object, taken: list[str]) -> tupl
         raise InputError(f"no numeric column to judge among {listed(table.columns[:30])}: name columns with --value")
     values = [name for name in table.columns if name in chosen]
     left_out = [column.name for column in others if column.name not in chosen]
-    notes = [f"Judged: {_some(values)}."]
-    return values, notes + ([f"Left out as ids, times, free text or empty: {_some(left_out)}."] if left_out else [])
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _NAMED_IN_NOTES
-    return listed(names[:_NAMED_IN_NOTES]) + (f" and {more:,} more" if more > 0 else "")
+    notes = [f"Judged: {first_listed(values, _NAMED_IN_NOTES)}."]
+    if left_out:
+        notes.append(f"Left out as ids, times, free text or empty: {first_listed(left_out, _NAMED_IN_NOTES)}.")
+    return values, notes
 
 
 def _is_category(column: pl.Series) -> bool:

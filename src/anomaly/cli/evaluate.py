@@ -1,11 +1,10 @@
 """The `evaluate` verb."""
 
-import sys
 from argparse import Namespace
 
 from anomaly.analysis.compare import compare
 from anomaly.analysis.summary import printable
-from anomaly.cli.files import read_options
+from anomaly.cli.files import read_options, source
 from anomaly.cli.progress import showing_progress
 
 _OPTIONS = ("time", "value", "by", "alpha", "baseline", "period", "timezone", "anomalous", "question")
@@ -15,9 +14,9 @@ def evaluate(arguments: Namespace) -> None:
     if arguments.question == "rows" and arguments.time is None:
         arguments.date_order = "either"
     options = {flag: value for flag in _OPTIONS if (value := getattr(arguments, flag)) is not None}
-    source = sys.stdin.buffer.read() if arguments.file == "-" else arguments.file
+    data = source(arguments.file)
     with showing_progress():
-        table, notes = compare(source, arguments.label, read=read_options(arguments), **options)
+        table, notes = compare(data, arguments.label, read=read_options(arguments), **options)
     print(*map(printable, notes), sep="\n", end="\n\n")
     lines = [table.columns, *(list(map(_cell, row)) for row in table.iter_rows())]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]

@@ -31,8 +31,12 @@ def read_options(arguments: Namespace) -> ReadOptions:
     )
 
 
+def source(path: str | None) -> str | bytes:
+    return sys.stdin.buffer.read() if path is None or path == "-" else path
+
+
 def table_from(path: str | None, arguments: Namespace) -> pl.DataFrame:
-    return read_table(sys.stdin.buffer.read() if path is None or path == "-" else path, read_options(arguments))
+    return read_table(source(path), read_options(arguments))
 
 
 def points_from(arguments: Namespace) -> FilePoints:

@@ -1,6 +1,5 @@
 """The `times` and `rows` verbs."""
 
-import sys
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from anomaly.analysis import progress
 from anomaly.analysis.result import Result
 from anomaly.analysis.summary import headline, listing, printable
-from anomaly.cli.files import read_options
+from anomaly.cli.files import read_options, source
 from anomaly.cli.progress import showing_progress
 from anomaly.errors import SettingError
 from anomaly.tables.write import check_output, check_writable, write_table
@@ -33,9 +32,9 @@ def rows(arguments: Namespace) -> None:
 def _run(analyse: Callable[..., Result], arguments: Namespace, own_flags: tuple[str, ...]) -> None:
     _check_outputs(arguments)
     options = {flag: value for flag in (*_SHARED, *own_flags) if (value := getattr(arguments, flag)) is not None}
-    source = sys.stdin.buffer.read() if arguments.file == "-" else arguments.file
+    data = source(arguments.file)
     with showing_progress():
-        result = analyse(source, read=read_options(arguments), **options)
+        result = analyse(data, read=read_options(arguments), **options)
         if arguments.output:
             progress.report("writing the table", 0.93)
             write_table(result.findings.table, arguments.output)

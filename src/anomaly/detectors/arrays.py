@@ -19,14 +19,15 @@ _SEARCHED_ROWS = 1 << 15  # a forest reads most of so few rows anyway, and faste
 _FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 
 
-def training_matrix(data: Any) -> tuple[Matrix, Names]:
+def training_matrix(data: Any, *, search_large: bool = True) -> tuple[Matrix, Names]:
     """The rows of `data`, and the column names of a frame. A 1-D input is one column.
 
-    A large matrix is not searched for infinities: a detector that samples it reads far less than that would.
+    A detector that checks the values as it reads them turns off `search_large`, to save a pass for infinities.
     """
     values, names = _as_floats(data)
     rows = _not_empty(values[:, None] if values.ndim == 1 else values)
-    return (rows if rows.size > _SEARCHED_CELLS and len(rows) > _SEARCHED_ROWS else finite(rows, names)), names
+    large = rows.size > _SEARCHED_CELLS and len(rows) > _SEARCHED_ROWS
+    return (finite(rows, names) if search_large or not large else rows), names
 
 
 def scoring_matrix(data: Any, width: int, names: Names) -> Matrix:

@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from anomaly.detectors.arrays import Names, finite, scoring_matrix, training_matrix
+from anomaly.detectors.arrays import Names, scoring_matrix, training_matrix
 from anomaly.detectors.cut_scores import ATTRIBUTION, DEPTH, DISPLACEMENT
 from anomaly.detectors.cut_state import forest_from_arrays, forest_to_arrays
 from anomaly.detectors.cut_stream import Forest
-from anomaly.detectors.estimator import Estimator, State, is_whole, stored_array
-from anomaly.errors import InputError, LimitError, SettingError
+from anomaly.detectors.estimator import Estimator, State, is_whole, names_state, stored_array, stored_names
+from anomaly.errors import LimitError, SettingError
 from anomaly.stats.arrays import Floats, NamedArrays
 
 _AUTO_TURNOVER = 0.1  # the share of a long stream that enters each tree
@@ -149,7 +149,7 @@ class RandomCutForest(Estimator):
         self._check_size(rows.shape[1])
         seed = secrets.randbits(64) if self.random_state is None else int(self.random_state)
         trees, capacity, lags = self._shape()
-        return Forest(trees, capacity, rows.shape[1], lags, self._decay(), seed), _doubles(finite(rows, names)), names
+        return Forest(trees, capacity, rows.shape[1], lags, self._decay(), seed), _doubles(rows), names
 
     def _shape(self) -> tuple[int, int, int]:
         return int(self.n_estimators), int(self.max_samples), int(self.shingle_size)
@@ -182,14 +182,11 @@ class RandomCutForest(Estimator):
         grown_with = forest and ((len(forest.heads), forest.capacity, forest.lags), forest.decay)
         if grown_with and grown_with != (self._shape(), self._decay()):
             raise SettingError("the settings have changed since the trees were grown: call fit, or change them back")
-        return self.arrays() | {"names": np.array(self._names or (), np.str_)}
+        return self.arrays() | names_state(self._names)
 
     def _restore(self, state: State) -> None:
-        names = tuple(stored_array(state, "names", np.str_, 1).tolist())
         self.restore({name: array for name, array in state.items() if name != "names"})
-        if names and not len(names) == len(set(names)) == self.n_features_in_:
-            raise InputError("the column names do not match the trees")
-        self._names = names or None
+        self._names = stored_names(state, self.n_features_in_, "trees")
 
 
 def _doubles(rows: Any) -> Floats:

@@ -29,6 +29,18 @@ def stored_array(state: State, name: str, dtype: type[np.generic], ndim: int) ->
     return state[name].astype(state[name].dtype.newbyteorder("="), order="C")
 
 
+def names_state(names: tuple[str, ...] | None) -> State:
+    return {"names": np.array(names or (), np.str_)}
+
+
+def stored_names(state: State, width: int, of_what: str) -> tuple[str, ...] | None:
+    """The column names that `names_state` saved, provided that there is one for each of `width` columns."""
+    names = tuple(stored_array(state, "names", np.str_, 1).tolist())
+    if names and not len(names) == len(set(names)) == width:
+        raise InputError(f"the column names do not match the {of_what}")
+    return names or None
+
+
 class Estimator(ABC):
     """A detector whose constructor only stores its arguments, under their own names."""
 

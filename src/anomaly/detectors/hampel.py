@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from anomaly.detectors.arrays import finite, training_matrix
+from anomaly.detectors.arrays import training_matrix
 from anomaly.errors import InputError, SettingError
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
@@ -37,10 +37,10 @@ def hampel(values: ArrayLike, window: int = 7, k: float = 3.0) -> Hampel:
     """
     if not isinstance(k, Real) or not 0 <= k < np.inf:
         raise SettingError(f"k must be a finite number, 0 or more; got {k!r}")
-    rows, names = training_matrix(values)
+    rows, _ = training_matrix(values)
     if rows.shape[1] != 1:
         raise InputError(f"hampel takes one series; got {rows.shape[1]} columns")
-    series = np.asarray(finite(rows, names)[:, 0], dtype=float)
+    series = np.asarray(rows[:, 0], dtype=float)
     median, mad = rolling_median(series, np.array([0, len(series)]), window)
     with np.errstate(over="ignore"):
         distance = series - median

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.detectors.arrays import Names, finite, is_plain_row, scoring_matrix, training_matrix
-from anomaly.detectors.estimator import Estimator, State, is_whole, stored_array
+from anomaly.detectors.estimator import Estimator, State, is_whole, names_state, stored_array, stored_names
 from anomaly.detectors.isolation_nodes import Floats
 from anomaly.detectors.isolation_state import trees_from_state, trees_to_state
 from anomaly.detectors.isolation_trees import Trees, grow_trees, score_rows, try_row
@@ -75,7 +75,7 @@ class IsolationForest(Estimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Grow the trees on `X`. `y` is ignored."""
         self._check_settings()
-        rows, names = training_matrix(X)
+        rows, names = training_matrix(X, search_large=False)
         seed = secrets.randbits(64) if self.random_state is None else self.random_state
         try:
             trees = grow_trees(rows, int(self.n_estimators), self._sample_size(len(rows)), seed)
@@ -170,17 +170,15 @@ class IsolationForest(Estimator):
 
     def _state(self) -> State:
         state = trees_to_state(self._fitted_trees())
-        return state | {"names": np.array(self._names or (), np.str_), "offset": np.array(self.offset_)}
+        return state | names_state(self._names) | {"offset": np.array(self.offset_)}
 
     def _restore(self, state: State) -> None:
         trees = trees_from_state(state)
-        names = tuple(stored_array(state, "names", np.str_, 1).tolist())
+        names = stored_names(state, len(trees.typical), "trees")
         offset = float(stored_array(state, "offset", np.float64, 0))
-        if names and not len(names) == len(set(names)) == len(trees.typical):
-            raise InputError("the column names do not match the trees")
         if not -1 <= offset <= 0:
             raise InputError("the offset is out of range")
-        self._adopt(trees, names or None, offset)
+        self._adopt(trees, names, offset)
 
 
 def _is_auto(value: object) -> bool:

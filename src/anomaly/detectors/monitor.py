@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from anomaly.detectors.arrays import Names, scoring_matrix, training_matrix
-from anomaly.detectors.estimator import Estimator, State, is_whole, stored_array
+from anomaly.detectors.estimator import Estimator, State, is_whole, names_state, stored_array, stored_names
 from anomaly.errors import InputError, SettingError
 from anomaly.jit import inlined
 from anomaly.stats.arrays import Floats
@@ -58,7 +58,6 @@ class Monitor(Estimator):
         else:
             self._check_settings()
             rows, names = training_matrix(data)
-            rows = scoring_matrix(rows, rows.shape[1], names)
             self._adopt(np.zeros((rows.shape[1], self._cells())), names)
         return rows.astype(np.float64, copy=not rows.flags.writeable)  # one signature, so one compilation
 
@@ -77,18 +76,16 @@ class Monitor(Estimator):
             raise SettingError(f"{name} must be a number above 0 and at most {most:,.0f}, got {value!r}")
 
     def _state(self) -> State:
-        return {"memory": self._memory, "names": np.array(self._names or (), np.str_)}
+        return {"memory": self._memory} | names_state(self._names)
 
     def _restore(self, state: State) -> None:
         memory = stored_array(state, "memory", np.float64, 2)
-        names = tuple(stored_array(state, "names", np.str_, 1).tolist())
-        if names and not len(names) == len(set(names)) == len(memory):
-            raise InputError("the column names do not match the features")
+        names = stored_names(state, len(memory), "features")
         if len(memory) and not (
             memory.shape[1] == self._cells() and np.isfinite(memory).all() and self._is_sound(memory)
         ):
             raise InputError("what was learned does not fit the settings")
-        self._adopt(memory, names or None)
+        self._adopt(memory, names)
 
 
 def are_counts(values: Floats, most: float = 2.0**53) -> bool:

@@ -137,7 +137,7 @@ def _is_finite(value: Any) -> bool:
 
 
 def _checked_series(y: Any) -> Floats:
-    rows, _ = training_matrix(y)
+    rows, _ = training_matrix(y, search_large=False)
     if rows.shape[1] != 1:
         raise InputError(f"expected one series, got {rows.shape[1]} columns")
     if len(rows) < MIN_OBSERVATIONS:

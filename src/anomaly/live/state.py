@@ -147,11 +147,9 @@ class ModelState:
         self.training, self._forests = trained
         self.history.forget_before(trained.training.start)
 
-    def train_if_due(self) -> bool:
-        mark = self.due_mark()
-        if mark is not None:
+    def train_if_due(self) -> None:
+        if (mark := self.due_mark()) is not None:
             self.install(self.trainer(mark)())
-        return mark is not None
 
     def _adopt_columns(self, encoded: EncodedPoint) -> None:
         if encoded.changed:

@@ -2,11 +2,18 @@
 
 import logging
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
 from anomaly.errors import AnomalyError, ModelNotFoundError
+from anomaly.live.description import Training
 from anomaly.live.sessions import Sessions
 from anomaly.live.settings import Settings
+from anomaly.store.queries import Head
+
+if TYPE_CHECKING:
+    from anomaly.live.state import Trained
 
 
 def train_now(sessions: Sessions, name: str, if_new: Settings | None) -> int:
@@ -15,10 +22,15 @@ def train_now(sessions: Sessions, name: str, if_new: Settings | None) -> int:
         model = session.open(name, if_new)
         model.check_trainable()
         head, train = model.head, model.state.trainer(model.state.n_seen)
+    training = _train_and_install(sessions, name, head, train)
+    return training.stop - training.start
+
+
+def _train_and_install(sessions: Sessions, name: str, head: Head | None, train: "Callable[[], Trained]") -> Training:
     trained = train()
     with sessions.writing() as session:
         session.open(name, None).install(trained, head)
-    return trained.training.stop - trained.training.start
+    return trained.training
 
 
 class BackgroundTrainer:
@@ -60,6 +72,4 @@ class BackgroundTrainer:
             if (mark := model.state.due_mark()) is None:
                 return
             head, train = model.head, model.state.trainer(mark)
-        trained = train()
-        with self._sessions.writing() as session:
-            session.open(name, None).install(trained, head)
+        _train_and_install(self._sessions, name, head, train)

@@ -94,3 +94,7 @@ def mostly_fits(text: pl.Series, fits: pl.Series) -> bool:
 
 class EmptyFileError(InputError):
     """The file holds no rows of data."""
+
+
+def first_listed(names: list[str], most: int) -> str:
+    return listed(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -10,7 +10,7 @@ import polars as pl
 from anomaly.errors import InputError
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.periods import find_periods
-from anomaly.tables.cells import listed
+from anomaly.tables.cells import first_listed, listed
 from anomaly.tables.roles import column_names, find_keys, find_names, find_values, number_series, unpivot
 from anomaly.tables.seasons import Period, calendar_periods, describe_periods, given_periods
 from anomaly.tables.steps import HOUR, Step, count_steps, shorten_gaps
@@ -102,8 +102,7 @@ def as_panel(
         values = find_values(table, [*parts, *keys])
         if not values:
             raise InputError(f"no numeric column to judge among {listed(table.columns[:30])}: name one with --value")
-        more = f" and {len(values) - 8:,} more" if len(values) > 8 else ""
-        notes.append(f"The value{'s are' if len(values) > 1 else ' is'} {listed(values[:8])}{more}.")
+        notes.append(f"The value{'s are' if len(values) > 1 else ' is'} {first_listed(values, 8)}.")
 
     numbers = as_numbers([table[name] for name in values])
     series = series_numbers(table, keys)

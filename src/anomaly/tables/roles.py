@@ -10,7 +10,7 @@ import polars as pl
 
 from anomaly.errors import InputError
 from anomaly.stats.arrays import Integers
-from anomaly.tables.cells import listed, unused_name
+from anomaly.tables.cells import first_listed, unused_name
 from anomaly.tables.clock import holds_times
 from anomaly.tables.columns import dated_text
 from anomaly.tables.dates import looks_dated
@@ -32,8 +32,7 @@ def column_names(table: pl.DataFrame, given: object, option: str) -> list[str]:
         name = str(label)
         matches = [name] if name in columns else [column for column in columns if column.lower() == name.lower()]
         if len(matches) != 1:
-            more = f" and {len(columns) - 30:,} more" if len(columns) > 30 else ""
-            raise InputError(f"{option} {name!r} is not one of the columns: {listed(columns[:30])}{more}")
+            raise InputError(f"{option} {name!r} is not one of the columns: {first_listed(columns, 30)}")
         names.append(matches[0])
     return list(dict.fromkeys(names))
 
