@@ -10,7 +10,7 @@ from anomaly.stats.arrays import Floats, Integers
 
 @dataclass(frozen=True)
 class Findings:
-    question: Literal["times", "rows"]
+    question: Literal["times", "rows", "series", "watch"]
     table: pl.DataFrame
     """In input order: the user's columns, then `expected`, `lower` and `upper` if there is one value column,
     then `surprisal`, `probability`, `anomaly` and `reason`. A row that was not judged has nulls."""
@@ -29,6 +29,11 @@ class Findings:
     """For `times`, each value column's expected, lower and upper values, by row; NaN where not judged."""
     notes: list[str]
     """What was inferred, in sentences for the user."""
+
+    @property
+    def subject(self) -> str:
+        """What is found unusual, for titles."""
+        return "values" if self.question == "watch" else self.question
 
     @property
     def n_judged(self) -> int:

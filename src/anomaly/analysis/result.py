@@ -1,4 +1,4 @@
-"""What `times` and `rows` return."""
+"""What the analyses return."""
 
 from functools import cached_property
 from os import PathLike
@@ -21,7 +21,11 @@ class Result:
         self._loaded, self._rows_are_input = loaded, rows_are_input
 
     def __repr__(self) -> str:
-        return "\n".join([*self.notes, headline(self.findings), *listing(self.findings, 10)])
+        return "\n".join([*self.notes, *self.summary()])
+
+    def summary(self, top: int = 10) -> list[str]:
+        """The count found and the `top` findings, as lines of text."""
+        return [headline(self.findings), *listing(self.findings, top)]
 
     @cached_property
     def table(self) -> Any:
@@ -66,4 +70,4 @@ class Result:
         """Write the findings and both figures as one HTML file that opens offline."""
         from anomaly.analysis import pictures
 
-        pictures.write_report(self.findings, path, title=title or f"Unusual {self.findings.question}")
+        pictures.write_report(self.findings, path, title=title or f"Unusual {self.findings.subject}")

@@ -1,4 +1,4 @@
-"""The `times` and `rows` verbs."""
+"""The verbs that judge a file."""
 
 from argparse import Namespace
 from collections.abc import Callable
@@ -6,19 +6,22 @@ from pathlib import Path
 
 from anomaly.analysis import progress
 from anomaly.analysis.result import Result
-from anomaly.analysis.summary import headline, listing, printable
+from anomaly.analysis.summary import printable
 from anomaly.cli.files import read_options, source
 from anomaly.cli.progress import showing_progress
 from anomaly.errors import SettingError
 from anomaly.tables.write import check_output, check_writable, write_table
 
-_SHARED = ("time", "value", "by", "method", "alpha", "tail", "direction", "min_deviation", "baseline")
+_SHARED = ("time", "value", "by", "method", "alpha", "tail")
+_FILTERS = ("direction", "min_deviation")
+_SEASONS = ("period", "timezone")
+_FOUND_ANOMALY = 3  # 1 is an error, and 2 a wrong use
 
 
 def times(arguments: Namespace) -> None:
     from anomaly.analysis.times import times
 
-    _run(times, arguments, ("period", "timezone", "window", "robust"))
+    _run(times, arguments, (*_FILTERS, *_SEASONS, "baseline", "window", "robust"))
 
 
 def rows(arguments: Namespace) -> None:
@@ -26,10 +29,24 @@ def rows(arguments: Namespace) -> None:
 
     if arguments.time is None:
         arguments.date_order = "either"
-    _run(rows, arguments, ())
+    _run(rows, arguments, (*_FILTERS, "baseline"))
 
 
-def _run(analyse: Callable[..., Result], arguments: Namespace, own_flags: tuple[str, ...]) -> None:
+def series(arguments: Namespace) -> None:
+    from anomaly.analysis.series import series
+
+    _run(series, arguments, (*_SEASONS, "bandwidth", "components"))
+
+
+def watch(arguments: Namespace) -> None:
+    from anomaly.analysis.watch import watch
+
+    result = _run(watch, arguments, (*_FILTERS, *_SEASONS, "min_history", "refit_every", "since"))
+    if arguments.fail_on_anomaly and result.findings.table["anomaly"].any():
+        raise SystemExit(_FOUND_ANOMALY)
+
+
+def _run(analyse: Callable[..., Result], arguments: Namespace, own_flags: tuple[str, ...]) -> Result:
     _check_outputs(arguments)
     options = {flag: value for flag in (*_SHARED, *own_flags) if (value := getattr(arguments, flag)) is not None}
     data = source(arguments.file)
@@ -41,9 +58,10 @@ def _run(analyse: Callable[..., Result], arguments: Namespace, own_flags: tuple[
         if arguments.plot:
             progress.report("drawing", 0.96)
             name = "standard input" if arguments.file == "-" else Path(arguments.file).name
-            result.report(arguments.plot, title=f"Unusual {result.findings.question} in {name}")
+            result.report(arguments.plot, title=f"Unusual {result.findings.subject} in {name}")
     print(*map(printable, result.notes), sep="\n", end="\n\n" if result.notes else "")
-    print(headline(result.findings), *listing(result.findings, arguments.top), sep="\n")
+    print(*result.summary(arguments.top), sep="\n")
+    return result
 
 
 def _check_outputs(arguments: Namespace) -> None:

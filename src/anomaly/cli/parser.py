@@ -10,6 +10,7 @@ from anomaly import __version__
 from anomaly.service.options import DEFAULT_ADDRESS
 
 _STORE_HELP = "the store's folder (default: $ANOMALY_HOME, else ~/.anomaly)"
+_ALPHA_HELP = "the share of ordinary rows to flag (default: 0.001, or 1 / rows if less)"
 _ORIGINAL_VALUE_FLAGS = ("-s", "--store", "-f", "--file", "-m", "--margin", "-a", "--addr", "-w", "--webroot")
 _CONFIG_EXAMPLES = """examples:
   anomaly config pump
@@ -66,6 +67,8 @@ def _parser() -> ArgumentParser:
         return added
 
     times = verb("times", "findings:times", "find the unusual times in a file", model=False, store=False)
+    series = verb("series", "findings:series", "find the unusual series in a file", model=False, store=False)
+    watch = verb("watch", "findings:watch", "find the values that broke their forecast", model=False, store=False)
     rows = verb("rows", "findings:rows", "find the unusual rows in a file", model=False, store=False)
     evaluate = verb("evaluate", "evaluate:evaluate", "compare the methods on a labelled file", model=False, store=False)
     detect = verb("detect", "points:detect", "judge one point, then store and learn it")
@@ -96,12 +99,20 @@ def _parser() -> ArgumentParser:
         each.add_argument("--preset", help=f"default, classic or light{whose}")
         each.add_argument("--alpha", type=float, help=f"the share of ordinary points to flag{whose} (default: 0.0001)")
     _add_analysis_flags(times, "auto, hampel, stl, spectral or cut_forest")
-    _add_season_flags(times)
     times.add_argument("--window", type=int, metavar="N", help="for hampel: the window's half-width")
     times.add_argument("--robust", action="store_true", help="for stl: give outliers less weight")
-    _add_analysis_flags(rows, "auto or isolation_forest")
+    _add_analysis_flags(rows, "auto, isolation_forest or kde")
+    _add_series_flags(series)
+    _add_watch_flags(watch)
     _add_evaluate_flags(evaluate)
-    for each in (times, rows, evaluate, ingest, load, batch):
+    for each in (times, rows, watch):
+        each.add_argument("--direction", help="both, up or down (default: both)")
+        each.add_argument("--min-deviation", type=float, metavar="X", help="the least distance from the expected value")
+    for each in (times, rows, evaluate):
+        each.add_argument("--baseline", type=int, metavar="N", help="the first N rows of each series are mostly normal")
+    for each in (times, series, watch, evaluate):
+        _add_season_flags(each)
+    for each in (times, series, watch, rows, evaluate, ingest, load, batch):
         _add_file_flags(each, times=each is not batch)
     for each in (serve, demo):
         each.add_argument("-a", "--addr", default=DEFAULT_ADDRESS, metavar="HOST:PORT", help="default: %(default)s")
@@ -110,25 +121,37 @@ def _parser() -> ArgumentParser:
     return parser
 
 
-def _add_judging_flags(parser: ArgumentParser) -> None:
+def _add_judging_flags(parser: ArgumentParser, alpha_help: str = _ALPHA_HELP) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="CSV, TSV, xlsx, Parquet or JSON lines; - reads standard input")
     add("--value", action="append", metavar="COLUMN", help="a column to judge; repeats (default: inferred)")
     add("--by", action="append", metavar="COLUMN", help="a column that tells series apart; repeats")
-    add("--alpha", type=float, help="the share of ordinary rows to flag (default: 0.001, or 1 / rows if less)")
-    add("--baseline", type=int, metavar="N", help="the first N rows of each series are mostly normal")
+    add("--alpha", type=float, help=alpha_help)
 
 
-def _add_analysis_flags(parser: ArgumentParser, methods: str) -> None:
-    _add_judging_flags(parser)
+def _add_analysis_flags(parser: ArgumentParser, methods: str | None, alpha_help: str = _ALPHA_HELP) -> None:
+    _add_judging_flags(parser, alpha_help)
     add = parser.add_argument
-    add("--method", help=f"{methods} (default: auto)")
+    add("--method", help=f"{methods} (default: auto)" if methods else argparse.SUPPRESS)
     add("--tail", help="auto, gpd, empirical or assumed (default: auto)")
-    add("--direction", help="both, up or down (default: both)")
-    add("--min-deviation", type=float, metavar="X", help="the least distance from the expected value")
     add("--top", type=int, default=15, metavar="N", help="how many findings to print (default: 15)")
     add("-o", "--output", type=Path, metavar="FILE", help="write every row, in the format of the extension")
     add("--plot", type=Path, metavar="FILE.html", help="write a report that opens offline")
+
+
+def _add_series_flags(parser: ArgumentParser) -> None:
+    _add_analysis_flags(parser, None, "the share of ordinary series to flag (default: 0.01)")
+    parser.add_argument("--bandwidth", help="of the kernel density: lookout, robust or normal (default: lookout)")
+    parser.add_argument("--components", type=int, metavar="N", help="how many principal components (default: 2)")
+
+
+def _add_watch_flags(parser: ArgumentParser) -> None:
+    _add_analysis_flags(parser, None, "the share of ordinary values to flag (default: 0.001)")
+    add = parser.add_argument
+    add("--min-history", type=int, metavar="N", help="how many values a series needs to be watched (default: 36)")
+    add("--refit-every", type=int, metavar="N", help="periods between fits (default: by the length of the season)")
+    add("--since", metavar="TIME", help="judge only the periods from this one on")
+    add("--fail-on-anomaly", action="store_true", help="exit with status 3 if a value is flagged")
 
 
 def _add_season_flags(parser: ArgumentParser) -> None:
@@ -144,7 +167,6 @@ def _add_evaluate_flags(parser: ArgumentParser) -> None:
     add("--anomalous", action="append", metavar="LABEL", help="for other labels: one that marks an anomaly; repeats")
     add("--as", dest="question", choices=["times", "rows"], help="whose methods to compare (default: inferred)")
     _add_judging_flags(parser)
-    _add_season_flags(parser)
 
 
 def _add_file_flags(parser: ArgumentParser, *, times: bool) -> None:

@@ -10,9 +10,9 @@ from anomaly.detectors.isolation_nodes import NODE, Floats, Nodes, Rows, as_scor
 from anomaly.detectors.isolation_sweep import nearby_float32_edge, sweep_pays, sweep_rows
 from anomaly.detectors.prefetch import CACHE_LINE, prefetch
 from anomaly.detectors.random_bits import as_fraction, as_index, next_bits, stream_start
-from anomaly.detectors.threads import run_in_slices
 from anomaly.errors import InputError, SettingError
 from anomaly.jit import inlined, kernel
+from anomaly.threads import run_in_slices
 
 _TYPICAL_SAMPLE = 255
 _USUAL_NODES = 168  # room for a tree of 256 rows, on average
