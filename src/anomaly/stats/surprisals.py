@@ -1,4 +1,4 @@
-"""From values to surprisals, under any SciPy distribution."""
+"""From values to surprisals, under any SciPy distribution or a kernel density."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,13 +8,15 @@ from numpy.typing import ArrayLike
 
 from anomaly.errors import InputError, SettingError
 from anomaly.stats.arrays import Floats
+from anomaly.stats.observations import as_floats, as_rows
 
 
 def surprisals(y: ArrayLike, distribution: Any) -> Floats:
     """Minus the log density of each value, or minus its log mass. NaN stays NaN; the impossible gets infinity.
 
-    `distribution` is a frozen SciPy distribution, one of its random variables, or a `gaussian_kde`. The result
-    has the shape of `y`; for a multivariate distribution, `y` has one row per observation and the result one value.
+    `distribution` is a frozen SciPy distribution, one of its random variables, a `gaussian_kde` or a
+    `KernelDensity`, which judges each of the points that it was made from by the others. The result has the shape
+    of `y`; for a multivariate distribution, `y` has one row per observation and the result one value.
 
     >>> from scipy import stats
     >>> surprisals([0, 3, np.nan], stats.norm()).round(2).tolist()
@@ -22,10 +24,9 @@ def surprisals(y: ArrayLike, distribution: Any) -> Floats:
     >>> surprisals([[0, 0], [3, 4]], stats.multivariate_normal([0, 0])).round(2).tolist()
     [1.84, 14.34]
     """
-    try:
-        values = np.ma.filled(y.astype(float), np.nan) if isinstance(y, np.ma.MaskedArray) else np.asarray(y, float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"y must be numbers: {error}") from None
+    values = as_floats(y, "y")
+    if hasattr(distribution, "surprisals"):  # by its method, so that SciPy's distributions need no compiler loaded
+        return np.asarray(distribution.surprisals(values))
     log_density = method_of(distribution, "logpmf" if is_discrete(distribution) else "logpdf")
     univariate = is_univariate(distribution)
     try:
@@ -76,9 +77,7 @@ def _of_rows(values: Floats, distribution: Any, log_density: Callable[[Floats], 
 
     is_kde = isinstance(distribution, stats.gaussian_kde)
     width = distribution.d if is_kde else getattr(distribution, "dim", None)
-    rows = values[..., None] if width == 1 and (values.ndim < 2 or values.shape[-1] > 1) else np.atleast_1d(values)
-    if width not in (None, rows.shape[-1]):
-        raise InputError(f"each row must hold {width} values")
+    rows = as_rows(values, width)
     found = np.where(np.isnan(rows).any(axis=-1), np.nan, np.inf)
     finite = np.isfinite(rows).all(axis=-1)
     if finite.any():

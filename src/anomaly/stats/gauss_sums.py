@@ -1,0 +1,66 @@
+"""Logarithms of sums of exp(-distance^2 / 2), each within 1e-7, however far a point lies from the rest."""
+
+import math
+
+import numpy as np
+
+from anomaly.jit import kernel
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.box_tree import DEEPEST, LEAF_SIZE, BoxTree, box_tree, push_children, squared_distances
+from anomaly.stats.gauss_grid import MOST_AXES, crowded_sums
+from anomaly.threads import run_in_slices
+
+_NEGLECTED = 1e-9
+_FEWEST_FOR_GRID = 500
+
+
+def log_sums(sources: Floats, targets: Floats | None = None) -> Floats:
+    """For each target, over all sources. Without targets, for each source over the others."""
+    tree = box_tree(sources)
+    asked = tree if targets is None else box_tree(targets)
+    logs = np.full(len(asked.order), np.nan)
+    if sources.shape[1] <= MOST_AXES and len(sources) >= _FEWEST_FOR_GRID:
+        logs = np.log(crowded_sums(tree, asked))
+    left = np.flatnonzero(np.isnan(logs))
+    run_in_slices(lambda part: _sum_nearby(tree, asked.columns, left[part], asked is tree, logs), len(left), 500, None)
+    restored = np.empty(len(logs))
+    restored[asked.order] = logs
+    return restored
+
+
+@kernel
+def _sum_nearby(tree: BoxTree, targets: Floats, chosen: Integers, leave_out: bool, logs: Floats) -> None:
+    """Terms are kept relative to the largest so far. Those skipped come to under _NEGLECTED of it in all."""
+    columns, order, starts, stops, low, high = tree
+    stack, gaps = np.empty(DEEPEST, np.int64), np.empty(DEEPEST)
+    point, squares = np.empty(len(columns)), np.empty(LEAF_SIZE)
+    reach = 2 * math.log(len(order) / _NEGLECTED)
+    for index in chosen:
+        for axis in range(len(point)):
+            point[axis] = targets[axis, index]
+        own, least, total = index if leave_out else -1, np.inf, 0.0
+        stack[0], gaps[0], top = 1, 0.0, 1
+        while top:
+            top -= 1
+            node = stack[top]
+            if gaps[top] - least > reach:
+                continue
+            start, stop, repeats, alike = starts[node], stops[node], 1, True
+            for axis in range(len(point)):
+                if low[node, axis] < high[node, axis]:
+                    alike = False
+                    break
+            if alike:
+                stop, repeats = start + 1, stop - start - (start <= own < stop)
+            elif 2 * node < len(starts):
+                top = push_children(low, high, node, point, stack, gaps, top)
+                continue
+            squared_distances(columns, start, stop, point, squares)
+            for other in range(start, stop):
+                square = squares[other - start]
+                if square - least > reach or (other == own and not alike):
+                    continue
+                if square < least:
+                    total, least = total * math.exp((square - least) / 2), square
+                total += repeats * math.exp((least - square) / 2)
+        logs[index] = math.log(total) - least / 2
