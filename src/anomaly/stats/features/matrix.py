@@ -1,0 +1,109 @@
+"""All the features of many series, a chunk at a time."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from anomaly.errors import InputError, SettingError
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.features.batch import Layout, prepared, trimmed
+from anomaly.stats.features.correlation import correlation_features
+from anomaly.stats.features.counts import count_features
+from anomaly.stats.features.decomposition import decomposition_features
+from anomaly.stats.features.memory import memory_features
+from anomaly.stats.features.names import FEATURE_NAMES, UNIT_POWERS
+from anomaly.stats.features.quartiles import quartiles
+from anomaly.stats.features.shifts import shift_features
+from anomaly.stats.features.spectrum import spectrum_features
+from anomaly.stats.features.tiles import tile_features
+from anomaly.stats.features.volatility import volatility_features
+from anomaly.stats.ragged import as_ragged
+from anomaly.threads import run_in_slices
+
+_CHUNK_VALUES = 2**16
+_LARGEST = np.finfo(np.float64).max
+
+
+def features(y: ArrayLike, period: int | None = None, *, threads: int | None = None) -> dict[str, Any]:
+    """48 numbers that describe a series of evenly spaced values, by name.
+
+    One series gives a float for each name. A 2-D array holds **one series in each row**, and gives for each name
+    an array with a value per row. A data frame holds one series in each column.
+
+    `period` is the number of steps in a season; without it the six seasonal features are NaN, as is any other
+    that a series does not define. NaN or None in `y` is a hole: dropped at the ends, and bridged inside.
+
+    >>> found = features([0, 0, 3, 5, 4, 6, 5, 8, 7, 9])
+    >>> found["zero_start_prop"], round(found["acf1"], 2), found["season_acf1"]
+    (0.2, 0.57, nan)
+    >>> features([[0, 0, 3, 5], [0, 1, 4, 2]])["zero_start_prop"].tolist()
+    [0.5, 0.25]
+    """
+    values = _as_numbers(y)
+    rows = np.atleast_2d(values)
+    matrix = feature_matrix(rows.ravel(), np.arange(len(rows) + 1) * rows.shape[1], period, threads=threads)
+    return dict(zip(FEATURE_NAMES, matrix[0].tolist() if values.ndim == 1 else matrix.T, strict=True))
+
+
+def _as_numbers(y: Any) -> Floats:
+    is_frame = hasattr(y, "columns")
+    try:
+        # The missing value of pandas does not convert by itself.
+        given = y.astype(np.float64) if hasattr(y, "iloc") else y
+        if np.asarray(y).dtype.kind in "cmM":
+            raise TypeError(f"got {np.asarray(y).dtype}")
+        values = np.ma.filled(np.ma.asarray(given, np.float64), np.nan) if np.ma.isMA(y) else np.asarray(given, float)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"y must be real numbers, in rows of one length (pad with NaN): {error}") from None
+    if values.ndim not in (1, 2):
+        raise InputError(f"y must be one series, or a 2-D array with a series in each row; got shape {values.shape}")
+    if np.isinf(values).any():
+        raise InputError(f"y must be finite or NaN; y{np.argwhere(np.isinf(values))[0].tolist()} is infinite")
+    return values.T if is_frame else values
+
+
+def feature_matrix(values: ArrayLike, edges: ArrayLike, period: int | None, *, threads: int | None = None) -> Floats:
+    """A row for each series `values[edges[i]:edges[i + 1]]`, in the order of `FEATURE_NAMES`.
+
+    NaN where undefined. A feature too large for a float is the largest float. A period of 1 is no period.
+    """
+    if period is not None and (not isinstance(period, Integral) or not 1 <= int(period) < 2**31):
+        raise SettingError(f"period must be a positive whole number of steps, or None; got {period!r}")
+    steps = int(period) if period and period > 1 else 0
+    numbers, bounds = as_ragged(values, edges)
+    matrix = np.full((len(bounds) - 1, len(FEATURE_NAMES)), np.nan)
+    # Chunks hold about as many values each, which balances the threads and keeps the work in the cache.
+    cuts = np.unique(np.append(np.searchsorted(bounds, np.arange(0, bounds[-1], _CHUNK_VALUES)), len(matrix)))
+
+    def work(chunks: slice) -> None:
+        for first, stop in zip(cuts[:-1][chunks], cuts[1:][chunks], strict=True):
+            inside = bounds[first : stop + 1]
+            kept, lengths = trimmed(numbers[inside[0] : inside[-1]], inside - inside[0])
+            if len(kept):
+                matrix[first:stop][lengths > 0] = _measured(kept, lengths[lengths > 0], steps)
+
+    run_in_slices(work, len(cuts) - 1, 1, threads)
+    return matrix
+
+
+def _measured(values: Floats, lengths: Integers, period: int) -> Floats:
+    # What is undefined comes out as 0 / 0.
+    with np.errstate(all="ignore"):
+        batch = prepared(values, Layout(lengths), period)
+        lower, medians, upper = quartiles(batch)
+        columns = (
+            decomposition_features(batch)
+            | correlation_features(batch)
+            | count_features(batch, medians)
+            | tile_features(batch)
+            | shift_features(batch, upper - lower)
+            | spectrum_features(batch)
+            | memory_features(batch)
+            | volatility_features(batch)
+        )
+        for name, power in UNIT_POWERS.items():
+            columns[name] = np.ldexp(columns[name], (power * batch.exponents).astype(np.int32))
+    missing = np.full(len(lengths), np.nan)
+    return np.column_stack([columns.get(name, missing) for name in FEATURE_NAMES]).clip(-_LARGEST, _LARGEST)

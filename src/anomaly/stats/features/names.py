@@ -1,0 +1,66 @@
+"""The features in column order, and what is known of each."""
+
+FEATURE_WORDS = {
+    "trend_strength": "strength of the trend",
+    "seasonal_strength_year": "strength of the season",
+    "seasonal_peak_year": "place of the seasonal peak",
+    "seasonal_trough_year": "place of the seasonal trough",
+    "spikiness": "spikiness",
+    "linearity": "slope of the trend",
+    "curvature": "bend of the trend",
+    "stl_e_acf1": "step-to-step correlation of the noise",
+    "stl_e_acf10": "pattern left in the noise",
+    "acf1": "step-to-step correlation",
+    "acf10": "correlation over ten steps",
+    "diff1_acf1": "step-to-step correlation of changes",
+    "diff1_acf10": "correlation of changes over ten steps",
+    "diff2_acf1": "step-to-step correlation of second differences",
+    "diff2_acf10": "correlation of second differences over ten steps",
+    "season_acf1": "correlation with one season earlier",
+    "pacf5": "direct dependence on the last five values",
+    "diff1_pacf5": "direct dependence on earlier changes",
+    "diff2_pacf5": "direct dependence on earlier second differences",
+    "season_pacf": "direct dependence on one season earlier",
+    "zero_run_mean": "length of the runs of zeros",
+    "nonzero_squared_cv": "relative spread of the non-zero values",
+    "zero_start_prop": "share of zeros at the start",
+    "zero_end_prop": "share of zeros at the end",
+    "lambda_guerrero": "power that evens out the spread",
+    "kpss_stat": "drift of the level",
+    "kpss_pvalue": "p-value of a steady level",
+    "pp_stat": "likeness to a random walk",
+    "pp_pvalue": "p-value of a random walk",
+    "ndiffs": "differences needed for a steady level",
+    "nsdiffs": "differences needed to remove the season",
+    "bp_stat": "evidence of correlation (Box-Pierce)",
+    "bp_pvalue": "p-value of no correlation (Box-Pierce)",
+    "lb_stat": "evidence of correlation (Ljung-Box)",
+    "lb_pvalue": "p-value of no correlation (Ljung-Box)",
+    "var_tiled_var": "unevenness of the spread",
+    "var_tiled_mean": "unevenness of the level",
+    "shift_level_max": "largest shift in level",
+    "shift_level_index": "place of the largest shift in level",
+    "shift_var_max": "largest shift in variance",
+    "shift_var_index": "place of the largest shift in variance",
+    "shift_kl_max": "largest shift in distribution",
+    "shift_kl_index": "place of the largest shift in distribution",
+    "spectral_entropy": "likeness to pure noise",
+    "n_crossing_points": "crossings of the median",
+    "longest_flat_spot": "longest flat stretch",
+    "coef_hurst": "long memory",
+    "stat_arch_lm": "clustering of large swings",
+}
+FEATURE_NAMES = tuple(FEATURE_WORDS)
+
+SEASONAL_FEATURES = (
+    "seasonal_strength_year",
+    "seasonal_peak_year",
+    "seasonal_trough_year",
+    "season_acf1",
+    "season_pacf",
+    "nsdiffs",
+)
+"""NaN when there is no period."""
+
+UNIT_POWERS = {"spikiness": 4, "linearity": 1, "curvature": 1, "shift_level_max": 1, "shift_var_max": 2}
+"""Multiplying a series by c multiplies these features by c to this power."""
