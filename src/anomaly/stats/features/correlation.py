@@ -36,10 +36,11 @@ def correlation_features(batch: Batch) -> Columns:
     first, second = correlations(changes, shorter, period), correlations(*shorter.differenced(changes, 1), period)
     pp = np.full(layout.count, np.nan)
     _phillips_perron(batch.centred, layout.edges, np.empty(layout.longest), pp)
-    low, middle, high = (np.polyval(terms, 1 / (n - 1)) for terms in _PP_CRITICAL)
+    low, middle, high = ((a / (n - 1) + b) / (n - 1) + c for a, b, c in _PP_CRITICAL)
     pp_level = (
         0.01 + 0.04 * ((pp - low) / (middle - low)).clip(0, 1) + 0.05 * ((pp - middle) / (high - middle)).clip(0, 1)
     )
+    differences = np.where(first.kpss > _KPSS_CRITICAL[1], 2, levels.kpss > _KPSS_CRITICAL[1])
     box_pierce = n * levels.first**2
     ljung_box = box_pierce * (n + 2) / (n - 1)
     return {
@@ -58,7 +59,7 @@ def correlation_features(batch: Batch) -> Columns:
         "kpss_pvalue": np.interp(levels.kpss, _KPSS_CRITICAL, _KPSS_LEVELS),
         "pp_stat": pp,
         "pp_pvalue": pp_level,
-        "ndiffs": np.where(first.kpss > _KPSS_CRITICAL[1], 2.0, levels.kpss > _KPSS_CRITICAL[1]),
+        "ndiffs": np.where(np.isnan(levels.kpss), np.nan, differences),
         "bp_stat": box_pierce,
         "bp_pvalue": _chi_squared_tail(box_pierce),
         "lb_stat": ljung_box,

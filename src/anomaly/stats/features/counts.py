@@ -8,6 +8,8 @@ from anomaly.stats.features.batch import Batch, Columns
 
 _NAMES = "zero_run_mean", "zero_start_prop", "zero_end_prop", "n_crossing_points", "longest_flat_spot"
 _BINS = 10
+# The mean of a centred series is 0 or rounding, and either way gives this.
+_LARGEST_CV = 1e16
 
 
 def count_features(batch: Batch, medians: Floats) -> Columns:
@@ -19,7 +21,8 @@ def count_features(batch: Batch, medians: Floats) -> Columns:
     count = layout.sum(kept.astype(np.float64))
     mean = layout.sum(np.where(kept, observed, 0.0)) / count
     variance = layout.sum(np.square(np.where(kept, observed - layout.each(mean), 0.0))) / (count - 1)
-    return dict(zip(_NAMES, out, strict=True)) | {"nonzero_squared_cv": np.where(mean, variance / mean**2, np.nan)}
+    variance[count < 2] = np.nan
+    return dict(zip(_NAMES, out, strict=True)) | {"nonzero_squared_cv": np.minimum(variance / mean**2, _LARGEST_CV)}
 
 
 @kernel

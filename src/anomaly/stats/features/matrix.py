@@ -37,7 +37,7 @@ def features(y: ArrayLike, period: int | None = None, *, threads: int | None = N
 
     >>> found = features([0, 0, 3, 5, 4, 6, 5, 8, 7, 9])
     >>> found["zero_start_prop"], round(found["acf1"], 2), found["season_acf1"]
-    (0.2, 0.57, nan)
+    (0.2, 0.56, nan)
     >>> features([[0, 0, 3, 5], [0, 1, 4, 2]])["zero_start_prop"].tolist()
     [0.5, 0.25]
     """

@@ -15,73 +15,69 @@ from anomaly.stats.features.batch import Batch, Columns
 from anomaly.stats.features.lanes import dot
 
 _LAGS = 100
-_NODES = 0.25 + 0.25 * np.cos(np.pi * (np.arange(6) + 0.5) / 6)
-_SLOPES = np.linalg.inv(np.vander(_NODES))[:-1] * np.arange(len(_NODES) - 1, 0, -1)[:, None]
+_COUNT = 10
+# The likelihood bends fastest near d = 0.5, so the polynomial is in the root of the distance from just past there.
+_EDGE = 0.505
+_NEAREST, _FARTHEST = math.sqrt(_EDGE - 0.5), math.sqrt(_EDGE)
+_ROOTS = _NEAREST + (_FARTHEST - _NEAREST) * np.cos(np.pi / 2 * (np.arange(_COUNT) + 0.5) / _COUNT) ** 2
+_NODES = _EDGE - _ROOTS**2
+_SLOPES = np.linalg.inv(np.vander(_ROOTS))[:-1] * np.arange(_COUNT - 1, 0, -1)[:, None]
 """From values at the nodes to the coefficients of the derivative, highest power first."""
 _HALVINGS = 24
+_BACKWARDS, _TILTS, _LEVELS, _PRECISIONS, _DETERMINANTS = range(5)
 
 
 def memory_features(batch: Batch) -> Columns:
-    layout = batch.layout
-    backwards, tilts, levels, variances = _filters()
-    # Past the last lag, earlier values count through their mean.
-    d, places = _NODES[:, None], np.arange(layout.longest)
-    distant = np.where(places > _LAGS, _LAGS * backwards[:, :1] * (1 - (_LAGS / (places + 1)) ** d) / d, 0.0)
-    levels = levels[:, np.minimum(places, _LAGS)] - distant
-    variances = variances[:, np.minimum(places, _LAGS - 1)]
-    distant /= np.maximum(places - _LAGS, 1)
-    squares = np.empty((layout.count, len(_NODES)))
-    tables = np.array([distant, levels, 1 / variances], order="C")
-    _sums_of_squares(batch.centred, layout.edges, backwards, tilts, tables, np.empty(_LAGS), squares)
-    determinants = (np.log(variances).cumsum(axis=1)[:, layout.lengths - 1] + np.log(0.5 - d)).T
-    out = np.empty(layout.count)
-    _minimise(
-        np.ascontiguousarray(layout.lengths[:, None] * np.log(squares) + determinants), np.empty(len(_SLOPES)), out
-    )
-    return {"coef_hurst": np.where((batch.variances > 0) & (layout.lengths > 2), 0.5 + out, np.nan)}
+    layout, n, filters = batch.layout, batch.layout.lengths, _filters()
+    # Past the last lag, earlier values count through their mean, whose weight this is.
+    d, rank = _NODES[:, None], np.arange(_LAGS + 1, layout.longest + 1)
+    distant = (1 - np.exp(d * np.log(_LAGS / rank))) * (_LAGS * filters[_BACKWARDS, :, :1] / d)
+    distant[:, :1] = 0
+    squares, out = np.empty((layout.count, _COUNT)), np.empty(layout.count)
+    _sums_of_squares(batch.centred, layout.edges, filters, distant, np.empty(_LAGS), squares)
+    smooth_parts = n[:, None] * np.log(squares) + filters[_DETERMINANTS].T[np.minimum(n - 1, _LAGS)]
+    _minimise(np.ascontiguousarray(smooth_parts), np.empty(len(_SLOPES)), out)
+    return {"coef_hurst": np.where((batch.variances > 0) & (n > 2), 0.5 + out, np.nan)}
 
 
 @cache
-def _filters() -> tuple[Floats, Floats, Floats, Floats]:
-    """For each node: the weights from lag 100 to lag 1, the tilts, what a forecast leaves of a constant, its variance.
-
-    With only t values to go on, the weight of lag j is tilted by `tilts[t - j] / tilts[t]`.
-    """
-    d, lags, ones = _NODES[:, None], np.arange(1, _LAGS + 1), np.ones((len(_NODES), 1))
-    weights = -np.cumprod((lags - 1 - d) / lags, axis=1)
-    partials = d / (lags[:-1] - d)
-    tilts = np.hstack([ones, (lags[:-1] - d) / lags[:-1]]).cumprod(axis=1)
-    levels = np.hstack([np.hstack([ones, 1 - partials]).cumprod(axis=1), 1 - weights.sum(axis=1, keepdims=True)])
-    first = np.array([[math.gamma(1 - 2 * node) / math.gamma(1 - node) ** 2] for node in _NODES])
-    return np.array(weights[:, ::-1], np.float64), tilts, levels, np.hstack([first, 1 - partials**2]).cumprod(axis=1)
+def _filters() -> Floats:
+    """[table, node, t], where t values are known, and the last t stands for all later ones."""
+    d, lags = _NODES[:, None], np.arange(1, _LAGS + 1)
+    weights, partials = -np.cumprod((lags - 1 - d) / lags, axis=1), d / (lags - d)
+    tables = np.ones((5, _COUNT, _LAGS + 1))
+    tables[_BACKWARDS, :, :-1] = weights[:, ::-1]
+    # With only t values to go on, the weight of lag j is tilted by tilts[t - j] / tilts[t].
+    tables[_TILTS, :, 1:] = np.cumprod((lags - d) / lags, axis=1)
+    # What a forecast leaves of a constant.
+    tables[_LEVELS, :, 1:] = np.cumprod(1 - partials, axis=1)
+    tables[_LEVELS, :, -1] = 1 - weights.sum(axis=1)
+    first = [[math.gamma(1 - 2 * node) / math.gamma(1 - node) ** 2] for node in _NODES]
+    tables[_PRECISIONS, :, :-1] = 1 / np.hstack([first, 1 - partials[:, :-1] ** 2]).cumprod(axis=1)
+    tables[_DETERMINANTS] = np.log(0.5 - d) - np.log(tables[_PRECISIONS]).cumsum(axis=1)
+    return tables
 
 
 @kernel
-def _sums_of_squares(
-    x: Floats,
-    edges: Integers,
-    backwards: Floats,
-    tilts: Floats,
-    tables: Floats,
-    tilted: Floats,
-    out: Floats,
-) -> None:
+def _sums_of_squares(x: Floats, edges: Integers, filters: Floats, distant: Floats, tilted: Floats, out: Floats) -> None:
     """Of the standardised one-step errors, around the best mean."""
-    distant, levels, precisions = tables[0], tables[1], tables[2]
     for series in range(len(out)):
         start, n = edges[series], edges[series + 1] - edges[series]
-        for node in range(len(backwards)):
-            weights = backwards[node]
+        for node in range(_COUNT):
+            weights, tilts, levels = filters[_BACKWARDS, node], filters[_TILTS, node], filters[_LEVELS, node]
             for t in range(min(n, _LAGS)):
-                tilted[t] = tilts[node, t] * x[start + t]
+                tilted[t] = tilts[t] * x[start + t]
             squares = products = level_squares = past = 0.0
             for t in range(n):
                 if t < _LAGS:
-                    forecast = dot(weights, _LAGS - t, tilted, 0, t) / tilts[node, t]
+                    forecast = dot(weights, _LAGS - t, tilted, 0, t) / tilts[t]
+                    level, precision = levels[t], filters[_PRECISIONS, node, t]
                 else:
-                    forecast = dot(weights, 0, x, start + t - _LAGS, _LAGS) + distant[node, t] * past
-                    past += x[start + t - _LAGS]
-                error, level, precision = x[start + t] - forecast, levels[node, t], precisions[node, t]
+                    older, pull = t - _LAGS, distant[node, t - _LAGS]
+                    forecast = dot(weights, 0, x, start + older, _LAGS) + pull * past / max(older, 1)
+                    level, precision = levels[_LAGS] - pull, 1.0
+                    past += x[start + older]
+                error = x[start + t] - forecast
                 squares += error * error * precision
                 products += error * level * precision
                 level_squares += level * level * precision
@@ -97,8 +93,8 @@ def _minimise(smooth_parts: Floats, slope: Floats, out: Floats) -> None:
         low, width = 0.0, 0.5
         for _ in range(_HALVINGS):
             width /= 2
-            rise = 0.0
+            root, fall = math.sqrt(_EDGE - low - width), 0.0
             for coefficient in slope:
-                rise = rise * (low + width) + coefficient
-            low += width * (rise * (0.5 - low - width) < -1)
+                fall = fall * root + coefficient
+            low += width * (fall * (0.5 - low - width) > 2 * root)
         out[series] = low

@@ -31,6 +31,5 @@ def _reason(values: Floats, period: int, lacking: list[str]) -> str:
         "only one value is not zero": np.count_nonzero(known) == 1,
         "an exact straight line": "diff1_acf1" in lacking,
         "an exact pattern, with no noise": not {"diff2_acf1", "stl_e_acf1", "pp_stat"}.isdisjoint(lacking),
-        "values that sum to exactly zero": "nonzero_squared_cv" in lacking,
     }
     return next((cause for cause, holds in causes.items() if holds), f"undefined: {FEATURE_WORDS[lacking[0]]}")

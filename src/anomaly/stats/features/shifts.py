@@ -15,16 +15,18 @@ _ROW = 104
 _LOG_FLOOR = -(38.0**2) / 2
 # Densities are held times e to this power, which lifts their floor out of the subnormal numbers.
 _LIFT = 300.0
+_NARROWEST = 1e-100
 _TIE = 1e-10
 
 
 def shift_features(batch: Batch, quartile_range: Floats) -> Columns:
-    layout, windows, x = batch.layout, batch.windows, batch.centred
+    layout, windows, x = batch.layout, batch.windows, batch.scaled
     level, variance, divergence = np.full((3, len(x)), np.nan)
     _shift_moments(x, layout.edges, windows, np.empty((2, layout.longest)), level, variance)
     spread = np.sqrt(batch.variances)
+    level *= layout.each(np.sign(spread))
     bandwidths = 0.9 * np.where(quartile_range > 0, np.minimum(spread, quartile_range / 1.34), spread)
-    bandwidths *= layout.lengths**-0.2
+    bandwidths = np.maximum(bandwidths * layout.lengths**-0.2, _NARROWEST)
     # The floor is fixed in the units of the data, as long as those are not absurd.
     floors = _LIFT + _LOG_FLOOR + np.clip(np.log(bandwidths) + batch.exponents * math.log(2), -70, 70)
     lows = layout.min(x)
@@ -32,17 +34,19 @@ def shift_features(batch: Batch, quartile_range: Floats) -> Columns:
     room = np.zeros((3, min(windows.max(), layout.longest) + 2, _ROW))
     _diverge((x - layout.each(lows)) / layout.each(bandwidths), layout.edges, windows, steps, floors, room, divergence)
     divergence *= layout.each(steps * math.exp(-_LIFT) / math.sqrt(2 * math.pi))
-    columns = {}
     # The last places of each series are NaN, so no difference spans two.
-    for name, sizes in (("level", level), ("var", variance), ("kl", np.diff(divergence, append=np.nan))):
-        columns[f"shift_{name}_max"], columns[f"shift_{name}_index"] = _largest(sizes, layout)
+    rises = np.diff(divergence, append=np.nan)
+    columns = {}
+    # Means of whole numbers round just as they do in R, so those are compared exactly and agree with it on ties.
+    for name, sizes, tie in (("level", level, 0.0), ("var", variance, _TIE), ("kl", rises, _TIE)):
+        columns[f"shift_{name}_max"], columns[f"shift_{name}_index"] = _largest(sizes, layout, tie)
     return columns
 
 
-def _largest(sizes: Floats, layout: Layout) -> tuple[Floats, Floats]:
-    """The size and place of the largest. Rounding does not decide a tie: the first wins."""
+def _largest(sizes: Floats, layout: Layout, tie: float) -> tuple[Floats, Floats]:
+    """The largest size, and the place of the first that comes within a share `tie` of it."""
     largest = layout.max(sizes)
-    hits = np.append(np.flatnonzero(sizes >= layout.each(largest - _TIE * np.abs(largest))), 0)
+    hits = np.append(np.flatnonzero(sizes >= layout.each(largest - tie * np.abs(largest))), 0)
     places = hits[np.searchsorted(hits[:-1], layout.starts)] - layout.starts + 2
     return largest, np.where(np.isnan(largest), np.nan, places)
 
@@ -51,13 +55,13 @@ def _largest(sizes: Floats, layout: Layout) -> tuple[Floats, Floats]:
 def _shift_moments(x: Floats, edges: Integers, windows: Integers, room: Floats, level: Floats, spread: Floats) -> None:
     for series in range(len(windows)):
         start, window = edges[series], windows[series]
-        total = squares = 0.0
+        origin, total, squares = x[start], 0.0, 0.0
         for t in range(edges[series + 1] - start):
-            entering, leaving = x[start + t], x[start + t - window] if t >= window else 0.0
+            entering, leaving = x[start + t] - origin, x[start + t - window] - origin if t >= window else 0.0
             total, squares = total + (entering - leaving), squares + (entering - leaving) * (entering + leaving)
             count = min(t + 1, window)
-            mean = total / count
-            room[0, t], room[1, t] = mean, (squares - total * mean) / (count - 1) if t else np.nan
+            mean = (count * origin + total) / count
+            room[0, t], room[1, t] = mean, (squares - total * total / count) / (count - 1) if t else np.nan
             if t >= window:
                 level[start + t - window] = abs(mean - room[0, t - window])
                 spread[start + t - window] = abs(room[1, t] - room[1, t - window])
