@@ -16,8 +16,9 @@ from anomaly.threads import run_in_slices
 
 LONGEST_PERIOD = 24
 HISTORY = 240
-"""The values that a rolling fit from scratch looks back on. The warm fits that follow it add fewer than 24."""
+"""The values that a rolling fit from scratch looks back on. The warm fits of its round add those that came since."""
 _MOST_REFITS_A_ROUND, _MOST_PLACES_A_ROUND = 12, 24
+_NEVER = 2**40
 
 
 class EtsFit(NamedTuple):
@@ -124,12 +125,12 @@ def rolling_forecasts(
     if offsets.shape != (count,) or offsets.dtype.kind not in "iu":
         raise InputError(f"first must hold a whole number for each of the {count} series")
     mean, sd = np.full(len(numbers), np.nan), np.full(len(numbers), np.nan)
-    waiting = iter(range(count))
+    waiting, spacing = iter(range(count)), min(int(refit_every), _NEVER)
 
     def work(_: slice) -> None:
         for index in waiting:  # series differ in cost, so each thread takes the next one that is free
             span = slice(bounds[index], bounds[index + 1])
-            _roll(numbers[span], period, min_history, refit_every, max(int(offsets[index]), 0), mean[span], sd[span])
+            _roll(numbers[span], period, min_history, spacing, max(int(offsets[index]), 0), mean[span], sd[span])
 
     run_in_slices(work, count, 1, None)
     return mean, sd
@@ -143,22 +144,24 @@ def _roll(
     if len(seen) < min_history or first >= len(values):
         return
     opening = int(seen[min_history - 1]) + 1
+    # A refit is due only where a value has come since the last, so a long gap costs none.
+    due = np.unique(opening - (opening - 1 - seen[min_history - 1 :]) // refit_every * refit_every)
     stride = refit_every * min(max(_MOST_PLACES_A_ROUND // refit_every, 1), _MOST_REFITS_A_ROUND)
-    for start in range(opening + max(first - opening, 0) // stride * stride, len(values), stride):
-        oldest = seen[max(int(np.searchsorted(seen, start)) - HISTORY, 0)]
-        contest = Contest(values[oldest:start], period)
-        place = start
-        while place < min(start + stride, len(values)):
-            stop = min(place + refit_every - (place - start) % refit_every, len(values))
+    rounds = (due - opening) // stride
+    begin = int(np.searchsorted(rounds, rounds[max(int(np.searchsorted(due, first, "right")) - 1, 0)]))
+    places = np.minimum(due[begin:], len(values)).tolist()
+    fresh = np.diff(rounds[begin:], prepend=-1).tolist()
+    for place, end, from_scratch in zip(places, [*places[1:], len(values)], fresh, strict=True):
+        if from_scratch and place < end:
+            oldest = seen[max(int(np.searchsorted(seen, place)) - HISTORY, 0)]
+            contest = Contest(values[oldest:place], period)
+        while place < end:
             contest.refit(values[oldest:place])
-            means, sds = (each[place - oldest :] for each in contest.forecasts(values[oldest:stop]))
-            if stop > place + 1:
-                # A value that the model cannot digest brings the next refit forward.
-                broken = ~np.isfinite(means[1:]) | ~np.isfinite(sds[1:])
-                broken |= contest.relative & (values[place : stop - 1] <= 0)
-                stop = place + 1 + int(broken.argmax()) if broken.any() else stop
-            mean[place:stop], sd[place:stop] = means[: stop - place], sds[: stop - place]
-            place = stop
+            means, sds = (each[place - oldest :] for each in contest.forecasts(values[oldest:end]))
+            mean[place:end], sd[place:end] = means, sds
+            # A value that the model cannot digest brings the next refit forward.
+            broken = ~(np.isfinite(means) & np.isfinite(sds))[1:] | (contest.relative & (values[place : end - 1] <= 0))
+            place = place + 1 + int(broken.argmax()) if broken.any() else end
     mean[:first] = sd[:first] = np.nan
 
 

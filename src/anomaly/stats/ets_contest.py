@@ -18,7 +18,6 @@ from anomaly.stats.ets_recursion import (
     PERIOD,
     SEASON,
     SEASONALS,
-    SLOPE,
     forecast,
 )
 from anomaly.stats.ets_search import search_each
@@ -40,18 +39,21 @@ _STARTS = (
     (0.05, 0.05, LEAST, 0.9),
 )
 _SAME_SCORE = 1e-3
+_CLOSE = 5.0
 
 
 class Contest:
     """Candidates for one series. Each `refit` goes on from where the last one left them."""
 
     def __init__(self, history: Floats, period: int, names: tuple[str, ...] = MODELS) -> None:
-        self._names, self._models, smoothing, self._sizes, self._needs = _entrants(period, names)
+        self._names, self._models, self._starts, self._sizes, self._needs = _entrants(period, names)
         self.scale = _largest(history)
-        self._parameters = np.hstack([smoothing, _states(history / self._unit, period)[self._models[:, SEASON]]])
-        self._scores, self._squares = np.full(len(smoothing), math.inf), np.zeros(len(smoothing))
-        self._running = np.arange(len(smoothing))
-        self._winner = self.seen = 0
+        self._parameters = np.hstack([self._starts, _states(history / self._unit, period)[self._models[:, SEASON]]])
+        self._scores, self._squares = np.full(len(self._starts), math.inf), np.zeros(len(self._starts))
+        self._running = np.arange(len(self._starts))
+        self._retired = self._running[:0]
+        self._winner = 0
+        self._seen = 0
 
     def refit(self, history: Floats) -> None:
         """`history` starts where the first one did. Where no model can be fitted, `aicc` is infinite."""
@@ -59,17 +61,18 @@ class Contest:
         if self._unit != old_unit:
             self._parameters[:, LEVEL:SEASONALS] *= old_unit / self._unit
             self._parameters[self._models[:, SEASON] == ADDITIVE, SEASONALS:] *= old_unit / self._unit
-        self.seen = len(history) - np.count_nonzero(np.isnan(history))
+        self._seen = len(history) - int(np.count_nonzero(np.isnan(history)))
+        self._revive()
         if np.fmin.reduce(history) <= 0:
             self._running = self._running[self._models[self._running, ERROR] == ADDITIVE]
-        order = self._running[self._needs[self._running] <= self.seen]
+        order = self._running[self._needs[self._running] <= self._seen]
         if not len(order):
             return
         terms = self._sizes + 1
-        penalties = 2 * terms * (1 + (terms + 1) / np.maximum(self.seen - terms - 1, 1))
+        penalties = 2 * terms * (1 + (terms + 1) / np.maximum(self._seen - terms - 1, 1))
         scores = self._scores
         search_each(
-            history / self._unit, self.seen, self._models, self._parameters, penalties, order, scores, self._squares
+            history / self._unit, self._seen, self._models, self._parameters, penalties, order, scores, self._squares
         )
         # The leaders go first next time, so that the others can give up early. Starts that have met go on as one.
         ranked = self._running[np.argsort(scores[self._running], kind="stable")]
@@ -77,6 +80,16 @@ class Contest:
             scores[ranked[1:]] < scores[ranked[:-1]] + _SAME_SCORE
         )
         self._winner, self._running = int(ranked[0]), np.concatenate([ranked[:1], ranked[1:][~twins]])
+        self._retired = np.concatenate([self._retired, ranked[1:][twins]])
+
+    def _revive(self) -> None:
+        """New values can raise a new peak, so the retired starts of the leading models set out again."""
+        leading = np.zeros(len(MODELS), dtype=bool)
+        leading[self._names[self._running[self._scores[self._running] < self._scores[self._winner] + _CLOSE]]] = True
+        chosen = leading[self._names[self._retired]]
+        revived, self._retired = self._retired[chosen], self._retired[~chosen]
+        self._parameters[revived, :LEVEL], self._scores[revived] = self._starts[revived], math.inf
+        self._running = np.concatenate([self._running, revived])
 
     def forecasts(self, values: Floats) -> tuple[Floats, Floats]:
         """The winner's mean and deviation at each place of `values`, which start where the history did."""
@@ -105,11 +118,11 @@ class Contest:
 
     @property
     def aicc(self) -> float:
-        return float(self._scores[self._winner]) + 2 * self.seen * math.log(self._unit)
+        return float(self._scores[self._winner]) + 2 * self._seen * math.log(self._unit)
 
     @property
     def _sigma(self) -> float:
-        return math.sqrt(self._squares[self._winner] / max(self.seen - self._sizes[self._winner], 1))
+        return math.sqrt(self._squares[self._winner] / max(self._seen - self._sizes[self._winner], 1))
 
     @property
     def _unit(self) -> float:
@@ -145,8 +158,8 @@ def _states(history: Floats, period: int) -> Floats:
     means = _mean(cycles, 1, 0.0)[:, None]
     states = np.zeros((3, SEASONALS - LEVEL + period))
     states[:, 0] = history[~np.isnan(history)][: max(period, 4)].mean()
-    states[ADDITIVE, SLOPE - LEVEL + 1 :] = _mean(cycles - means, 0, 0.0)
-    states[MULTIPLICATIVE, SLOPE - LEVEL + 1 :] = _mean(cycles / np.maximum(means, 1e-300), 0, 1.0).clip(min=0.01)
+    states[ADDITIVE, SEASONALS - LEVEL :] = _mean(cycles - means, 0, 0.0)
+    states[MULTIPLICATIVE, SEASONALS - LEVEL :] = _mean(cycles / np.maximum(means, 1e-300), 0, 1.0).clip(min=0.01)
     return states
 
 

@@ -32,7 +32,7 @@ def smoothing_of(model: Integers, parameters: Floats) -> tuple[float, float, flo
 
 @kernel
 def run(values: Floats, model: Integers, parameters: Floats, trace: Floats) -> tuple[float, float]:
-    """Minus twice the log likelihood, without constants, and the sum of squared errors.
+    """Minus twice the log likelihood, without constants and infinite where undefined, and the sum of squared errors.
 
     Fills `trace`, which has a period more rows than there are values. Through a hole the states run on uncorrected.
     """
@@ -57,7 +57,7 @@ def run(values: Floats, model: Integers, parameters: Floats, trace: Floats) -> t
             slope += beta * step
             if relative:
                 error /= mean
-                product *= abs(mean)
+                product *= max(mean, 0.0)  # an error relative to a negative forecast means nothing
                 if not 1e-50 < product < 1e50:  # a logarithm at every place would double the cost
                     logs += math.log(product)
                     product = 1.0
@@ -65,7 +65,8 @@ def run(values: Floats, model: Integers, parameters: Floats, trace: Floats) -> t
             seen += 1
         trace[place + period, SEASONAL] = seasonal
     squares += seen * LEAST_ERROR**2
-    return seen * math.log(squares) + 2 * (logs + math.log(product)), squares
+    deviance = seen * math.log(squares) + 2 * (logs + math.log(product))
+    return deviance if math.isfinite(deviance) else math.inf, squares
 
 
 @kernel
@@ -75,7 +76,8 @@ def forecast(values: Floats, model: Integers, parameters: Floats, trace: Floats,
     alpha, beta, gamma, phi = smoothing_of(model, parameters)
     holes, reach, variance = 0, 0.0, 1.0
     for place in range(len(values)):
-        sd[place] = sigma * math.sqrt(variance) * (abs(trace[place, MEAN]) if model[ERROR] == MULTIPLICATIVE else 1.0)
+        one_step = sigma * abs(trace[place, MEAN]) if model[ERROR] == MULTIPLICATIVE else sigma
+        sd[place] = max(one_step, LEAST_ERROR) * math.sqrt(variance)
         if math.isnan(values[place]):
             holes += 1
             reach = phi * (reach + 1)

@@ -8,7 +8,7 @@ from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.ets_bounds import LIMITS, admissible, clip
 from anomaly.stats.ets_derivatives import equations_row, form_equations
-from anomaly.stats.ets_recursion import LEVEL, PERIOD, SEASONALS, run
+from anomaly.stats.ets_recursion import LEVEL, MULTIPLICATIVE, PERIOD, SEASON, SEASONALS, SLOPE, run
 from anomaly.stats.lane_sums import LANES
 from anomaly.stats.row_blend import blend
 
@@ -46,6 +46,12 @@ def search_each(
         rows, size = narrow if model[PERIOD] == 1 else wide, SEASONALS + model[PERIOD]
         settling = scores[candidate] == math.inf
         score, total = run(values, model, point, trace)
+        if score == math.inf:
+            # Flat states keep the forecasts of positive values positive.
+            point[LEVEL], point[SLOPE], settling = values[0], 0.0, True
+            for i in range(SEASONALS, size):
+                point[i] = model[SEASON] == MULTIPLICATIVE
+            score, total = run(values, model, point, trace)
         damping, restraint, moved = 1e-4, _FROZEN if settling else 0.0, True
         for _ in range(_MOST_STEPS if math.isfinite(score) else 0):
             if moved:
@@ -65,7 +71,7 @@ def search_each(
                     reached, reached_total = run(values, model, trial, trace)
                 elif attempt == 0:
                     allowed = False
-                moved = -math.inf < reached <= kept_score
+                moved = reached <= kept_score
                 if moved:
                     kept, kept_score, total = length, reached, reached_total
                 if attempt == 0:
@@ -89,7 +95,7 @@ def search_each(
                 damping = max(10 * damping, 1e-2)
             else:
                 damping, restraint = damping / 5, restraint / 3
-        scores[candidate], squares[candidate] = score + penalty if math.isfinite(score) else math.inf, total
+        scores[candidate], squares[candidate] = score + penalty, total
         best = min(best, scores[candidate])
 
 
