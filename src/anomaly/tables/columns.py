@@ -28,6 +28,24 @@ def type_columns(table: pl.DataFrame, options: ReadOptions, separator: str | Non
     return pl.DataFrame([dates.numbered_dates(column) for column in table.with_columns(*typed.values(), *words)])
 
 
+def plainly_typed(table: pl.DataFrame, options: ReadOptions, separator: str | None) -> pl.DataFrame | None:
+    """Part of a file with every column typed, or None if the rest of the file could change what a cell means."""
+    decimal = options.decimal or ("." if separator == "," else None)
+    columns = []
+    for text in table:
+        sample = _sample(text)
+        if _common(dates.looks_dated(sample)):
+            column = dates.iso_dates(text)
+        elif _common(numbers.looks_numeric(sample)):
+            column = _plain_numbers(text, decimal or numbers.proven_decimal(text))
+        else:
+            column = _words(text)
+        if column is None:
+            return None
+        columns.append(column)
+    return pl.DataFrame(columns)
+
+
 def type_dates(text: pl.Series, options: ReadOptions) -> pl.Series | None:
     """The column as dates or times, or None if it holds something else."""
     if not _common(dates.looks_dated(_sample(text))):
@@ -74,13 +92,13 @@ def _customary_decimal(text: pl.Series, separator: str | None) -> str | None:
 
 
 def _numbers(text: pl.Series, decimal: str | None) -> pl.Series | None:
+    column = _plain_numbers(text, decimal)
+    return numbers.written_numbers(_without_missing(text), decimal) if column is None else column
+
+
+def _plain_numbers(text: pl.Series, decimal: str | None) -> pl.Series | None:
     column = numbers.plain_numbers(text, decimal)
-    if column is None:
-        text = _without_missing(text)
-        column = numbers.plain_numbers(text, decimal)
-    if column is None:
-        column = numbers.written_numbers(text, decimal)
-    return column
+    return numbers.plain_numbers(_without_missing(text), decimal) if column is None else column
 
 
 def _words(text: pl.Series) -> pl.Series:

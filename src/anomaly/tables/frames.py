@@ -66,14 +66,14 @@ def _rows_holding(given: pl.Series, wanted: pl.Series) -> Integers | None:
     return None if rows.has_nulls() else rows.cast(pl.Int64).to_numpy()
 
 
-def load(data: Any, options: ReadOptions = INFER_ALL, *, name: str | None = None) -> Loaded:
+def load(data: Any, options: ReadOptions = INFER_ALL, *, name: str | None = None, compact: bool = False) -> Loaded:
     """Take a path or bytes, a pandas, Polars or Arrow table or Series, a dict of columns, a list or an array.
 
     >>> load([[1, 2], [3, 4]]).table.columns
     ['value_1', 'value_2']
     """
     if isinstance(data, str | bytes | os.PathLike):
-        return Loaded(read_table(data, options, name=name))
+        return Loaded(read_table(data, options, name=name, compact=compact))
     try:
         source, table = _convert(data)
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from anomaly.tables.roles import column_names, find_keys, find_names, find_value
 from anomaly.tables.seasons import Period, calendar_periods, describe_periods, given_periods
 from anomaly.tables.steps import HOUR, Step, count_steps, shorten_gaps
 from anomaly.tables.timeline import Clock, check_zone, find_timeline, read_clock
+
+_SLOTS_AT_ONCE = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +156,7 @@ def as_numbers(columns: list[pl.Series]) -> Floats:
         if (infinite := np.isinf(arrays[-1])).any():
             place = f"data row {infinite.argmax() + 1}, column {column.name!r}"
             raise InputError(f"{place}: the value is infinite; correct or empty the cell")
-    return np.stack(arrays, axis=1)
+    return np.stack(arrays, axis=1) if len(arrays) > 1 else np.require(arrays[0], requirements=["C", "W"])[:, None]
 
 
 def _place(numbers: Floats, series: Integers, clock: Clock | None, timed: Integers | None, period: Period) -> _Placing:
@@ -179,15 +182,15 @@ def _place(numbers: Floats, series: Integers, clock: Clock | None, timed: Intege
         return slots, grid, edges, kept is not moves
 
     slots, grid, edges, shortened = lay_out(calendar)
-    periods = find_periods(grid, edges, calendar) if period is None else calendar
+    periods = _shown_periods(grid, edges, calendar) if period is None else calendar
     if shortened and periods not in ((), calendar):
         slots, grid, edges, shortened = lay_out(periods)
-    slot = slots
+    slot, used = slots, np.count_nonzero(moves)
+    moves = moves[:0].copy()  # frees it
     if order is not None:
         slot = np.full(rows, -1)
         slot[order] = slots
 
-    used = np.count_nonzero(moves)
     notes = [] if clock is None else _clock_notes(step, clock.zone)
     seasons = f"The period{'s are' if len(periods) > 1 else ' is'} {describe_periods(periods, step)}"
     if period is None:
@@ -202,6 +205,17 @@ def _place(numbers: Floats, series: Integers, clock: Clock | None, timed: Intege
     notes += [f"{what}: {number:,}." for what, number in counted.items() if number]
     notes += ["Long gaps were shortened."] * shortened
     return _Placing(slot, np.arange(rows) if order is None else order, grid, edges, periods, calendar, step, notes)
+
+
+def _shown_periods(grid: Floats, edges: Integers, calendar: tuple[int, ...]) -> tuple[int, ...]:
+    """The search copies what it is given, so a huge panel goes in parts. Later ones only confirm the calendar's."""
+    cuts = np.unique([0, *edges.searchsorted(range(_SLOTS_AT_ONCE, len(grid), _SLOTS_AT_ONCE)), len(edges) - 1])
+    periods: set[int] = set()
+    for first, last in pairwise(cuts.tolist()):
+        if not first or not periods.issuperset(calendar):
+            found = find_periods(grid[edges[first] : edges[last]], edges[first : last + 1] - edges[first], calendar)
+            periods.update(period for period in found if not first or period in calendar)
+    return tuple(sorted(periods))
 
 
 def _clock_notes(step: Step, zone: str | None) -> list[str]:

@@ -6,8 +6,10 @@ import re
 import polars as pl
 
 from anomaly.errors import InputError
+from anomaly.tables.blocks import read_blocks
 from anomaly.tables.cells import CellError, EmptyFileError, first_line, refuse_patterns
 from anomaly.tables.columns import type_columns, type_dates
+from anomaly.tables.dates import looks_dated
 from anomaly.tables.delimited import read_delimited
 from anomaly.tables.layout import Grid, refuse_labelled_totals, refuse_unlabelled_totals
 from anomaly.tables.options import ReadOptions
@@ -20,34 +22,52 @@ JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*\{)')
 
 
 def read_table(
-    source: str | os.PathLike[str] | bytes, options: ReadOptions = INFER_ALL, *, name: str | None = None
+    source: str | os.PathLike[str] | bytes,
+    options: ReadOptions = INFER_ALL,
+    *,
+    name: str | None = None,
+    compact: bool = False,
 ) -> pl.DataFrame:
     """Read CSV, TSV, xlsx, Parquet or JSON lines, gzipped or not, from a path or from bytes.
 
-    `name` is the file name that came with bytes. A file that cannot be read without guessing or
+    `name` is the file name that came with bytes. With `compact`, the text of a large file may come as categories.
+    A file that cannot be read without guessing or
     dropping data raises an `InputError` that names the place and the option that settles it.
     """
     if name is None and not isinstance(source, bytes):
         name = os.fspath(source)
     try:
-        return _read(load_bytes(source, options.max_bytes), options, (name or "").lower().removesuffix(".gz"))
+        return _read(source, options, (name or "").lower().removesuffix(".gz"), compact)
     except InputError as error:
         if name:
             error.args = (f"{name}: {error}",)
         raise
 
 
-def _read(data: bytes, options: ReadOptions, name: str) -> pl.DataFrame:
+def _cells(source: str | os.PathLike[str] | bytes, options: ReadOptions, name: str, compact: bool) -> tuple[str, Grid]:
+    """The file's format, and its cells."""
+    if (
+        not isinstance(source, bytes)
+        and name.endswith((".csv", ".tsv"))
+        and (grid := read_blocks(source, options, compact))
+    ):
+        return "csv", grid
+    data = load_bytes(source, options.max_bytes)
     if not data or data.isspace():
         raise EmptyFileError("the file is empty")
     if data.startswith(b"PAR1") or name.endswith(".parquet"):
-        form, grid = "parquet", _read_parquet(data, options.max_bytes)
-    elif data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) or name.endswith(".xlsx"):
-        form, grid = "xlsx", read_workbook(data, options)
-    elif JSON_START.match(text := decode(data, options.encoding)) or name.endswith((".jsonl", ".ndjson")):
-        form, grid = "json", read_records(text)
-    else:
-        form, grid = "csv", read_delimited(text, options)
+        return "parquet", _read_parquet(data, options.max_bytes, compact)
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) or name.endswith(".xlsx"):
+        return "xlsx", read_workbook(data, options)
+    text = decode(data, options.encoding)
+    del data
+    if JSON_START.match(text) or name.endswith((".jsonl", ".ndjson")):
+        return "json", read_records(text)
+    return "csv", read_delimited(text, options)
+
+
+def _read(source: str | os.PathLike[str] | bytes, options: ReadOptions, name: str, compact: bool) -> pl.DataFrame:
+    form, grid = _cells(source, options, name, compact)
     if grid.cells.is_empty():
         raise EmptyFileError("the file has no rows of data")
     refuse_patterns(grid.cells.columns)
@@ -72,13 +92,17 @@ def _type(grid: Grid, form: str, options: ReadOptions) -> pl.DataFrame:
     return table
 
 
-def _read_parquet(data: bytes, max_bytes: int | None) -> Grid:
+def _read_parquet(data: bytes, max_bytes: int | None, compact: bool) -> Grid:
     try:
         scan = pl.scan_parquet(data)
         height = scan.select(pl.len()).collect().item()
         check_size(height * len(scan.collect_schema()) * BYTES_PER_CELL, max_bytes)
-        cells = scan.collect()
+        if compact:
+            texts = scan.select(pl.col(pl.String)).head(1000).collect()
+            words = [text.name for text in texts if text.count() and not looks_dated(text).any()]
+            scan = scan.cast(dict.fromkeys(words, pl.Categorical))
+        cells = scan.collect(engine="streaming" if compact else "auto")
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise InputError(f"damaged Parquet file: {first_line(error)}") from error
     check_size(int(cells.estimated_size()), max_bytes)
-    return Grid(cells, pl.int_range(1, height + 1, eager=True).alias("row"))
+    return Grid(cells, pl.int_range(1, height + 1, dtype=pl.UInt32, eager=True).alias("row"))

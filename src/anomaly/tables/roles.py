@@ -22,6 +22,7 @@ DATE_PART_NAME = re.compile(
     r"([_ ]?(of[_ ]?(year|month|week|day)|num|number|no))?"
 )
 SAMPLED_ROWS = 30_000
+KEYS_AT_ONCE = 1 << 21
 
 
 def column_names(table: pl.DataFrame, given: object, option: str) -> list[str]:
@@ -66,12 +67,19 @@ def number_series(keys: pl.DataFrame) -> Integers:
     changes[0] = True
     for key in keys:
         changes[1:] |= key.slice(1).ne_missing(key.slice(0, len(key) - 1)).to_numpy()
-    heads = np.flatnonzero(changes)
-    runs = keys if 2 * len(heads) > keys.height else keys[heads]
+    heads = None if 2 * np.count_nonzero(changes) > keys.height else np.flatnonzero(changes)
+    runs = keys if heads is None else keys[heads]
     runs = pl.DataFrame({str(number): key for number, key in enumerate(runs)})
-    first = runs.with_row_index().select(pl.col("index").first().over(runs.columns)).to_series().to_numpy()
-    numbers = (np.cumsum(first == np.arange(len(first), dtype=first.dtype)) - 1)[first]
-    return numbers if len(numbers) == keys.height else np.repeat(numbers, np.diff(heads, append=keys.height))
+    numbers, known = np.empty(runs.height, np.int64), runs.clear()
+    for start in range(
+        0, runs.height, KEYS_AT_ONCE
+    ):  # each part follows the keys seen so far, which keep their numbers
+        part = pl.concat([known, runs.slice(start, KEYS_AT_ONCE)])
+        first = part.with_row_index().select(pl.col("index").first().over(runs.columns)).to_series().to_numpy()
+        new = first == np.arange(len(first), dtype=first.dtype)
+        numbers[start : start + KEYS_AT_ONCE] = (np.cumsum(new) - 1)[first[known.height :]]
+        known = part.filter(new) if start + KEYS_AT_ONCE < runs.height else known
+    return numbers if heads is None else np.repeat(numbers, np.diff(heads, append=keys.height))
 
 
 class _Split(NamedTuple):
@@ -167,7 +175,7 @@ def unpivot(table: pl.DataFrame, by: list[str] | None) -> pl.DataFrame | None:
         if not keys or pl.DataFrame(keys).n_unique() < table.height:
             keys.append(pl.int_range(table.height, eager=True).alias(unused_name("series", rest.columns)))
     used = [key.name for key in keys]
-    rows, columns = np.divmod(np.arange(table.height * len(names)), len(names))
+    rows, columns = np.divmod(np.arange(table.height * len(names), dtype=np.uint32), len(names))
     cells = table.select(names.to_list()).unpivot()["value"].gather(columns * table.height + rows)
     time = times.gather(columns).alias(unused_name("year" if years.any() else "time", used))
     return pl.DataFrame([*(key.gather(rows) for key in keys), time, cells.alias(unused_name("value", used))])

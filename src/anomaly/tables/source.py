@@ -9,6 +9,7 @@ from pathlib import Path
 from anomaly.errors import InputError, LimitError, SettingError
 
 BYTES_PER_CELL = 8  # what a cell counts for in formats that can store it in less
+GZIP_START = b"\x1f\x8b"
 
 
 def check_size(size: int, max_bytes: int | None) -> None:
@@ -23,7 +24,7 @@ def load_bytes(source: str | os.PathLike[str] | bytes, max_bytes: int | None) ->
         with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as stream:
             data = stream.read(most)
         check_size(len(data), max_bytes)
-        if data.startswith(b"\x1f\x8b"):
+        if data.startswith(GZIP_START):
             with gzip.GzipFile(fileobj=io.BytesIO(data)) as unpacked:
                 data = unpacked.read(most)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:

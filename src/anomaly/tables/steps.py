@@ -66,8 +66,8 @@ def count_steps(times: Integers, starts: Integers, dated: bool) -> tuple[Integer
         return np.sign(gaps), Step()
     if dated and size % MONTH == 0:
         return _rounded(gaps, size), Step(size, dated)
-    moves = gaps // size
-    if np.array_equal(moves * size, gaps):
+    if not (gaps % size).any():
+        moves = np.floor_divide(gaps, size, out=gaps)
         ticks = times // size if dated and moves.max() > 1 else None
     else:
         ticks = _nearest_ticks(times, starts, size)
@@ -88,9 +88,11 @@ def _gaps(times: Integers, starts: Integers) -> Integers:
 
 
 def _rounded(gaps: Integers, size: int) -> Integers:
-    moves = gaps + size // 2
-    moves //= size
-    return np.maximum(moves, gaps > 0, out=moves)
+    """Overwrites `gaps`."""
+    moved = gaps > 0
+    gaps += size // 2
+    gaps //= size
+    return np.maximum(gaps, moved, out=gaps)
 
 
 def _usual_gap(gaps: Integers, dated: bool) -> int | None:
