@@ -1,5 +1,6 @@
 """Findings as figures, and as a report."""
 
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -29,7 +30,7 @@ LISTED_ROWS, LISTED_VALUES = 25, 3
 LAST_YEAR = 9999
 
 
-class _TimeAxis(NamedTuple):
+class TimeAxis(NamedTuple):
     title: str
     times: NDArray[Any] | None = None
     instants: NDArray[Any] | None = None
@@ -39,7 +40,7 @@ def figure(findings: Findings, *, top: int = 12) -> "Figure":
     """At most `top` panels, most surprising first: series for `times`, pairs of columns for `rows`."""
     if isinstance(top, bool) or not isinstance(top, int | np.integer) or top < 1:
         raise SettingError(f"top must be a whole number of 1 or more; got {top!r}")
-    return _times_figure(findings, top) if findings.question == "times" else _rows_figure(findings, top)
+    return _rows_figure(findings, top) if findings.question == "rows" else _times_figure(findings, top)
 
 
 def tail_figure(findings: Findings) -> "Figure":
@@ -53,8 +54,10 @@ def tail_figure(findings: Findings) -> "Figure":
     return tail_fit_figure(surprisals[judged], probabilities[judged], _flags(findings)[judged], alphas, caption=caption)
 
 
-def write_report(findings: Findings, path: str | PathLike[str], *, title: str) -> None:
-    """One HTML file that opens offline."""
+def write_report(
+    findings: Findings, path: str | PathLike[str], *, title: str, leading: Sequence[page.Html] = ()
+) -> None:
+    """One HTML file that opens offline. The `leading` sections come straight after the counts."""
     flagged = findings.flagged_rows()
     counts = {
         "found": f"{len(flagged):,}",
@@ -68,6 +71,7 @@ def write_report(findings: Findings, path: str | PathLike[str], *, title: str) -
         notes.append(f"The smallest probability is {number(np.nanmin(_floats(findings.table['probability'])), 2)}.")
     parts = [
         page.tiles(counts, alarming=len(flagged) > 0),
+        *leading,
         page.section(_verdict(findings, len(flagged)), page.remark(" ".join(notes)), page.chart(figure(findings))),
     ]
     if len(flagged):
@@ -151,7 +155,7 @@ def _blame(findings: Findings, rows: Integers) -> NDArray[np.bool_]:
     return blamed
 
 
-def _track(findings: Findings, axis: _TimeAxis, name: str, rows: Integers, flagged: Integers) -> Track:
+def _track(findings: Findings, axis: TimeAxis, name: str, rows: Integers, flagged: Integers) -> Track:
     table = findings.table
     key = _key(findings, rows[0])
     expected, lower, upper = (edge[rows] for edge in findings.bands[name])
@@ -169,18 +173,21 @@ def _track(findings: Findings, axis: _TimeAxis, name: str, rows: Integers, flagg
     )
 
 
-def _time_axis(findings: Findings) -> _TimeAxis:
+def _time_axis(findings: Findings) -> TimeAxis:
     if (name := findings.time) is None:
-        return _TimeAxis("row in its series" if findings.by else "row")
-    column = findings.table[name]
-    clock = read_clock(column, None)
+        return TimeAxis("row in its series" if findings.by else "row")
+    return time_axis(findings.table[name])
+
+
+def time_axis(column: pl.Series) -> TimeAxis:
+    name, clock = column.name, read_clock(column, None)
     if column.dtype in (pl.Duration, pl.Time):
-        return _TimeAxis(f"{name} (seconds)", clock.elapsed / 1e6)
+        return TimeAxis(f"{name} (seconds)", clock.elapsed / 1e6)
     # Years and counters read best as they are, but Unix times as dates.
     if column.dtype.is_numeric() and not (clock.dated and (column.drop_nans() > LAST_YEAR).any()):
-        return _TimeAxis(name, _floats(column))
+        return TimeAxis(name, _floats(column))
     zone = "UTC" if column.dtype.is_numeric() else getattr(column.dtype, "time_zone", None)
-    return _TimeAxis(f"{name} ({zone})" if zone else name, clock.local.astype("M8[us]"), clock.elapsed.astype("M8[us]"))
+    return TimeAxis(f"{name} ({zone})" if zone else name, clock.local.astype("M8[us]"), clock.elapsed.astype("M8[us]"))
 
 
 def _rows_figure(findings: Findings, top: int) -> "Figure":

@@ -1,0 +1,157 @@
+"""Which values broke their forecast, and did many break at once?"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from anomaly.analysis import progress
+from anomaly.analysis.assembly import Arrangement, free_names, result_table
+from anomaly.analysis.calibration import Calibration, per_series
+from anomaly.analysis.findings import Findings
+from anomaly.analysis.flags import verdict_columns
+from anomaly.analysis.options import FEWEST_ROWS, Criteria, Direction, check_choice, check_count
+from anomaly.analysis.watch_judging import watch_column
+from anomaly.analysis.watch_periods import Since, rows_since
+from anomaly.analysis.watch_result import WatchResult
+from anomaly.errors import InputError
+from anomaly.stats.past_forecasts import Plan
+from anomaly.stats.tails import TailName
+from anomaly.tables.frames import load
+from anomaly.tables.options import ReadOptions
+from anomaly.tables.panel import Panel, as_panel
+
+_ALPHA, _MIN_HISTORY = 0.001, 36
+
+
+def watch(
+    data: Any,
+    *,
+    time: str | None = None,
+    value: str | Sequence[str] | None = None,
+    by: str | Sequence[str] | None = None,
+    method: str = "auto",
+    alpha: float | None = _ALPHA,
+    tail: TailName = "auto",
+    period: int | str | Sequence[int | str] | None = None,
+    direction: Direction = "both",
+    min_deviation: float = 0.0,
+    timezone: str | None = None,
+    min_history: int = _MIN_HISTORY,
+    refit_every: int | None = None,
+    since: Since | None = None,
+    read: ReadOptions | None = None,
+) -> WatchResult:
+    """Judge each value by a forecast from its own past, and each period by how many series broke in it.
+
+    No result depends on a later value. The options that are not listed here are those of `times`.
+
+    Args:
+        method: "auto" or "ets", which are the same: exponential smoothing, its form chosen by AICc.
+        tail: "auto" corrects the forecasts' spread from earlier errors; "assumed" is the plain z-test.
+        period: The seasons; 0 for none. When left out, those that the step suggests, such as 12 for months.
+        min_history: How many values a series needs, after its leading zeros, before the next is judged.
+        refit_every: The periods between fits. By default 1 for months and quarters. For other data it is 1, or
+            12 with a season of over 12 steps, and then 96 after a series' first 1,000 periods.
+        since: Judge only from this time on. "last" is the newest period, and "last 3" the newest three.
+
+    Example:
+        >>> y = np.random.default_rng(1).normal(size=60)
+        >>> y[45] += 12
+        >>> watch(y).table["anomaly"].arg_true().to_list()
+        [45]
+    """
+    criteria = Criteria(_ALPHA if alpha is None else alpha, tail, direction, min_deviation)
+    check_choice("method", method, ("auto", "ets"))
+    check_count("min_history", min_history, FEWEST_ROWS)
+    check_count("refit_every", refit_every, 1)
+    read = read or ReadOptions()
+    progress.report("reading", 0.0)
+    loaded = load(data, read)
+    progress.report("finding the series", 0.1)
+    panel = _by_calendar(loaded.table, period, time=time, value=value, by=by, timezone=timezone)
+    plan = Plan(panel.calendar_periods, int(min_history or _MIN_HISTORY), refit_every, robust=tail != "assumed")
+    every_row = np.ones(len(panel.order), np.bool_)
+    whole = cache(lambda: _find(panel, plan, criteria, every_row))
+    if since is None:
+        findings = whole()
+    else:
+        wanted = rows_since(panel, since, timezone, read)
+        # Only the z-test can do without the earlier errors.
+        findings = _only(_find(panel, plan, criteria, wanted) if tail == "assumed" else whole(), wanted, since)
+    return WatchResult(findings, loaded, whole, rows_are_input=not panel.unpivoted)
+
+
+def _by_calendar(table: pl.DataFrame, period: Any, **roles: Any) -> Panel:
+    panel = as_panel(table, period=period, **roles)
+    if period is not None:
+        return panel
+    # Periods found in the values shape the grid, and would let a later value change an earlier result.
+    panel = as_panel(table, period=panel.calendar_periods, **roles)
+    notes = [note.replace(", as given.", ", by the calendar.") for note in panel.notes]
+    return replace(panel, notes=[note.replace("used, as asked.", "used; --period gives one.") for note in notes])
+
+
+def _find(panel: Panel, plan: Plan, criteria: Criteria, wanted: NDArray[np.bool_]) -> Findings:
+    n_series, n_columns = len(panel.edges) - 1, len(panel.values)
+    rows = Arrangement(panel.order, panel.series, n_series)
+    alphas = criteria.alphas(np.diff(rows.edges))
+    column_alpha = -math.expm1(math.log1p(-alphas[0]) / n_columns)
+    columns = []
+    for at in range(n_columns):
+        progress.report(f"forecasting {panel.values[at]}", 0.2 + 0.7 * at / n_columns)
+        columns.append(watch_column(panel, at, rows, wanted, plan, criteria.tail, column_alpha))
+    history = np.max([per_series(np.fmax, column.history, rows.edges, 0) for column in columns], axis=0)
+    with np.errstate(divide="ignore"):
+        probability = -np.expm1(n_columns * np.log1p(-np.fmin.reduce([column.probability for column in columns])))
+    surprisal = np.fmax.reduce([column.surprisal for column in columns])
+    calibration = Calibration(surprisal, probability, alphas, critical=np.ones(n_series))
+    verdicts = verdict_columns([column.judged for column in columns], calibration, rows.edges, criteria)
+    renames = free_names(panel.table.columns)
+    bands = {
+        renames.get(name, name): (rows.restored(expected), rows.restored(lower), rows.restored(upper))
+        for name, (expected, lower, upper) in zip(panel.values, (column.band for column in columns), strict=True)
+    }
+    return Findings(
+        question="watch",
+        table=result_table(panel.table.rename(renames), bands, rows.restored_table(verdicts)),
+        by=[renames.get(name, name) for name in panel.by],
+        time=panel.time and renames.get(panel.time, panel.time),
+        values=list(bands),
+        method="ets",
+        tail=criteria.tail,
+        alpha=alphas,
+        series=panel.series,
+        order=panel.order,
+        bands=bands,
+        notes=panel.notes + _note_young_series(history.astype(np.int64), plan.min_history),
+    )
+
+
+def _note_young_series(history: NDArray[np.int64], needed: int) -> list[str]:
+    """Raises if no series at all is old enough."""
+    young = np.count_nonzero(history <= needed)
+    if young == len(history):
+        raise InputError(
+            f"too few values: a series is watched once it has {needed:,}, after its leading zeros, and the longest "
+            f"has {history.max():,} in all; see --min-history and --by"
+        )
+    watched = f"A series is watched once it has {needed:,} values, after its leading zeros"
+    return [f"{watched}; {young:,} never got that far." if young else f"{watched}."]
+
+
+def _only(findings: Findings, wanted: NDArray[np.bool_], since: Since) -> Findings:
+    """With no verdict for the rows, in series order, that are not `wanted`."""
+    kept = np.zeros(len(findings.series), np.bool_)
+    kept[findings.order] = wanted
+    results = findings.table.columns[-7 if len(findings.bands) == 1 else -4 :]
+    table = findings.table.with_columns(pl.when(pl.Series(kept)).then(pl.col(name)).alias(name) for name in results)
+    blank = np.where(kept, 1.0, np.nan)
+    bands = {name: (blank * mid, blank * low, blank * high) for name, (mid, low, high) in findings.bands.items()}
+    note = f"Only the rows since {str(since)!r} are judged." if wanted.any() else f"No row is as late as {since}."
+    return replace(findings, table=table, bands=bands, notes=[*findings.notes, note])

@@ -1,0 +1,68 @@
+"""What `watch` returns."""
+
+from collections.abc import Callable
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from anomaly.analysis.findings import Findings
+from anomaly.analysis.result import Result
+from anomaly.analysis.watch_periods import FEWEST_TOGETHER, period_counts, period_texts, periods_table
+from anomaly.tables.frames import Loaded
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+
+class WatchResult(Result):
+    def __init__(
+        self, findings: Findings, loaded: Loaded, whole: Callable[[], Findings], *, rows_are_input: bool
+    ) -> None:
+        """`whole` gives the run without `since`, which may not have been made yet."""
+        super().__init__(findings, loaded, rows_are_input=rows_are_input)
+        self._whole = whole
+
+    @cached_property
+    def periods(self) -> Any:
+        """One row per period with a verdict: the time, `monitored`, `flagged`, `expected`, `probability`, `anomaly`.
+
+        The probability is that of at least so many series being flagged, at the rate of the earlier periods.
+        """
+        return self._loaded.restore(self._periods, aligned=False)
+
+    def summary(self, top: int = 10) -> list[str]:
+        lines = super().summary(top)
+        if not (self._counts["flagged"] >= FEWEST_TOGETHER).any() or not self._periods["probability"].count():
+            return lines
+        unusual = self._unusual_periods
+        lines += ["", f"{len(unusual):,} unusual of {self._periods['probability'].count():,} periods, across series."]
+        lines += ["  ".join(cells) for cells in zip(*period_texts(unusual.head(top)), strict=True)]
+        return lines + ([f"... and {len(unusual) - top:,} more"] if 0 < top < len(unusual) else [])
+
+    def plot_periods(self) -> "Figure":
+        """How many series were flagged in each period, against the number expected."""
+        from anomaly.analysis import watch_pictures
+
+        return watch_pictures.periods_figure(self._periods)
+
+    def report(self, path: str | PathLike[str], *, title: str | None = None) -> None:
+        from anomaly.analysis import pictures, watch_pictures
+
+        across = []
+        if (self._counts["monitored"] >= FEWEST_TOGETHER).any():
+            across.append(watch_pictures.periods_section(self._periods, self._unusual_periods))
+        pictures.write_report(self.findings, path, title=title or f"Unusual {self.findings.subject}", leading=across)
+
+    @cached_property
+    def _counts(self) -> pl.DataFrame:
+        return period_counts(self.findings)
+
+    @cached_property
+    def _periods(self) -> pl.DataFrame:
+        return periods_table(self._whole(), self._counts["moment"])
+
+    @property
+    def _unusual_periods(self) -> pl.DataFrame:
+        return self._periods.filter("anomaly").sort("probability", maintain_order=True)

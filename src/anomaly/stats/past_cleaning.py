@@ -1,0 +1,105 @@
+"""Keeps gross values out of what a forecaster learns, deciding on each from the values before it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from anomaly.jit import inlined, kernel
+from anomaly.stats.arrays import Floats, Integers
+
+# In typical misses, which are about 0.7 deviations of white noise.
+_GROSS, _ABSURD = 8.0, 40.0
+_LONGEST_SPIKE = 2
+_MEMORY = 100
+_ROUNDING = 1e-12
+
+
+class Cleaned(NamedTuple):
+    values: Floats
+    """With holes for spikes, and less the gross shifts of level so far."""
+    offset: Floats
+    """The shifts known before each place: add it to a forecast of `values`."""
+    miss: Floats
+    """The typical miss before each place."""
+
+
+def clean_past(values: Floats, edges: Integers, periods: tuple[int, ...], warm_up: int) -> Cleaned:
+    """A value's miss is how far its move is from none, or from the move of one or two cycles ago if that is nearer.
+
+    The first `warm_up` values of a series get no forecast, so they may vouch for each other.
+
+    >>> y = np.array([1.0, 2, 1, 2, 1, 900, 2, 1, 500, 501, 500, 501])
+    >>> clean_past(y, np.array([0, 12]), (), warm_up=5).values[4:].tolist()
+    [1.0, nan, 2.0, 1.0, nan, nan, 1.0, 2.0]
+    """
+    lags = np.array([cycles * period for period in periods for cycles in (1, 2, -1, -2)], np.int64)
+    cleaned = Cleaned(np.full(len(values), np.nan), np.zeros(len(values)), np.zeros(len(values)))
+    _clean(values, edges, lags, warm_up, *cleaned)
+    return cleaned
+
+
+@inlined
+def _nearest_move(y: Floats, before: int, place: int, move: float, lags: Integers, known: int) -> float:
+    nearest = 0.0
+    for lag in lags:
+        if before - lag >= 0 and place - lag <= known:
+            seasonal = y[place - lag] - y[before - lag]
+            if abs(move - seasonal) < abs(move - nearest):
+                nearest = seasonal
+    return nearest
+
+
+@inlined
+def _median_of_first(numbers: Floats, count: int) -> float:
+    """The lower median, by counting: NumPy's takes seconds to compile."""
+    median = math.inf
+    for number in numbers[:count]:
+        reached = 0
+        for other in numbers[:count]:
+            reached += other <= number
+        if 2 * reached >= count:
+            median = min(median, number)
+    return median if count else 0.0
+
+
+@kernel
+def _clean(
+    values: Floats, edges: Integers, lags: Integers, warm_up: int, clean: Floats, offsets: Floats, misses: Floats
+) -> None:
+    places, sample = np.empty(len(values), np.int64), np.empty(_MEMORY)
+    for series in range(len(edges) - 1):
+        start, count = edges[series], 0
+        y = values[start : edges[series + 1]]
+        for place in range(len(y)):
+            places[count] = place
+            count += not math.isnan(y[place])
+        if count < warm_up:
+            continue
+        warm, learned = places[warm_up - 1], 0
+        for at in range(1, min(warm_up, _MEMORY)):
+            move = y[places[at]] - y[places[at - 1]]
+            sample[learned] = abs(move - _nearest_move(y, places[at - 1], places[at], move, lags, warm))
+            learned += sample[learned] > _ROUNDING * abs(y[places[at]])
+        # The two moves of a lone spike in flat data say nothing of what is typical.
+        learned = learned if learned > 2 else 0
+        typical = 1.4 * _median_of_first(sample, learned)
+        for at in range(min(warm_up, 5)):
+            sample[at] = y[places[at]]
+        level, before, offset, run = _median_of_first(sample, min(warm_up, 5)), places[0], 0.0, 0
+        for place in places[:count]:
+            offsets[start + place], misses[start + place] = offset, typical
+            move = y[place] - level
+            usual = _nearest_move(y, before, place, move, lags, max(place, warm))
+            miss, rounding = abs(move - usual), _ROUNDING * abs(y[place])
+            run = run + 1 if miss > _GROSS * typical + rounding else 0
+            if 0 < run <= _LONGEST_SPIKE:
+                if place <= warm:  # a hole here would put off the first forecast
+                    clean[start + place] = level + (usual if abs(usual) < _ABSURD * typical else 0.0) - offset
+            else:
+                if run:
+                    offset += move - (usual if abs(usual) < miss else 0.0)
+                clean[start + place], level, before, run = y[place] - offset, y[place], place, 0
+            if miss > rounding and place > warm:
+                learned = min(learned + 1, _MEMORY)
+                typical += ((min(miss, _GROSS * typical) if typical else miss) - typical) / learned

@@ -1,0 +1,67 @@
+"""One-step forecasts for series of any length and any seasons, each from the values before it."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.ets import LONGEST_PERIOD, rolling_forecasts
+from anomaly.stats.past_cleaning import clean_past
+from anomaly.stats.past_seasons import past_season
+
+_LONGEST_BESIDE_OTHERS = 12
+_YOUTH = 1000
+_REFIT_YOUNG, _REFIT_OLD = 12, 96
+_NOISE_PER_MISS = 1.5
+
+
+class Plan(NamedTuple):
+    periods: tuple[int, ...]
+    """Rising."""
+    min_history: int
+    refit_every: int | None
+    robust: bool
+    """Whether gross values are kept out of the fits."""
+
+    @property
+    def ets_period(self) -> int:
+        """The season that is left to ETS, or 1."""
+        longest = LONGEST_PERIOD if len(self.periods) == 1 else _LONGEST_BESIDE_OTHERS
+        return self.periods[0] if self.periods and self.periods[0] <= longest else 1
+
+    @property
+    def refits(self) -> tuple[int, int]:
+        """The periods between fits in a series' first 1,000, and after them."""
+        if self.refit_every:
+            return self.refit_every, self.refit_every
+        if self.periods in ((4,), (12,)):
+            return 1, 1
+        return 1 if max(self.periods, default=1) <= _LONGEST_BESIDE_OTHERS else _REFIT_YOUNG, _REFIT_OLD
+
+
+def past_forecasts(values: Floats, edges: Integers, plan: Plan, first: Integers) -> tuple[Floats, Floats]:
+    """Means and standard deviations, NaN where there is none. Places before offset `first[i]` may be skipped."""
+    cleaned = clean_past(values, edges, plan.periods, plan.min_history)
+    known = cleaned.offset if plan.robust else np.zeros(len(values))
+    learned, rest = cleaned.values if plan.robust else values, cleaned.values
+    if set(plan.periods) - {plan.ets_period}:
+        for period in plan.periods:
+            season = past_season(rest, edges, period, _NOISE_PER_MISS * cleaned.miss)
+            rest = rest - season
+            if period != plan.ets_period:
+                learned, known = learned - season, known + season
+    young_refit, old_refit = plan.refits
+    roll = partial(rolling_forecasts, period=plan.ets_period, min_history=plan.min_history)
+    lengths = np.diff(edges)
+    youth = np.minimum(lengths, _first_values(values, edges) + _YOUTH) if young_refit != old_refit else lengths
+    mean, sd = roll(learned, edges, refit_every=old_refit, first=np.maximum(first, youth))
+    young = np.arange(len(values)) < np.repeat(edges[:-1] + youth, lengths)
+    mean[young], sd[young] = roll(learned[young], np.r_[0, np.cumsum(youth)], refit_every=young_refit, first=first)
+    return mean + known, sd
+
+
+def _first_values(values: Floats, edges: Integers) -> Integers:
+    """The offset of each series' first value; one without any gets its length or more."""
+    present = np.append(np.flatnonzero(~np.isnan(values)), len(values))
+    return np.asarray(present[present.searchsorted(edges[:-1])] - edges[:-1])

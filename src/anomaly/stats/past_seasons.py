@@ -1,0 +1,54 @@
+"""The season at each place, estimated from earlier cycles only."""
+
+import math
+
+import numpy as np
+
+from anomaly.jit import kernel
+from anomaly.stats.arrays import Floats, Integers
+
+_CYCLES = 8
+# An estimate within this many of its variances of 0 is taken for noise.
+_DOUBT = 2.0
+
+
+def past_season(values: Floats, edges: Integers, period: int, noise: Floats) -> Floats:
+    """A trimmed mean of the same slot in the last 8 cycles, each less its moving average; 0 in the first cycle.
+
+    `noise` is the standard deviation of a value about its season, as known before each place.
+
+    >>> past_season(np.tile([1.0, 5.0, 3.0], 3), np.array([0, 9]), 3, np.zeros(9)).tolist()
+    [0.0, 0.0, 0.0, -2.0, 2.0, 0.0, -2.0, 2.0, 0.0]
+    """
+    season = np.zeros(len(values))
+    _estimate(values, edges, period, noise, season)
+    return season
+
+
+@kernel
+def _estimate(values: Floats, edges: Integers, period: int, noise: Floats, season: Floats) -> None:
+    detrended = np.empty(len(values))
+    for series in range(len(edges) - 1):
+        start, stop = edges[series], edges[series + 1]
+        total, count, end = 0.0, 0, start
+        for place in range(start + period, stop):
+            newest = place - period
+            while end < max(newest + period // 2 + 1, start + period):
+                if not math.isnan(values[end]):
+                    total, count = total + values[end], count + 1
+                if end - period >= start and not math.isnan(values[end - period]):
+                    total, count = total - values[end - period], count - 1
+                end += 1
+            detrended[newest] = values[newest] - total / count
+            summed, least, most, cycles = 0.0, math.inf, -math.inf, 0
+            for earlier in range(newest, max(start - 1, newest - _CYCLES * period), -period):
+                one = detrended[earlier]
+                if not math.isnan(one):
+                    summed, least, most, cycles = summed + one, min(least, one), max(most, one), cycles + 1
+            if not cycles:
+                season[place] = season[place - 1]
+                continue
+            mean = (summed - least - most) / (cycles - 2) if cycles > 2 else summed / cycles
+            doubt = _DOUBT * noise[place] ** 2 / cycles
+            if mean * mean > doubt:
+                season[place] = mean - doubt / mean

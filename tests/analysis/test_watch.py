@@ -1,0 +1,235 @@
+import runpy
+import sys
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from clean_data import CLEAN, CONTINUOUS
+from ets_data import ets_values, monthly
+from polars.testing import assert_frame_equal
+from scipy.stats import binom, norm
+
+from anomaly.analysis.watch import watch
+from anomaly.errors import InputError, SettingError
+from anomaly.stats import past_forecasts
+from anomaly.stats.ets import fit_ets
+
+TAILS = ["auto", "assumed", "gpd", "empirical"]
+
+
+def by_series(result, column, count):
+    return result.table[column].cast(pl.Float64).to_numpy().reshape(count, -1)
+
+
+def flagged(result):
+    return result.table["anomaly"].arg_true().to_list()
+
+
+def timed(values, minutes, zone=None):
+    times = (np.datetime64("2024-03-04", "m") + minutes * np.arange(len(values))).astype("M8[us]")
+    return pl.DataFrame({"t": times, "y": values}, nan_to_null=True).with_columns(
+        pl.col("t").dt.replace_time_zone(zone and "UTC").dt.convert_time_zone(zone) if zone else "t"
+    )
+
+
+@pytest.fixture(scope="module")
+def shops():
+    """Twelve shops, eight of which break in July 2004."""
+    values = ets_values(1, 12, 58)
+    values[:8, 54] += 200
+    return monthly(values)
+
+
+def test_the_assumed_tail_is_the_z_test_of_a_fit_to_the_past():
+    y = ets_values(0, 2, 37)[1]
+    fit, row = fit_ets(y[:36], 12), watch(y, period=12, tail="assumed").table.row(36, named=True)
+    assert row["probability"] == pytest.approx(2 * norm.sf(abs(y[36] - fit.mean) / fit.sd))
+    assert (row["lower"], row["upper"]) == pytest.approx(norm.interval(0.999, fit.mean, fit.sd))
+
+
+def test_the_pbs_run_judges_the_published_values_and_flags_about_as_many(data_dir, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["surveillance.py", str(data_dir / "reference/pbs.csv.gz")])
+    runpy.run_path(str(Path(__file__).parents[2] / "examples/surveillance.py"))
+    (judged, found), *months = (line.split() for line in capsys.readouterr().out.splitlines()[1:])
+    assert int(judged) == 13_983 and 220 <= int(found) <= 340
+    assert {"1997-12", "1999-03", "2001-12", "2008-02"} <= {month[0][:7] for month in months}
+
+
+def test_leading_zeros_and_holes_are_not_history():
+    y = np.r_[0, np.nan, 0, np.random.default_rng(0).normal(10, 1, 50)]
+    y[[20, 45]] = np.nan
+    table = watch(y).table
+    assert table["probability"].is_not_null().arg_true().to_list() == [*range(40, 45), *range(46, 53)]
+    assert table.null_count().drop("value", "reason").row(0) == (41,) * 6
+    assert_frame_equal(table[3:], watch(y[3:]).table)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_later_value_changes_an_earlier_result(seed):
+    rng = np.random.default_rng(seed)
+    minutes, length = [(1440, 90), (60, 420), (15, 1150)][seed % 3]
+    y = rng.poisson([5, 0.2][seed % 5 == 4] * (2 + np.sin(np.arange(length) * minutes / 229))).astype(float)
+    y[rng.random(length) < 0.03] = np.nan
+    y[rng.integers(length, size=3)] = 500
+    options = {"tail": TAILS[seed % 4], "alpha": 0.05, "refit_every": [7, None, None][seed % 3]}
+    cut, zone = int(rng.integers(0.8 * length, length)), [None, "America/New_York"][seed % 2]
+    before = watch(timed(y, minutes, zone), **options)
+    n_periods = before.table["probability"][:cut].count()
+    for later in ([], [-1e200], np.zeros(50), 1e6 * np.sin(np.arange(300))):
+        after = watch(timed(np.r_[y[:cut], later], minutes, zone), **options)
+        assert_frame_equal(after.table[:cut], before.table[:cut], check_exact=True)
+        assert_frame_equal(after.periods[:n_periods], before.periods[:n_periods], check_exact=True)
+
+
+def test_false_alarms_keep_to_alpha_on_series_from_ets_models():
+    probability = watch(monthly(ets_values(2, 210, 132)), refit_every=12).table["probability"].drop_nulls()
+    for alpha in (0.01, 0.001):
+        assert alpha / 4 <= (probability < alpha).mean() <= 2 * alpha
+
+
+@pytest.mark.parametrize("kind", CLEAN)
+def test_false_alarms_keep_to_alpha_on_clean_data(kind):
+    values = CLEAN[kind](np.random.default_rng(4), (3000, 16)).T
+    table = pl.DataFrame({"s": np.repeat(np.arange(16), 3000), "y": values.ravel()})
+    probability = by_series(watch(table, by="s", value="y", refit_every=150), "probability", 16)
+    for alpha, judged in ((0.01, probability[:, :500]), (0.001, probability)):
+        share = (judged < alpha).sum() / np.isfinite(judged).sum()
+        assert alpha / 4 * (kind in CONTINUOUS) <= share <= 2 * alpha
+
+
+def test_a_gross_break_is_flagged_at_once_and_alone():
+    values = ets_values(3, 30, 40)
+    values[:, 36] += 200
+    flags = by_series(watch(monthly(values)), "anomaly", 30)
+    assert flags[:, 36].all() and flags[:, 37:].sum() <= 1
+
+
+@pytest.mark.parametrize(
+    ("places", "added"), [(0, 1e12), (10, -1e300), (35, 1e9), (40, 1e12), (40, 200), (slice(40, None), 1e6)]
+)
+def test_an_absurd_value_or_shift_blinds_nothing(places, added):
+    values = ets_values(4, 10, 56)
+    values[:, places] += added
+    values[:, 55] += 200
+    flags = by_series(watch(monthly(values), refit_every=5), "anomaly", 10)
+    assert flags[:, 55].all() and flags[:, 44:55].sum() <= 2
+
+
+def test_a_flat_series_flags_its_steps_until_they_are_usual():
+    y = np.full(300, 7.0)
+    y[60::30] = 8
+    y[299] = 20
+    assert flagged(watch(y, refit_every=10)) == [60, 90, 299]
+
+
+@pytest.mark.parametrize(("minutes", "length"), [(5, 12_000), (60, 1500)])
+def test_long_seasons_are_learned_so_that_a_missing_peak_is_flagged(minutes, length):
+    clock = minutes * np.arange(length)
+    job = (clock % 1440 == 180) & (clock // 1440 % 7 < 5)
+    y = 100 + 10 * np.sin(clock * np.pi / 720) + 15 * job + np.random.default_rng(5).normal(size=length)
+    *usual, missed = np.flatnonzero(job)[-8:]
+    y[missed] -= 15
+    found = flagged(watch(timed(y, minutes)))
+    assert missed in found and not set(usual) & set(found)
+    assert sum(row > length / 2 for row in found) <= 0.002 * length / 2 + 2
+
+
+@pytest.mark.parametrize("tail", TAILS)
+def test_a_value_is_flagged_just_when_it_leaves_its_band(tail):
+    table = watch(np.random.default_rng(6).standard_t(5, 400), tail=tail, alpha=0.05, refit_every=20).table
+    table = table.drop_nulls("probability")
+    outside = ~table["value"].is_between(table["lower"], table["upper"])
+    assert outside.to_list() == table["anomaly"].to_list() and 8 <= outside.sum() <= 36
+
+
+def test_columns_are_judged_together_and_filters_only_take_flags_away():
+    a, b = np.random.default_rng(7).normal(size=(2, 70))
+    a[50], b[60] = 15, -25
+    table = pl.DataFrame({"a": a, "b": b})
+    result = watch(table)
+    assert flagged(result) == [50, 60] and result.table["reason"][60].startswith("b is -25, below")
+    assert flagged(watch(table, direction="up")) == [50] and flagged(watch(table, min_deviation=20)) == [60]
+
+
+def test_row_order_and_other_series_change_nothing(shops):
+    whole = watch(shops, refit_every=6).table
+    shuffled = shops.filter(pl.col("shop") < "s3").sample(fraction=1, shuffle=True, seed=0)
+    answer = shuffled.join(whole.drop("sales"), on=["shop", "month"], maintain_order="left")
+    assert_frame_equal(watch(shuffled, refit_every=6).table, answer, check_exact=True)
+
+
+def test_periods_count_the_flags_and_judge_them_by_the_earlier_rate(shops):
+    result = watch(shops, alpha=0.01)
+    periods = result.periods
+    assert periods.columns == ["month", "monitored", "flagged", "expected", "probability", "anomaly"]
+    np.testing.assert_array_equal(periods["flagged"], by_series(result, "anomaly", 12)[:, 36:].sum(axis=0))
+    rate = max(periods["flagged"][:18].sum() / (18 * 12), 0.01)
+    assert periods["probability"][18] == pytest.approx(binom.sf(periods["flagged"][18] - 1, 12, rate))
+    assert periods.filter("anomaly")["month"].to_list() == [date(2004, 7, 1)] and periods["anomaly"].null_count() == 12
+    unusual = next(trace for trace in result.plot_periods().data if trace.name == "unusual period")
+    assert list(unusual.y) == [periods["flagged"][18]]
+
+
+@pytest.mark.parametrize("tail", ["auto", "assumed"])
+def test_since_gives_its_rows_and_periods_the_results_of_the_whole_run(shops, tail):
+    whole, newest = (watch(shops, tail=tail, refit_every=4, since=since) for since in (None, "2004-07"))
+    late = pl.col("month") >= date(2004, 7, 1)
+    assert_frame_equal(newest.table.filter(late), whole.table.filter(late), check_exact=True)
+    assert_frame_equal(newest.periods, whole.periods.filter(late), check_exact=True)
+    assert newest.table.filter(~late).count().row(0)[3:] == (0,) * 7
+
+
+def test_since_spares_the_z_test_the_earlier_forecasts(shops, monkeypatch):
+    made, real = [], past_forecasts.rolling_forecasts
+
+    def counting(*args, **options):
+        mean, sd = real(*args, **options)
+        made.append(np.isfinite(mean).sum())
+        return mean, sd
+
+    monkeypatch.setattr(past_forecasts, "rolling_forecasts", counting)
+    assert "of 12 rows" in repr(watch(shops, tail="assumed", since="last")) and sum(made) == 12
+
+
+DAYS = timed(np.arange(50.0) % 3 + 1, 1440)["t"]
+PARIS = timed(np.arange(50.0) % 3 + 1, 60, "Europe/Paris")["t"]
+
+
+@pytest.mark.parametrize(
+    ("times", "since"),
+    [
+        *((DAYS, since) for since in ("2024-04-20", "20 April 2024", date(2024, 4, 20), np.datetime64("2024-04-20"))),
+        *((PARIS, since) for since in ("2024-03-06 00:00", "2024-03-05T23:00Z", datetime(2024, 3, 5, 23, tzinfo=UTC))),
+        *((DAYS.dt.epoch("s").alias("timestamp"), since) for since in (1713571200, "2024-04-20")),
+        *((pl.Series("year", range(1970, 2020)), since) for since in (2017, "2017", "last 3")),
+        *((None, since) for since in (47, "last 3")),
+    ],
+)
+def test_since_is_in_the_terms_of_the_time_column(times, since):
+    table = pl.DataFrame({"y": np.random.default_rng(0).normal(size=50)}).hstack([] if times is None else [times])
+    judged = watch(table, since=since, tail="assumed").table["probability"].is_not_null()
+    assert judged.arg_true().to_list() == [47, 48, 49]
+
+
+def test_a_pandas_frame_comes_back_as_one(shops):
+    frame = pytest.importorskip("pandas").DataFrame(shops[:116].to_dict(as_series=False), index=range(100, 216))
+    result = watch(frame, refit_every=12)
+    assert list(result.table.index) == list(frame.index) and list(result.periods["monitored"]) == [2] * 22
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "said"),
+    [
+        ({"min_history": 3}, SettingError, "min_history"),
+        ({"refit_every": 0}, SettingError, "refit_every"),
+        ({"method": "stl"}, SettingError, "method"),
+        ({"since": "soon"}, SettingError, "a time such as 2004-10-01"),
+        ({"since": "2004-13-45"}, SettingError, "--since"),
+        ({"min_history": 58}, InputError, "the longest has 58"),
+    ],
+)
+def test_what_cannot_be_done_names_its_cause(shops, options, error, said):
+    with pytest.raises(error, match=said):
+        watch(shops, **options)
