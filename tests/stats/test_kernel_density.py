@@ -92,6 +92,11 @@ def test_the_spanning_tree_matches_scipy(cloud, width, n):
     np.testing.assert_allclose(np.sort(edge_lengths(points)), np.sort(expected), atol=1e-10)
 
 
+def test_the_long_edge_of_a_sample_in_many_dimensions_is_near_that_of_all_points():
+    points = np.random.default_rng(0).random((25_000, 7))
+    assert long_edge(points, np.eye(7)) == pytest.approx(np.quantile(edge_lengths(points), 0.98), rel=0.05)
+
+
 @pytest.mark.parametrize("estimate", [mcd, ogk])
 def test_robust_covariances_of_many_points_ignore_outliers(estimate):
     covariance = np.array([[1, 0.6, 0], [0.6, 1, -0.3], [0, -0.3, 1]])

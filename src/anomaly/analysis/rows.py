@@ -52,7 +52,7 @@ def rows(
         value: The columns to judge. By default all numbers and categories, but not ids, free text or times.
         by: Columns that part the table into groups, each judged on its own.
         time: A column that names each row in listings and episodes, and is not judged.
-        method: "auto" or "isolation_forest".
+        method: "auto", "isolation_forest" or "kde".
 
     The other arguments are those of `times`; `period` and `timezone` have no effect here.
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from anomaly.analysis.rows_density import by_density
 from anomaly.detectors.isolation_trees import grow_trees, score_rows
 from anomaly.stats.arrays import Floats
 
@@ -32,4 +33,8 @@ def _by_both(features: Floats, distances: Floats, n_fitted: int) -> Floats:
 
 
 # Each takes a table's features, each row's largest distance in any one column, and how many first rows to learn.
-METHODS: dict[str, Callable[[Floats, Floats, int], Floats]] = {"auto": _by_both, "isolation_forest": _by_forest}
+METHODS: dict[str, Callable[[Floats, Floats, int], Floats]] = {
+    "auto": _by_both,
+    "isolation_forest": _by_forest,
+    "kde": by_density,
+}

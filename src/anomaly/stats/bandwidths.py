@@ -11,6 +11,8 @@ from anomaly.stats.spanning_tree import edge_lengths
 
 # Between them these keep every square finite.
 _SCALES, _FARTHEST = (1e-120, 1e120), 1e20
+# With more axes a search prunes little, so a sample's spanning tree is shrunk to the spacing of all the points.
+_MOST_TREE_AXES, _SAMPLED = 6, 10_000
 
 
 def normal_factor(n: int, width: int) -> float:
@@ -20,6 +22,10 @@ def normal_factor(n: int, width: int) -> float:
 
 def long_edge(points: Floats, covariance: Floats) -> float:
     """The length, in units of `covariance`, that 98% of the edges of the minimum spanning tree keep within."""
+    n, width = points.shape
+    if width > _MOST_TREE_AXES and n > _SAMPLED:
+        sample = points[np.random.default_rng(0).choice(n, _SAMPLED, replace=False)]
+        return float(long_edge(sample, covariance) * (_SAMPLED / n) ** (1 / width))
     return float(np.quantile(edge_lengths(whitened(points, covariance)), 0.98, method="median_unbiased"))
 
 

@@ -15,37 +15,43 @@ from anomaly.threads import run_in_slices
 
 MOST_AXES = 3
 TOLERANCE = 1e-7
-_STEP, _NODES = 0.45, 24
+_STEP, _NODES = 0.45, 28
 _REACH = _STEP * _NODES
-# Per axis, the grid's coarseness costs 2 exp(-pi^2 / (2 step^2)) of each term, and the nodes left out 3.2e-13.
-_RELATIVE_ERROR, _ERROR_PER_SOURCE = 2e-10, 1e-12
+# Per axis, the grid's coarseness costs 2 exp(-pi^2 / (2 step^2)) of each term, and the nodes left out under 1e-17.
+_RELATIVE_ERROR, _ERROR_PER_SOURCE = 2e-10, 3e-17
 _BELL = np.exp(-((_STEP * np.arange(_NODES)) ** 2))
-# By the number of axes: the longest side of a patch, and the fewest targets that repay its grid.
-_PATCHES = {1: (2000.0, 16), 2: (100.0, 64), 3: (30.0, 256)}
+# By the number of axes: the side of a tile, and the fewest targets that repay its grid.
+_TILES = {1: (2000.0, 16), 2: (100.0, 64), 3: (30.0, 256)}
 
 
-def crowded_sums(sources: BoxTree, targets: BoxTree) -> Floats:
-    """For each target, in its tree's order, the sum over the other sources. NaN where TOLERANCE is not assured."""
-    side, fewest = _PATCHES[len(sources.columns)]
-    small = (targets.high - targets.low).max(axis=1) <= side
-    small[0] = False
-    patches = np.flatnonzero(small & ~small[np.arange(len(small)) // 2] & (targets.stops - targets.starts >= fewest))
-    sums = np.full(len(targets.order), np.nan)
+def crowded_sums(sources: BoxTree, targets: Floats, leave_out: bool) -> Floats:
+    """For each target the sum over the sources, less its own term if it is one. NaN where TOLERANCE is not assured.
 
-    def sum_patches(part: slice) -> None:
-        for node in patches[part]:
-            held = slice(targets.starts[node], targets.stops[node])
-            corner, sides = targets.low[node], targets.high[node] - targets.low[node]
-            near = _offsets_near(sources, corner, sides)
+    `targets` has one row per axis. Space is cut into tiles, and each that holds enough targets gets a grid.
+    """
+    side, fewest = _TILES[len(targets)]
+    tiles = np.rint(targets / side)
+    order = np.lexsort(tiles)
+    edges = np.flatnonzero(np.r_[True, np.diff(tiles.take(order, axis=1)).any(axis=0), True])
+    crowded = np.flatnonzero(np.diff(edges) >= fewest)
+    sums = np.full(len(order), np.nan)
+
+    def sum_tiles(part: slice) -> None:
+        for tile in crowded[part]:
+            held = order[edges[tile] : edges[tile + 1]]
+            points = targets.take(held, axis=1)
+            corner, sides = points.min(axis=1), np.ptp(points, axis=1)
+            if sides.max() > 2 * side:  # so far out that rounding merged tiles
+                continue
             shape = ((sides + 2 * _REACH) / _STEP).astype(int) + _NODES + 1
             grid = np.zeros((1,) * (MOST_AXES - len(shape)) + tuple(shape))
-            _spread(near, grid)
-            found = _gather(np.ascontiguousarray(targets.columns[:, held].T - corner), grid)
+            _spread(_offsets_near(sources, corner, sides), grid)
+            found = _gather(np.ascontiguousarray(points.T - corner), grid)
             error = _RELATIVE_ERROR * found + _ERROR_PER_SOURCE * len(sources.order)
-            found -= sources is targets
+            found -= leave_out
             sums[held] = np.where(error < TOLERANCE * found, found, np.nan)
 
-    run_in_slices(sum_patches, len(patches), 4, None)
+    run_in_slices(sum_tiles, len(crowded), 4, None)
     return sums
 
 

@@ -17,15 +17,16 @@ _FEWEST_FOR_GRID = 500
 def log_sums(sources: Floats, targets: Floats | None = None) -> Floats:
     """For each target, over all sources. Without targets, for each source over the others."""
     tree = box_tree(sources)
-    asked = tree if targets is None else box_tree(targets)
-    logs = np.full(len(asked.order), np.nan)
+    leave_out = targets is None
+    columns = tree.columns if targets is None else np.array(targets.T, order="C")
+    logs = np.full(columns.shape[1], np.nan)
     if sources.shape[1] <= MOST_AXES and len(sources) >= _FEWEST_FOR_GRID:
-        logs = np.log(crowded_sums(tree, asked))
+        logs = np.log(crowded_sums(tree, columns, leave_out))
     left = np.flatnonzero(np.isnan(logs))
-    run_in_slices(lambda part: _sum_nearby(tree, asked.columns, left[part], asked is tree, logs), len(left), 500, None)
-    restored = np.empty(len(logs))
-    restored[asked.order] = logs
-    return restored
+    run_in_slices(lambda part: _sum_nearby(tree, columns, left[part], leave_out, logs), len(left), 500, None)
+    if leave_out:
+        logs[tree.order] = logs.copy()
+    return logs
 
 
 @kernel

@@ -40,7 +40,7 @@ class KernelDensity:
             raise InputError(f"points must be values, or a table with one row per point, not of shape {table.shape}")
         if np.isinf(table).any():
             raise InputError(f"points must be finite, but row {np.isinf(table).any(axis=1).argmax()} is not")
-        self._complete = ~np.isnan(table).any(axis=1)
+        self._complete = np.asarray(~np.isnan(table).any(axis=1))
         self.points: Floats = table[self._complete]
         self.dim: int = table.shape[1]
         if len(self.points) < 2:

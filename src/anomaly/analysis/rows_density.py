@@ -1,0 +1,85 @@
+"""The `kde` method of `rows`: how thinly the other rows lie around each one."""
+
+import math
+
+import numpy as np
+
+from anomaly.analysis.deviations import LARGEST_VALUE, standardise
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.bandwidths import normal_factor
+from anomaly.stats.gauss_sums import log_sums
+from anomaly.stats.scatter import whitened
+from anomaly.stats.selection import reach_of_most
+
+_NORMAL_Q90, _NORMAL_Q99 = 1.645, 2.576
+_FARTHEST, _BULK = 1e50, 6.0
+_LEAST_VARIANCE, _SPARSE = 1e-3, 0.8
+# The normal rule suits the middle of a density; its tails need wider kernels.
+_WIDENING, _MOST_STRETCH = 2.0, 2.5
+# Past two columns a sum costs a term for each kernel, so only so many rows get one.
+_MOST_KERNELS = 2000
+_DONORS, _SWEEPS, _BLOCK = 256, 10, 4096
+
+
+def by_density(features: Floats, distances: Floats, n_fitted: int) -> Floats:
+    """The root of a row's surprisal over the least, which for normal data grows as its distance from the centre."""
+    table = np.stack([_standardised(column, n_fitted) for column in features.T], axis=1)
+    if not (table := table[:, (np.abs(table) > 0).any(axis=0)]).size:
+        return np.zeros(len(features))
+    # Equal rows must tie. So must the rows of a table of rare flags that differ only in which flags they have.
+    digits = 1 if (table == 0).mean() > _SPARSE else 6
+    fitted = np.random.default_rng(0).permutation(n_fitted)
+    correlation = _correlation(table[:n_fitted])
+    _fill_holes(table, fitted, np.asarray(np.linalg.inv(correlation), float))
+    is_kernel = np.zeros(len(table), bool)
+    is_kernel[fitted if table.shape[1] <= 2 else fitted[:_MOST_KERNELS]] = True
+    count = int(is_kernel.sum())
+    factor = _WIDENING * normal_factor(count, table.shape[1])
+    # Kernels widen with heavy tails, or so many rows there would stand alone that too many were flagged.
+    reach = np.quantile(np.abs(table[:n_fitted]), 0.99, axis=0, method="lower") / _NORMAL_Q99
+    stretch = math.exp(np.log(np.clip(reach, 1.0, _MOST_STRETCH)).mean())
+    table = whitened(table, stretch**2 * factor * correlation)
+    logs = np.empty(len(table))
+    logs[is_kernel] = log_sums(table[is_kernel]) - np.log(count - 1)
+    if count < len(table):
+        logs[~is_kernel] = log_sums(table[is_kernel], table[~is_kernel]) - np.log(count)
+    return np.asarray(np.sqrt(np.maximum(logs[:n_fitted].max() - logs, 0)).round(digits))
+
+
+def _standardised(column: Floats, n_fitted: int) -> Floats:
+    column, n = np.clip(column, -LARGEST_VALUE, LARGEST_VALUE), len(column)
+    centre, reach, _ = reach_of_most(column[:n_fitted], np.empty(n_fitted))
+    found = standardise(column, np.full(n, centre), np.full(n, reach / _NORMAL_Q90), np.array([0, n]))
+    return np.copysign(np.minimum(found.deviation, _FARTHEST), column - centre)
+
+
+def _correlation(table: Floats) -> Floats:
+    """Of the values in the bulk, pair by pair, and shrunk towards none by as much of it as could be chance."""
+    seen = (np.abs(table) < _BULK).astype(float)
+    values = np.where(seen, table, 0.0)
+    values = seen * (values - values.sum(axis=0) / np.maximum(seen.sum(axis=0), 1))
+    squares = (values**2).T @ seen
+    pairs = values.T @ values / np.maximum(np.sqrt(squares * squares.T), 1e-100)
+    apart = 1 - np.eye(len(pairs))
+    chance = (apart * (1 - pairs**2) ** 2 / np.maximum(seen.T @ seen, 1)).sum()
+    kept = max(1 - chance / max((apart * pairs**2).sum(), 1e-100), 0.0)
+    variances, axes = np.linalg.eigh(kept * apart * pairs + np.eye(len(pairs)))
+    return np.asarray(axes * np.maximum(variances, max(_LEAST_VARIANCE, -2 * variances[0])) @ axes.T)
+
+
+def _fill_holes(table: Floats, fitted: Integers, precision: Floats) -> None:
+    """Bring each row with holes as near as it can come to the row most like it, so that a hole is never a surprise."""
+    holes = np.isnan(table)
+    table[holes] = 0.0
+    chosen = fitted[np.argsort(holes[fitted].sum(axis=1), kind="stable")[:_DONORS]]
+    donors, holed = table[chosen], np.flatnonzero(holes.any(axis=1))
+    for start in range(0, len(holed), _BLOCK):
+        rows = holed[start : start + _BLOCK]
+        seen = ~holes[rows]
+        squares = seen @ (donors**2).T - 2 * table[rows] @ donors.T
+        nearest = donors[np.where(rows[:, None] == chosen, np.inf, squares).argmin(axis=1)]
+        gaps = seen * (table[rows] - nearest)
+        for column in np.tile(np.flatnonzero(~seen.all(axis=0)), _SWEEPS):
+            missing = ~seen[:, column]
+            gaps[missing, column] -= gaps[missing] @ precision[column] / precision[column, column]
+        table[rows] = np.where(seen, table[rows], nearest + gaps)
