@@ -20,6 +20,7 @@ from anomaly.analysis.watch_judging import watch_column
 from anomaly.analysis.watch_periods import Since, rows_since
 from anomaly.analysis.watch_result import WatchResult
 from anomaly.errors import InputError
+from anomaly.stats.error_tail import FEWEST_ERRORS
 from anomaly.stats.past_forecasts import Plan
 from anomaly.stats.tails import TailName
 from anomaly.tables.frames import load
@@ -117,6 +118,9 @@ def _find(panel: Panel, plan: Plan, criteria: Criteria, wanted: NDArray[np.bool_
         renames.get(name, name): (rows.restored(expected), rows.restored(lower), rows.restored(upper))
         for name, (expected, lower, upper) in zip(panel.values, (column.band for column in columns), strict=True)
     }
+    notes = [*panel.notes, _note_young_series(history.astype(np.int64), plan.min_history)]
+    if criteria.tail in ("gpd", "empirical"):
+        notes.append(f"The {criteria.tail} tail then needs {FEWEST_ERRORS} errors before its first verdict.")
     return Findings(
         question="watch",
         table=result_table(panel.table.rename(renames), bands, rows.restored_table(verdicts)),
@@ -129,11 +133,11 @@ def _find(panel: Panel, plan: Plan, criteria: Criteria, wanted: NDArray[np.bool_
         series=panel.series,
         order=panel.order,
         bands=bands,
-        notes=panel.notes + _note_young_series(history.astype(np.int64), plan.min_history),
+        notes=notes,
     )
 
 
-def _note_young_series(history: NDArray[np.int64], needed: int) -> list[str]:
+def _note_young_series(history: NDArray[np.int64], needed: int) -> str:
     """Raises if no series at all is old enough."""
     young = np.count_nonzero(history <= needed)
     if young == len(history):
@@ -142,7 +146,7 @@ def _note_young_series(history: NDArray[np.int64], needed: int) -> list[str]:
             f"has {history.max():,} in all; see --min-history and --by"
         )
     watched = f"A series is watched once it has {needed:,} values, after its leading zeros"
-    return [f"{watched}; {young:,} never got that far." if young else f"{watched}."]
+    return f"{watched}; {young:,} had none to judge." if young else f"{watched}."
 
 
 def _only(findings: Findings, wanted: NDArray[np.bool_], since: Since) -> Findings:

@@ -34,7 +34,7 @@ _BODY_NODES = 11
 _EXTREME, _LONGEST_EVENT = 0.01, 4
 _GROSS, _UNHEARD_OF, _PARDON_EVERY = 8.0, 3e-4, 500
 _NEARLY, _MEMORY, _RECENT = 0.7, 4000, 300
-_FEWEST_ERRORS = 30
+FEWEST_ERRORS = 30
 
 
 def learned_tail(deviations: Floats, edges: Integers, alpha: float) -> tuple[Floats, Floats]:
@@ -59,7 +59,7 @@ def refitted_tail(deviations: Floats, edges: Integers, alpha: float, *, pareto: 
     probability, critical = np.full((2, len(deviations)), np.nan)
     for start, stop in pairwise(edges.tolist()):
         places = start + np.flatnonzero(~np.isnan(deviations[start:stop]))
-        seen = _FEWEST_ERRORS
+        seen = FEWEST_ERRORS
         while seen < len(places):
             earlier = np.sort(deviations[places[max(seen - _MEMORY, 0) : seen]])
             new = places[seen : seen + len(earlier) // 10]
