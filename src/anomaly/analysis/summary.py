@@ -3,6 +3,7 @@
 from datetime import datetime, time
 
 from anomaly.analysis.findings import Findings
+from anomaly.stats.arrays import Integers
 
 _WIDEST_CELL = 160
 _NEAR_MISS, _MOST_NEAR_MISSES = 10, 3
@@ -12,8 +13,9 @@ def headline(findings: Findings) -> str:
     found, chance = int(findings.table["anomaly"].sum()), findings.expected_by_chance
     alphas = findings.alpha[findings.series[findings.order]] if len(findings.alpha) > 1 else findings.alpha
     alpha = " to ".join(dict.fromkeys(f"{value:.2g}" for value in (alphas.min(), alphas.max())))
+    counted = "series" if findings.question == "series" else "rows"
     return (
-        f"{found:,} unusual of {findings.n_judged:,} rows; {float(f'{chance:.2g}'):,.10g} expected by chance "
+        f"{found:,} unusual of {findings.n_judged:,} {counted}; {float(f'{chance:.2g}'):,.10g} expected by chance "
         f"(method {findings.method}, alpha {alpha})."
     )
 
@@ -25,20 +27,36 @@ def listing(findings: Findings, top: int) -> list[str]:
         ranked = findings.table.select("probability").with_row_index().drop_nulls()
         near = ranked.filter(ranked["probability"] < _NEAR_MISS * findings.alpha.max()).sort("probability")
         rows, heading = near["index"].to_numpy()[: min(top, _MOST_NEAR_MISSES)], ["Nearest to being flagged:"]
+    return _aligned(findings, rows, top, heading, ["probability"] if heading else ["probability", "reason"])
+
+
+def unjudged_series(findings: Findings, top: int) -> list[str]:
+    """How many series have no verdict, and the first of them with the reason."""
+    rows = findings.table["probability"].is_null().arg_true().to_numpy()
+    if not len(rows):
+        return []
+    count = f"{len(rows):,} series could not be judged, for lack of features"
+    return ["", f"{count}{':' if top else '.'}", *_aligned(findings, rows, top, [], ["reason"])]
+
+
+def _aligned(findings: Findings, rows: Integers, top: int, heading: list[str], verdicts: list[str]) -> list[str]:
     more, rows = len(rows) - top, rows[:top]
     if not len(rows):
         return []
-    shown = findings.table[rows]
-    columns = [] if findings.time else [["row", *(str(row) for row in rows.tolist())]]
+    shown, of_series = findings.table[rows], findings.question == "series"
+    columns = [] if findings.time or of_series else [["row", *(str(row) for row in rows.tolist())]]
     for name in [*findings.by, *([findings.time] if findings.time else [])]:
         cells = shown[name].to_list()
         at_midnight = all(isinstance(cell, datetime) and cell.time() == time() for cell in cells)
         columns.append([name, *(str(cell.date() if at_midnight else cell) for cell in cells)])
-    columns.append(["probability", *(f"{probability:.1e}" for probability in shown["probability"])])
-    columns += [] if heading else [["reason", *shown["reason"]]]
-    columns = [[printable(cell) for cell in column] for column in columns]
-    widths = [max(map(len, column)) for column in columns]
-    lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in zip(*columns, strict=True)]
+    columns += [[name, *(cell if name == "reason" else f"{cell:.1e}" for cell in shown[name])] for name in verdicts]
+    table = []
+    for *cells, last in zip(*columns, strict=True):
+        first, *rest = last.split("; ") if of_series else [last]  # a line for each feature that sets a series apart
+        table += [[*cells, first], *([*[""] * len(cells), clause] for clause in rest)]
+    table = [[printable(cell) for cell in cells] for cells in table]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
     return heading + lines + ([f"... and {more:,} more"] if more > 0 else [])
 
 

@@ -1,0 +1,91 @@
+"""A table of any layout as a collection of series, each with its keys."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.periods import find_periods
+from anomaly.tables.cells import listed
+from anomaly.tables.panel import Panel, as_panel
+from anomaly.tables.seasons import Period
+
+_NUMBERED = re.compile(r"(\D*)(\d+)")
+
+
+class Collection(NamedTuple):
+    keys: pl.DataFrame
+    """One row for each series."""
+    grid: Floats
+    """[slots, values]. Series i is `grid[edges[i]:edges[i + 1]]`."""
+    edges: Integers
+    values: list[str]
+    times: pl.Series | None
+    """For each slot, null in a hole. Series that all have the same times hold them once."""
+    period: int | None
+    notes: list[str]
+
+    def times_of(self, series: int) -> pl.Series | None:
+        if self.times is None or len(self.times) < len(self.grid):
+            return self.times
+        return self.times[int(self.edges[series]) : int(self.edges[series + 1])]
+
+
+def as_collection(
+    table: pl.DataFrame,
+    *,
+    time: str | None,
+    value: str | Sequence[str] | None,
+    by: str | Sequence[str] | None,
+    period: Period,
+    timezone: str | None,
+) -> Collection:
+    """Keys tell series apart. Without keys each value column is a series, or each row if it has a name."""
+    panel = as_panel(table, time=time, value=value, by=by, period=period, timezone=timezone)
+    if names := _row_names(table, panel, inferring=by is None):
+        count, length = panel.numbers.shape
+        values, edges = panel.numbers.reshape(-1, 1), np.arange(count + 1) * length
+        periods = find_periods(values, edges) if period is None else panel.periods
+        notes = [f"Each row is a series, named by {listed(names)}, with {length:,} columns as its times."]
+        notes.append(f"The period is {periods[0]:,}." if periods else "No period is used.")
+        return Collection(table.select(names), values, edges, ["value"], None, min(periods, default=None), notes)
+
+    notes, shortest = list(panel.notes), min(panel.periods, default=None)
+    if len(panel.periods) > 1:
+        notes.append(f"The features describe one season, that of {shortest:,}; --period chooses another.")
+    times = _slot_times(panel)
+    if not panel.by:
+        length, count = panel.grid.shape
+        notes.append(f"Each of the {count:,} value columns is a series.")
+        keys, edges = pl.DataFrame({"series": panel.values}), np.arange(count + 1) * length
+        return Collection(keys, panel.grid.T.reshape(-1, 1), edges, ["value"], times, shortest, notes)
+    rows = np.empty(len(panel.edges) - 1, np.uint32)
+    rows[panel.series] = np.arange(len(panel.series), dtype=np.uint32)  # any row of a series has its keys
+    return Collection(panel.table.select(panel.by)[rows], panel.grid, panel.edges, panel.values, times, shortest, notes)
+
+
+def _row_names(table: pl.DataFrame, panel: Panel, *, inferring: bool) -> list[str]:
+    """The columns that name each row, if its values are a series: as in item, w1, w2, w3."""
+    if panel.time is not None or len(panel.values) < 3:
+        return []
+    if panel.by:
+        return panel.by if len(panel.edges) - 1 == table.height else []
+    parts = [match for name in panel.values if (match := _NUMBERED.fullmatch(name))]
+    if not inferring or len(parts) < len(panel.values) or len({part[1] for part in parts}) > 1:
+        return []
+    words = table.select(pl.col(pl.String, pl.Categorical, pl.Enum))
+    return words.columns if words.width and words.n_unique() == table.height else []
+
+
+def _slot_times(panel: Panel) -> pl.Series | None:
+    if panel.time is None:
+        return None
+    column = panel.table[panel.time]
+    if len(panel.grid) == len(column) == len(panel.order) and (panel.slot[1:] > panel.slot[:-1]).all():
+        return column
+    rows = np.full(len(panel.grid) + 1, len(column), np.uint32)  # a hole takes the null that is added below
+    rows[panel.slot] = np.arange(len(column), dtype=np.uint32)  # rows with no time fall on the spare last place
+    return column.extend_constant(None, 1).gather(rows[:-1])

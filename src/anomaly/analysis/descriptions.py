@@ -1,0 +1,108 @@
+"""The features of a collection: which can be compared, which series lack them, and which set a series apart."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anomaly.analysis.calibration import per_series
+from anomaly.analysis.collection import Collection
+from anomaly.analysis.flags import number_text
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.components import standardised
+from anomaly.stats.features import FEATURE_NAMES, FEATURE_WORDS, feature_matrix, undefined_reasons
+
+_MOST_REASONS, _SAMPLED_SERIES = 3, 2_000
+_TYPICAL = (0.1, 0.9)
+_RESTATED = re.compile(r".*_pvalue|(bp|lb)_stat")
+_SAME_THING = 0.9
+"""Features whose ranks correlate this well say the same thing."""
+
+
+class Description(NamedTuple):
+    matrix: Floats
+    """[series, features], NaN where undefined. With several value columns, the features of each in turn."""
+    names: list[str]
+    words: list[str | None]
+    """For each feature; None for one that only restates another."""
+    used: NDArray[np.bool_]
+    """For each feature, whether series are compared by it."""
+    complete: NDArray[np.bool_]
+    """For each series, whether it has every feature that is used."""
+    lacking: list[str | None]
+    """For each series that is not complete, why."""
+
+
+def describe(collection: Collection) -> Description:
+    several, edges = len(collection.values) > 1, collection.edges
+    matrices, names, words, used = [], [], [], []
+    lacking: list[str | None] = [None] * collection.keys.height
+    for column, values in zip(collection.values, map(np.ascontiguousarray, collection.grid.T), strict=True):
+        matrix = feature_matrix(values, edges, collection.period)
+        matrix[np.isinf(matrix)] = np.nan
+        shared = _shared_features(matrix, varying(values, edges))
+        counted = np.where(shared, matrix, 0.0)
+        reasons = undefined_reasons(values, edges, collection.period, counted)
+        for series in np.flatnonzero(np.isnan(counted).any(axis=1)):
+            reason = reasons[series] or "a feature is undefined"
+            lacking[series] = lacking[series] or (f"{column}: {reason}" if several else reason)
+        matrices.append(matrix)
+        used.append(shared)
+        names += [f"{column}_{name}" if several else name for name in FEATURE_NAMES]
+        owner = f"{column}: " if several else ""
+        words += [None if _RESTATED.fullmatch(name) else owner + FEATURE_WORDS[name] for name in FEATURE_NAMES]
+    complete = np.array([reason is None for reason in lacking])
+    return Description(np.hstack(matrices), names, words, np.concatenate(used), complete, lacking)
+
+
+def varying(values: Floats, edges: Integers) -> NDArray[np.bool_]:
+    return per_series(np.fmax, values, edges, 0.0) > per_series(np.fmin, values, edges, 0.0)
+
+
+def _shared_features(matrix: Floats, varies: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Those that most series have. Flat series and mere stubs, however many, have no say."""
+    if not varies.any():
+        return np.ones(matrix.shape[1], np.bool_)
+    defined = ~np.isnan(matrix[varies])
+    counts = defined.sum(axis=1)
+    voters = defined[2 * counts >= counts.max()]
+    return np.asarray(2 * voters.sum(axis=0) > len(voters))
+
+
+def telling_features(
+    features: Floats, standard: Floats, words: list[str | None], rows: Integers
+) -> list[tuple[int | None, str]]:
+    """For each of `rows`, the feature that is furthest from its typical values, and the furthest few in words."""
+    if not len(rows):
+        return []
+    low, high = np.quantile(features, _TYPICAL, axis=0, method="nearest")
+    lower, upper = np.quantile(standard, _TYPICAL, axis=0, method="nearest")
+    beyond = np.maximum(standard[rows] - upper, lower - standard[rows])
+    beyond[:, [word is None for word in words]] = 0.0
+    alike = np.abs(_rank_correlations(features[:: len(features) // _SAMPLED_SERIES + 1])) > _SAME_THING
+
+    def clause(row: int, feature: int) -> str:
+        value, ends = float(features[row, feature]), (float(low[feature]), float(high[feature]))
+        gap = min(abs(value - end) for end in ends)
+        span = " to ".join(dict.fromkeys(number_text(end, min(gap, ends[1] - ends[0] or gap)) for end in ends))
+        return f"{words[feature]} is {number_text(value, gap)} (typically {span})"
+
+    told = []
+    for row, distances in zip(rows.tolist(), beyond, strict=True):
+        chosen: list[int] = []
+        for feature in np.argsort(-distances.round(9), kind="stable").tolist():
+            if len(chosen) == _MOST_REASONS or distances[feature] <= max(distances.max() / 4, 0):
+                break
+            if not alike[feature, chosen].any():
+                chosen.append(feature)
+        text = "; ".join(clause(row, feature) for feature in chosen)
+        told.append((next(iter(chosen), None), text or "each feature is typical, but few series combine them so"))
+    return told
+
+
+def _rank_correlations(sample: Floats) -> Floats:
+    ordered = np.sort(sample, axis=0)
+    ranks = np.column_stack([known.searchsorted(own) for known, own in zip(ordered.T, sample.T, strict=True)])
+    scaled = standardised(ranks.astype(np.float64))
+    return np.asarray(scaled.T @ scaled / (len(sample) - 1))

@@ -1,0 +1,75 @@
+"""From the features of series to their surprisals and probabilities."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from anomaly.analysis.calibration import calibrate_series
+from anomaly.analysis.options import FEWEST_ROWS, Criteria
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.components import Components
+from anomaly.stats.kernel_density import KernelDensity
+from anomaly.tables.roles import number_series
+
+_MOST_COPIES = 5
+_OFF_MAP_SHARE = 0.05
+"""Of alpha, spent on what the components do not show."""
+_OFF_MAP_BELOW = 0.01
+
+
+class Verdicts(NamedTuple):
+    surprisal: Floats
+    probability: Floats
+
+
+def judge_series(found: Components, kernel: str | Floats, criteria: Criteria, off_map: Floats | None) -> Verdicts:
+    """By the density on the map and, if they are given, by the distances from it."""
+    real, count = found.variances > 0, len(found.scores)
+    if not real.any():
+        return Verdicts(np.zeros(count), np.ones(count))
+    kept, places = _without_copies(found.scores)
+    points = found.scores[kept][:, real] if isinstance(kernel, str) else found.scores[kept]
+    surprisals = KernelDensity(points, kernel).surprisals()
+    deviations = np.sqrt(2 * (surprisals - surprisals.min()))
+    if criteria.tail == "auto":  # the gaps around lone points have a heavier tail than any noise has
+        deviations = 3 * np.sqrt(deviations)
+    probabilities = _probabilities(deviations, criteria)
+    if off_map is not None:
+        away = _probabilities(off_map[kept], criteria) / _OFF_MAP_SHARE
+        hidden = away < np.minimum(probabilities, _OFF_MAP_BELOW)
+        surprisals[hidden] = _surprisals_at(away[hidden], surprisals, probabilities)
+        probabilities[hidden] = away[hidden]
+    return Verdicts(surprisals[places], probabilities[places])
+
+
+def off_map_distances(standard: Floats, found: Components, counted: NDArray[np.bool_]) -> Floats:
+    """The length of what the components leave of each row, in the `counted` features that are not mostly ties.
+
+    In a feature that nearly all series share, such as a count of zeros, the least difference is many deviations.
+    Each row's largest part is left out, because a lone ratio can be huge by chance.
+    """
+    lower, upper = np.quantile(standard, [0.25, 0.75], axis=0)
+    graded = counted & (upper > lower)
+    rest = standard[:, graded] - np.einsum("ij,kj->ik", found.scores, found.loadings[graded])
+    return np.asarray(np.linalg.norm(np.sort(np.abs(rest), axis=1)[:, :-1], axis=1).round(9))
+
+
+def _without_copies(points: Floats) -> tuple[Integers, Integers]:
+    """The rows to keep, and each row's place among them. A few copies count once, or each would vouch for the rest."""
+    rows, kinds = np.arange(len(points)), number_series(pl.DataFrame(points, orient="row"))
+    _, firsts, copies = np.unique(kinds, return_index=True, return_counts=True)
+    kept, places = np.unique(np.where(copies[kinds] > _MOST_COPIES, rows, firsts[kinds]), return_inverse=True)
+    return (kept, places) if len(kept) >= FEWEST_ROWS else (rows, rows)
+
+
+def _probabilities(deviations: Floats, criteria: Criteria) -> Floats:
+    return calibrate_series(deviations, np.array([0, len(deviations)]), criteria).probability
+
+
+def _surprisals_at(wanted: Floats, surprisals: Floats, probabilities: Floats) -> Floats:
+    """The surprisals that have the `wanted` probabilities on the map, so that one ranking serves for both."""
+    order = np.argsort(surprisals)
+    rarities, sought = -np.log(probabilities[order]), -np.log(wanted)
+    return np.asarray(np.interp(sought, rarities, surprisals[order]) + np.maximum(sought - rarities[-1], 0))

@@ -1,0 +1,114 @@
+"""The findings of `series` as a figure, and as a report."""
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from anomaly.analysis import pictures
+from anomaly.analysis.findings import Findings
+from anomaly.analysis.options import check_count
+from anomaly.analysis.series_result import FeatureMap
+from anomaly.charts import page
+from anomaly.charts.feature_map import Dots, Sample, feature_map_figure
+from anomaly.charts.panels import empty_figure
+from anomaly.charts.scatter import CELLS, MOST_POINTS, Variable
+from anomaly.charts.text import number, shortened
+from anomaly.charts.thinning import cloud_outline
+from anomaly.errors import InputError
+from anomaly.stats.arrays import Integers
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+FEWEST_PAIRS, MOST_FLAGS = 3, 2_000
+TYPICAL_SHARE = 0.3
+"""Typical series are picked evenly from this least surprising share, so that they are not all of one spot."""
+
+
+def figure(findings: Findings, feature_map: FeatureMap, *, top: int = 12) -> "Figure":
+    check_count("top", top, 1)
+    table = findings.table
+    surprisals, flags = table["surprisal"].to_numpy(), table["anomaly"].fill_null(False).to_numpy()
+    ranked = np.argsort(-surprisals, kind="stable")[: findings.n_judged]
+    if not len(ranked):
+        return empty_figure("No series could be judged.")
+    found = int(flags.sum())
+    pairs = min(max(found, FEWEST_PAIRS), (top + 1) // 2, len(ranked) // 2)
+    odd = ranked[:pairs]
+    typical = ranked[::-1][np.arange(pairs) * max(int(TYPICAL_SHARE * len(ranked) / pairs), 1)]
+
+    names = [*findings.values, "surprisal"][:2]
+    x, y = (table[name].to_numpy() for name in names)
+    outline = ranked[cloud_outline(x[ranked], y[ranked], MOST_POINTS, CELLS)]
+    drawn = np.unique(np.concatenate([outline, ranked[: min(found, MOST_FLAGS)], odd, typical]))
+    titles = [f"{name} ({share:.0%} of the variance)" for name, share in zip(names, feature_map.shares, strict=False)]
+    hovers = [
+        [pictures._key(findings, row), f"probability {number(probability, 2)}", *(reason or "").split("; ")]
+        for row, probability, reason in zip(drawn, table["probability"][drawn], table["reason"][drawn], strict=True)
+    ]
+    across, up = Variable(titles[0], x[drawn]), Variable([*titles, "surprisal"][1], y[drawn])
+    dots = Dots(across, up, flags[drawn], [list(filter(None, lines)) for lines in hovers])
+
+    def sample(row: int, column: int, kind: str, mark: str) -> Sample:
+        collection = feature_map.collection
+        values = collection.grid[collection.edges[row] : collection.edges[row + 1], column]
+        times = None
+        if (given := collection.times_of(row)) is not None:
+            values, given = values[given.is_not_null().to_numpy()], given.drop_nulls()
+            times = pictures.time_axis(given).times
+        title = f"{mark or 'Typical'}{'.' if mark else ':'} {pictures._key(findings, row)}"
+        title += f" · {collection.values[column]}" if len(collection.values) > 1 else ""
+        title += " (not flagged)" if kind == "not flagged" else ""
+        times = np.arange(len(values)) if times is None else times
+        return Sample(title, kind, times, values, int(drawn.searchsorted(row)), mark)
+
+    samples = []
+    for rank, (row, beside) in enumerate(zip(odd, typical, strict=True), 1):
+        column, kind = feature_map.columns[row], "flagged" if flags[row] else "not flagged"
+        samples += [sample(row, column, kind, str(rank)), sample(beside, column, "typical", "")]
+    caption = f"{len(ranked):,} series, near each other if their features are alike"
+    caption += f"; {len(drawn):,} are drawn" if len(drawn) < len(ranked) else ""
+    return feature_map_figure(dots, samples[:top], caption=caption)
+
+
+def write_report(findings: Findings, feature_map: FeatureMap, path: str | PathLike[str], *, title: str) -> None:
+    flagged, unjudged = findings.flagged_rows(), np.flatnonzero(findings.table["probability"].is_null().to_numpy())
+    counts = {
+        "found": f"{len(flagged):,}",
+        "expected by chance": number(findings.expected_by_chance, 2),
+        "series judged": f"{findings.n_judged:,}",
+    } | ({"not judged": f"{len(unjudged):,}"} if len(unjudged) else {})
+    verdict = "What stands out" if len(flagged) else "Nothing unusual was found"
+    sentences = [*findings.notes, f"The method is {findings.method}, and the tail is {findings.tail}."]
+    if len(flagged):
+        sentences.append("A flag inside the crowd differs in ways that these two axes do not show.")
+    notes = page.remark(" ".join(sentences))
+    parts = [page.tiles(counts, alarming=len(flagged) > 0)]
+    if findings.n_judged:
+        parts.append(page.section(verdict, notes, page.chart(figure(findings, feature_map))))
+    if len(flagged):
+        parts.append(_listing(findings, flagged, "Most surprising first"))
+    if len(unjudged):
+        parts.append(_listing(findings, unjudged, "Not judged, because their features are undefined"))
+    if findings.n_judged:
+        guide = "The share of series at least this surprising, observed and fitted. A flag has its fit under alpha."
+        parts.append(page.section("The tail fit", page.remark(guide), page.chart(pictures.tail_figure(findings))))
+    try:
+        Path(path).write_text(page.page(title, parts), encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise InputError(f"cannot write the report {str(path)!r}: {error.strerror}") from None
+
+
+def _listing(findings: Findings, rows: Integers, heading: str) -> page.Html:
+    table = findings.table[rows[: pictures.LISTED_ROWS]]
+    columns = [
+        page.Column(shortened(name, 40), ["" if key is None else shortened(str(key), 40) for key in table[name]], False)
+        for name in findings.by
+    ]
+    if table["probability"].count():
+        columns.append(page.Column("probability", [number(p, 2) for p in table["probability"]], True))
+    columns.append(page.Column("reason", [shortened(reason or "", 400) for reason in table["reason"]], False))
+    more = [page.remark(f"And {len(rows) - len(table):,} more.")] if len(rows) > len(table) else []
+    return page.section(heading, page.table(columns), *more)

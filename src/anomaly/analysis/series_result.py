@@ -1,0 +1,61 @@
+"""What `series` returns."""
+
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import polars as pl
+
+from anomaly.analysis.collection import Collection
+from anomaly.analysis.findings import Findings
+from anomaly.analysis.result import Result
+from anomaly.analysis.summary import headline, listing, unjudged_series
+from anomaly.errors import SettingError
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.tables.frames import Loaded
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+
+class FeatureMap(NamedTuple):
+    """What the pictures need beside the table."""
+
+    collection: Collection
+    shares: Floats
+    """Of the features' variance, for each component."""
+    columns: Integers
+    """For each series, the value column that shows best why it was flagged."""
+
+
+class SeriesResult(Result):
+    """Its tables have one row for each series, in order of first appearance."""
+
+    def __init__(self, findings: Findings, loaded: Loaded, feature_map: FeatureMap) -> None:
+        super().__init__(findings, loaded, rows_are_input=False)
+        self._map = feature_map
+
+    def summary(self, top: int = 10) -> list[str]:
+        return [headline(self.findings), *listing(self.findings, top), *unjudged_series(self.findings, top)]
+
+    @cached_property
+    def unjudged(self) -> Any:
+        """The series whose features are undefined: their keys, and the reason."""
+        table = self.findings.table.filter(pl.col("probability").is_null())
+        return self._loaded.restore(table.select(*self.findings.by, "reason"), aligned=False)
+
+    @cached_property
+    def episodes(self) -> Any:
+        raise SettingError("series judges each series as a whole, so it has no episodes: see anomalies")
+
+    def plot(self, *, top: int = 12) -> "Figure":
+        """The feature map, and under it at most `top` panels: the most surprising series beside typical ones."""
+        from anomaly.analysis import series_pictures
+
+        return series_pictures.figure(self.findings, self._map, top=top)
+
+    def report(self, path: str | PathLike[str], *, title: str | None = None) -> None:
+        """Write the findings and the figures as one HTML file that opens offline."""
+        from anomaly.analysis import series_pictures
+
+        series_pictures.write_report(self.findings, self._map, path, title=title or "Unusual series")
