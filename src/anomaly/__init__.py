@@ -18,7 +18,11 @@ if TYPE_CHECKING:
     from anomaly import evaluation
     from anomaly.analysis.result import Result
     from anomaly.analysis.rows import rows
+    from anomaly.analysis.series import series
+    from anomaly.analysis.series_result import SeriesResult
     from anomaly.analysis.times import times
+    from anomaly.analysis.watch import watch
+    from anomaly.analysis.watch_result import WatchResult
     from anomaly.detectors.adwin import Adwin
     from anomaly.detectors.cusum import Cusum
     from anomaly.detectors.cut_forest import RandomCutForest
@@ -31,6 +35,9 @@ if TYPE_CHECKING:
     from anomaly.live.model import Model
     from anomaly.live.store import Store
     from anomaly.live.verdict import Reason, Verdict
+    from anomaly.stats.ets import EtsFit, fit_ets
+    from anomaly.stats.features import features
+    from anomaly.stats.kernel_density import KernelDensity
     from anomaly.stats.running_tail import RunningTail
     from anomaly.stats.scales import qn
     from anomaly.stats.stl import decompose
@@ -45,10 +52,12 @@ __all__ = [
     "AnomalyError",
     "ConflictError",
     "Cusum",
+    "EtsFit",
     "Ewma",
     "FeatureDrift",
     "InputError",
     "IsolationForest",
+    "KernelDensity",
     "LimitError",
     "Model",
     "ModelNotFoundError",
@@ -59,29 +68,37 @@ __all__ = [
     "Reason",
     "Result",
     "RunningTail",
+    "SeriesResult",
     "SettingError",
     "SpectralAnalysis",
     "SpectralResidual",
     "Store",
     "StoreError",
     "Verdict",
+    "WatchResult",
     "decompose",
     "evaluation",
+    "features",
+    "fit_ets",
     "hampel",
     "qn",
     "rows",
+    "series",
     "surprisals",
     "tail_probabilities",
     "times",
+    "watch",
 ]
 
 # Numba and SciPy take half a second each to import, so a name loads its module on first use.
 _HOMES = {
     "Adwin": "detectors.adwin",
     "Cusum": "detectors.cusum",
+    "EtsFit": "stats.ets",
     "Ewma": "detectors.ewma",
     "FeatureDrift": "detectors.feature_drift",
     "IsolationForest": "detectors.isolation_forest",
+    "KernelDensity": "stats.kernel_density",
     "Model": "live.model",
     "OnlineStats": "detectors.online_stats",
     "RandomCutForest": "detectors.cut_forest",
@@ -89,17 +106,23 @@ _HOMES = {
     "Reason": "live.verdict",
     "Result": "analysis.result",
     "RunningTail": "stats.running_tail",
+    "SeriesResult": "analysis.series_result",
     "SpectralAnalysis": "detectors.spectral_residual",
     "SpectralResidual": "detectors.spectral_residual",
     "Store": "live.store",
     "Verdict": "live.verdict",
+    "WatchResult": "analysis.watch_result",
     "decompose": "stats.stl",
+    "features": "stats.features",
+    "fit_ets": "stats.ets",
     "hampel": "detectors.hampel",
     "qn": "stats.scales",
     "rows": "analysis.rows",
+    "series": "analysis.series",
     "surprisals": "stats.surprisals",
     "tail_probabilities": "stats.tails",
     "times": "analysis.times",
+    "watch": "analysis.watch",
 }
 
 

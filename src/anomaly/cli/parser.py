@@ -140,7 +140,7 @@ def _add_analysis_flags(parser: ArgumentParser, methods: str | None, alpha_help:
 
 
 def _add_series_flags(parser: ArgumentParser) -> None:
-    _add_analysis_flags(parser, None, "the share of ordinary series to flag (default: 0.01)")
+    _add_analysis_flags(parser, "auto or kde", "the share of ordinary series to flag (default: 0.01)")
     parser.add_argument("--bandwidth", help="of the kernel density: lookout, robust or normal (default: lookout)")
     parser.add_argument("--components", type=int, metavar="N", help="how many principal components (default: 2)")
 
@@ -150,7 +150,7 @@ def _add_watch_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--min-history", type=int, metavar="N", help="how many values a series needs to be watched (default: 36)")
     add("--refit-every", type=int, metavar="N", help="periods between fits (default: by the length of the season)")
-    add("--since", metavar="TIME", help="judge only the periods from this one on")
+    add("--since", metavar="TIME", help="judge only the periods from this one on; or: last, last N")
     add("--fail-on-anomaly", action="store_true", help="exit with status 3 if a value is flagged")
 
 
