@@ -8,7 +8,7 @@ import pandas as pd
 from timing import best_seconds
 from tsfeatures.tsfeatures import _get_feats
 
-from anomaly.stats.features import features
+from anomaly import features
 
 LENGTH, PERIOD = 204, 12
 OUR_SERIES, PEER_SERIES = 5000, 8
@@ -33,7 +33,7 @@ def main() -> None:
 
     ours = partial(features, period=PERIOD, threads=1)
     many, singly, theirs = best_seconds(
-        [partial(ours, series), lambda: [ours(values) for values in series[:PEER_SERIES]], peer]
+        [partial(ours, series.T), lambda: [ours(values) for values in series[:PEER_SERIES]], peer]
     )
     theirs /= PEER_SERIES
     print(f"Features of series of {LENGTH} points beside tsfeatures. CPU microseconds a series.")
@@ -41,5 +41,5 @@ def main() -> None:
     for task, mine in ((f"{OUR_SERIES:,} in one call", many / OUR_SERIES), ("one a call", singly / PEER_SERIES)):
         print(f"{task:<34}{mine * 1e6:>12,.1f}{theirs * 1e6:>12,.1f}{theirs / mine:>8.0f}x")
     for n, period in LONG_SERIES:
-        (seconds,) = best_seconds([partial(features, seasonal_walks(1, n, period or PERIOD), period)])
+        (seconds,) = best_seconds([partial(features, seasonal_walks(1, n, period or PERIOD)[0], period)])
         print(f"{f'{n:,} points, period {period}':<34}{seconds * 1e6:>12,.1f}")

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from plain_features import hurst, plain_features
 
+from anomaly import features
 from anomaly.errors import InputError, SettingError
-from anomaly.stats.features import FEATURE_NAMES, SEASONAL_FEATURES, feature_matrix, features, undefined_reasons
+from anomaly.stats.features import FEATURE_NAMES, SEASONAL_FEATURES, feature_matrix, undefined_reasons
 from anomaly.stats.features.names import UNIT_POWERS
 
 KEYS = ["Concession", "Type", "ATC2"]
@@ -154,7 +155,7 @@ def test_a_constant_series_has_no_correlation_and_no_shift():
 
 def test_standardised_series_all_have_the_largest_coefficient_of_variation():
     rows = np.random.default_rng(0).normal(size=(50, 16))
-    assert set(features(rows - rows.mean(axis=1, keepdims=True))["nonzero_squared_cv"]) == {1e16}
+    assert set(features(rows.T - rows.mean(axis=1))["nonzero_squared_cv"]) == {1e16}
 
 
 AWKWARD = st.sampled_from([0, 1, -1, 0.1, np.nan, 1e-320, 1.7e308, -1.7e308]) | st.floats(-9, 9)
@@ -186,11 +187,11 @@ def test_series_of_any_library_give_the_same_floats():
     assert {type(value) for value in expected.values()} == {float}
 
 
-def test_an_array_has_a_series_in_each_row_and_a_frame_in_each_column():
+def test_an_array_and_a_frame_have_a_series_in_each_column():
     columns = {"a": seasonal(40, 4), "b": seasonal(40, 4, seed=1)}
-    for table in np.array(list(columns.values())), pl.DataFrame(columns), pd.DataFrame(columns):
+    for table in np.array(list(columns.values())).T, pl.DataFrame(columns), pd.DataFrame(columns):
         assert {name: column[1] for name, column in features(table, 4).items()} == features(columns["b"], 4)
-    assert features(np.empty((0, 9)))["acf1"].shape == (0,)
+    assert features(np.empty((9, 0)))["acf1"].shape == (0,)
 
 
 @pytest.mark.parametrize(

@@ -29,8 +29,8 @@ _LARGEST = np.finfo(np.float64).max
 def features(y: ArrayLike, period: int | None = None, *, threads: int | None = None) -> dict[str, Any]:
     """48 numbers that describe a series of evenly spaced values, by name.
 
-    One series gives a float for each name. A 2-D array holds **one series in each row**, and gives for each name
-    an array with a value per row. A data frame holds one series in each column.
+    One series gives a float for each name. A 2-D array or a data frame holds **one series in each column**, as
+    for `series`, and gives for each name an array with a value per column.
 
     `period` is the number of steps in a season; without it the six seasonal features are NaN, as is any other
     that a series does not define. NaN or None in `y` is a hole: dropped at the ends, and bridged inside.
@@ -38,17 +38,16 @@ def features(y: ArrayLike, period: int | None = None, *, threads: int | None = N
     >>> found = features([0, 0, 3, 5, 4, 6, 5, 8, 7, 9])
     >>> found["zero_start_prop"], round(found["acf1"], 2), found["season_acf1"]
     (0.2, 0.56, nan)
-    >>> features([[0, 0, 3, 5], [0, 1, 4, 2]])["zero_start_prop"].tolist()
+    >>> features([[0, 0], [0, 1], [3, 4], [5, 2]])["zero_start_prop"].tolist()
     [0.5, 0.25]
     """
     values = _as_numbers(y)
-    rows = np.atleast_2d(values)
+    rows = np.atleast_2d(values.T)
     matrix = feature_matrix(rows.ravel(), np.arange(len(rows) + 1) * rows.shape[1], period, threads=threads)
     return dict(zip(FEATURE_NAMES, matrix[0].tolist() if values.ndim == 1 else matrix.T, strict=True))
 
 
 def _as_numbers(y: Any) -> Floats:
-    is_frame = hasattr(y, "columns")
     try:
         # The missing value of pandas does not convert by itself.
         given = y.astype(np.float64) if hasattr(y, "iloc") else y
@@ -58,10 +57,10 @@ def _as_numbers(y: Any) -> Floats:
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"y must be real numbers, in rows of one length (pad with NaN): {error}") from None
     if values.ndim not in (1, 2):
-        raise InputError(f"y must be one series, or a 2-D array with a series in each row; got shape {values.shape}")
+        raise InputError(f"y must be one series, or a 2-D array with a series in each column; got shape {values.shape}")
     if np.isinf(values).any():
         raise InputError(f"y must be finite or NaN; y{np.argwhere(np.isinf(values))[0].tolist()} is infinite")
-    return values.T if is_frame else values
+    return values
 
 
 def feature_matrix(values: ArrayLike, edges: ArrayLike, period: int | None, *, threads: int | None = None) -> Floats:
