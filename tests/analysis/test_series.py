@@ -13,8 +13,8 @@ from polars.testing import assert_frame_equal
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
-import anomaly
-from anomaly.analysis.series import series
+from anomaly import features, series
+from anomaly.analysis import series_judging
 from anomaly.errors import InputError, SettingError
 from anomaly.stats.features import FEATURE_NAMES
 
@@ -51,6 +51,22 @@ def test_surprisals_are_plain_leave_one_out_sums_under_a_given_bandwidth():
     points = table.select("PC1", "PC2", "PC3").to_numpy()
     logs = multivariate_normal(cov=matrix).logpdf(points[:, None] - points) - np.where(np.eye(60), np.inf, 0)
     np.testing.assert_allclose(table["surprisal"], np.log(59) - logsumexp(logs, axis=1), rtol=1e-6)
+
+
+def test_with_many_components_a_sample_of_the_series_carries_the_density(monkeypatch):
+    table = long(seasonal(200))
+    whole = {count: series(table, components=count).table for count in (3, 5)}
+    monkeypatch.setattr(series_judging, "MOST_KERNELS", 100)
+    assert_frame_equal(series(table, components=3).table, whole[3])
+    sampled = series(table, components=5)
+    assert sampled.anomalies["shop"][0] == "s7" and "the density is that of at most" in sampled.notes[-2]
+    assert 0.8 < np.corrcoef(sampled.table["probability"], whole[5]["probability"])[0, 1] < 0.9999
+
+
+def test_an_array_is_read_as_features_reads_it_and_a_note_says_how():
+    result = series(seasonal().T, period=12)
+    np.testing.assert_array_equal(result.table["acf1"], features(seasonal().T, 12)["acf1"])
+    assert "Each of the 60 value columns is a series, of 72 times down the rows." in result.notes
 
 
 def test_every_layout_gives_the_same_verdicts():
@@ -220,16 +236,16 @@ def test_on_the_pbs_data_the_known_three_lead_and_the_map_is_rs(data_dir):
         np.testing.assert_allclose(ours * np.sign(ours @ theirs), theirs, atol=0.02)
 
 
-def test_with_the_published_tail_the_pbs_probabilities_are_those_of_exact_sums(data_dir):
-    table = series(data_dir / "reference/pbs.csv.gz", bandwidth="robust", tail="gpd").table
-    both = table.join(pl.read_csv(data_dir / "reference/pbs_kde.csv").filter(method="robust"), on=KEYS)
+@pytest.mark.parametrize("rule", ["lookout", "robust", "normal"])
+def test_with_the_published_tail_the_pbs_probabilities_are_those_of_exact_sums(data_dir, rule):
+    table = series(data_dir / "reference/pbs.csv.gz", bandwidth=rule, tail="gpd").table
+    both = table.join(pl.read_csv(data_dir / "reference/pbs_kde.csv").filter(method=rule), on=KEYS)
     assert both.height == 333
     np.testing.assert_allclose(both["surprisal"], both["surprisal_exact"], rtol=0.01)
     np.testing.assert_allclose(both["probability"], both["prob_exact"], rtol=0.02)
 
 
 def test_the_example_names_the_leaders_and_the_series_without_features(data_dir, monkeypatch, capsys):
-    monkeypatch.setattr(anomaly, "series", series, raising=False)
     monkeypatch.setattr(sys, "argv", ["unusual_series.py", str(data_dir / "reference/pbs.csv.gz")])
     runpy.run_path(str(Path(__file__).parents[2] / "examples/unusual_series.py"))
     lines = capsys.readouterr().out.splitlines()

@@ -7,8 +7,9 @@ from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 
 import anomaly
+from anomaly import KernelDensity
 from anomaly.stats.bandwidths import RULES, long_edge
-from anomaly.stats.kernel_density import KernelDensity, bandwidth, leave_one_out_surprisals
+from anomaly.stats.kernel_density import bandwidth, leave_one_out_surprisals
 from anomaly.stats.scatter import mcd, ogk
 from anomaly.stats.spanning_tree import edge_lengths
 
@@ -53,12 +54,9 @@ def reference(data_dir):
 @pytest.mark.parametrize("name", ["pbs_pca", "oldfaithful_duration", "oldfaithful_2d"])
 def test_bandwidths_match_the_reference(reference, name):
     points, expected, _ = reference[name]
-    found = {"H_normal": bandwidth(points, "normal"), "H_robust": bandwidth(points, "robust")}
-    shape = mcd(points) if points.shape[1] > 1 else ogk(points)
-    found["H_lookout"] = long_edge(points, shape) * ogk(points)  # an older form of the rule, from the same parts
+    found = {f"H_{rule}": bandwidth(points, rule) for rule in RULES}
     if points.shape[1] > 1:
-        found |= {"cov_mcd": shape, "cov_ogk": ogk(points), "mst_q98": long_edge(points, shape)}
-        found["H_lookout_talk"] = bandwidth(points)
+        found |= {"cov_mcd": mcd(points), "cov_ogk": ogk(points), "mst_q98": long_edge(points, mcd(points))}
     for what, matrix in found.items():
         np.testing.assert_allclose(matrix, expected[what], rtol=1e-5, atol=1e-12, err_msg=what)
 

@@ -59,7 +59,7 @@ def as_collection(
     times = _slot_times(panel)
     if not panel.by:
         length, count = panel.grid.shape
-        notes.append(f"Each of the {count:,} value columns is a series.")
+        notes.append(f"Each of the {count:,} value columns is a series, of {length:,} times down the rows.")
         keys, edges = pl.DataFrame({"series": panel.values}), np.arange(count + 1) * length
         return Collection(keys, panel.grid.T.reshape(-1, 1), edges, ["value"], times, shortest, notes)
     rows = np.empty(len(panel.edges) - 1, np.uint32)

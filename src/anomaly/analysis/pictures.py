@@ -38,9 +38,13 @@ class TimeAxis(NamedTuple):
 
 def figure(findings: Findings, *, top: int = 12) -> "Figure":
     """At most `top` panels, most surprising first: series for `times`, pairs of columns for `rows`."""
+    check_top(top)
+    return _rows_figure(findings, top) if findings.question == "rows" else _times_figure(findings, top)
+
+
+def check_top(top: object) -> None:
     if isinstance(top, bool) or not isinstance(top, int | np.integer) or top < 1:
         raise SettingError(f"top must be a whole number of 1 or more; got {top!r}")
-    return _rows_figure(findings, top) if findings.question == "rows" else _times_figure(findings, top)
 
 
 def tail_figure(findings: Findings) -> "Figure":
@@ -58,27 +62,42 @@ def write_report(
     findings: Findings, path: str | PathLike[str], *, title: str, leading: Sequence[page.Html] = ()
 ) -> None:
     """One HTML file that opens offline. The `leading` sections come straight after the counts."""
-    flagged = findings.flagged_rows()
-    counts = {
-        "found": f"{len(flagged):,}",
-        "expected by chance": number(findings.expected_by_chance, 2),
-        "rows judged": f"{findings.n_judged:,}",
-    }
+    flagged, counts = findings.flagged_rows(), {}
     if findings.by:
         counts["series with a flag"] = f"{len(np.unique(findings.series[flagged])):,} of {len(findings.alpha):,}"
-    notes = [*findings.notes, f"The method is {findings.method}, and the tail is {findings.tail}."]
-    if findings.n_judged and not len(flagged):
-        notes.append(f"The smallest probability is {number(np.nanmin(_floats(findings.table['probability'])), 2)}.")
-    parts = [
-        page.tiles(counts, alarming=len(flagged) > 0),
-        *leading,
-        page.section(_verdict(findings, len(flagged)), page.remark(" ".join(notes)), page.chart(figure(findings))),
-    ]
+    parts = [*leading, main_section(findings, figure(findings))]
     if len(flagged):
         heading = f"The {LISTED_ROWS} most surprising" if len(flagged) > LISTED_ROWS else "Most surprising first"
         parts.append(page.section(heading, _listing(findings, flagged[:LISTED_ROWS])))
+    write_page(findings, path, title, counts, parts)
+
+
+def main_section(findings: Findings, drawn: "Figure", *if_flagged: str) -> page.Html:
+    """The verdict, the notes and the figure."""
+    notes = [*findings.notes, f"The method is {findings.method}, and the tail is {findings.tail}."]
+    verdict = f"No {'series' if findings.question == 'series' else 'row'} could be judged"
+    if _flags(findings).any():
+        verdict = "What stands out"
+        notes += if_flagged
+    elif findings.n_judged:
+        verdict = "Nothing unusual was found"
+        notes.append(f"The smallest probability is {number(np.nanmin(_floats(findings.table['probability'])), 2)}.")
+    return page.section(verdict, page.remark(" ".join(notes)), page.chart(drawn))
+
+
+def write_page(
+    findings: Findings, path: str | PathLike[str], title: str, more_counts: dict[str, str], parts: list[page.Html]
+) -> None:
+    """The `parts`, between the counts and the tail fit that every report has."""
+    found, counted = _flags(findings).sum(), "series" if findings.question == "series" else "rows"
+    counts = {
+        "found": f"{found:,}",
+        "expected by chance": number(findings.expected_by_chance, 2),
+        f"{counted} judged": f"{findings.n_judged:,}",
+    }
+    parts = [page.tiles(counts | more_counts, alarming=bool(found)), *parts]
     if findings.n_judged:
-        guide = "The share of rows at least this surprising, observed and fitted. A flag has its fit under alpha."
+        guide = f"The share of {counted} at least this surprising, observed and fitted. A flag has its fit under alpha."
         parts.append(page.section("The tail fit", page.remark(guide), page.chart(tail_figure(findings))))
     text = page.page(title, parts)
     try:
@@ -87,25 +106,19 @@ def write_report(
         raise InputError(f"cannot write the report {str(path)!r}: {error.strerror}") from None
 
 
-def _verdict(findings: Findings, found: int) -> str:
-    if not findings.n_judged:
-        return "No row could be judged"
-    return "What stands out" if found else "Nothing unusual was found"
+def cell_texts(column: pl.Series, limit: int = 40) -> list[str]:
+    return ["" if cell is None else shortened(str(cell), limit) for cell in column]
 
 
 def _listing(findings: Findings, rows: Integers) -> page.Html:
     table = findings.table[rows]
-
-    def cells(name: str, limit: int = 40) -> list[str]:
-        return ["" if cell is None else shortened(str(cell), limit) for cell in table[name]]
-
     columns = [("row", [str(row) for row in rows], True)]
-    columns += [(name, cells(name), False) for name in (*findings.by, findings.time) if name is not None]
+    columns += [(name, cell_texts(table[name]), False) for name in (*findings.by, findings.time) if name is not None]
     for name in findings.values if len(findings.values) <= LISTED_VALUES else []:
         if table[name].dtype.is_numeric():
             columns.append((name, ["" if np.isnan(value) else number(value) for value in _floats(table[name])], True))
         else:
-            columns.append((name, cells(name), False))
+            columns.append((name, cell_texts(table[name]), False))
     if len(findings.bands) == 1:
         _, lower, upper = (edge[rows].tolist() for edge in findings.bands[findings.values[0]])
         spans = [
@@ -114,7 +127,7 @@ def _listing(findings: Findings, rows: Integers) -> page.Html:
         columns.append(("expected range", spans, True))
     columns += [
         ("probability", [number(p, 2) for p in table["probability"]], True),
-        ("reason", cells("reason", 400), False),
+        ("reason", cell_texts(table["reason"], 400), False),
     ]
     return page.table([page.Column(shortened(name, 40), texts, numeric) for name, texts, numeric in columns])
 
@@ -157,7 +170,7 @@ def _blame(findings: Findings, rows: Integers) -> NDArray[np.bool_]:
 
 def _track(findings: Findings, axis: TimeAxis, name: str, rows: Integers, flagged: Integers) -> Track:
     table = findings.table
-    key = _key(findings, rows[0])
+    key = key_text(findings, rows[0])
     expected, lower, upper = (edge[rows] for edge in findings.bands[name])
     return Track(
         title=f"{key} · {name}" if key and len(findings.values) > 1 else key or name,
@@ -202,7 +215,7 @@ def _rows_figure(findings: Findings, top: int) -> "Figure":
         rows = np.flatnonzero((findings.series == series) & ~np.isnan(probabilities))
         flagged = np.flatnonzero(flags[rows])
         targets = _strangest(findings, rows, min(len(flagged) or MOST_SCATTERS, MOST_TARGETS))
-        title, reasons = _key(findings, rows[0]), _reasons(findings, rows[flagged])
+        title, reasons = key_text(findings, rows[0]), _reasons(findings, rows[flagged])
         for x, y in _axes(findings, rows, targets, most // len(shown)):
             clouds.append(Cloud(title, x, y, rows, probabilities[rows], flagged, reasons))
     drawn = {variable.name for cloud in clouds for variable in (cloud.x, cloud.y)}
@@ -259,7 +272,8 @@ def _strangest(findings: Findings, rows: Integers, count: int) -> Integers:
     return best["place"].cast(pl.Int64).to_numpy()
 
 
-def _key(findings: Findings, row: int) -> str:
+def key_text(findings: Findings, row: int) -> str:
+    """The name of the series that `row` belongs to."""
     cells = [(name, findings.table[name][int(row)]) for name in findings.by]
     return ", ".join(cell if isinstance(cell, str) and cell else f"{name} {_or_missing(cell)}" for name, cell in cells)
 

@@ -14,10 +14,11 @@ from anomaly.analysis.collection import Collection, as_collection
 from anomaly.analysis.descriptions import Description, describe, telling_features, varying
 from anomaly.analysis.findings import Findings
 from anomaly.analysis.options import FEWEST_ROWS, Criteria, check_choice, check_count
-from anomaly.analysis.series_judging import judge_series, off_map_distances
+from anomaly.analysis.series_judging import MOST_KERNELS, is_sampled, judge_series, off_map_distances
 from anomaly.analysis.series_result import FeatureMap, SeriesResult
 from anomaly.errors import InputError, SettingError
 from anomaly.stats.arrays import Floats
+from anomaly.stats.bandwidths import RULES
 from anomaly.stats.components import principal_components, standardised
 from anomaly.stats.features import FEATURE_NAMES, SEASONAL_FEATURES
 from anomaly.stats.kernel_density import KernelDensity
@@ -101,7 +102,7 @@ def _checked_bandwidth(bandwidth: str | ArrayLike, components: int) -> str | Flo
     if components is None or isinstance(components, bool) or components > len(FEATURE_NAMES):
         raise SettingError(f"components must be a whole number from 1 to {len(FEATURE_NAMES)}; got {components!r}")
     if isinstance(bandwidth, str):
-        check_choice("bandwidth", bandwidth, ("lookout", "robust", "normal"))
+        check_choice("bandwidth", bandwidth, RULES)
         return bandwidth
     return KernelDensity(np.zeros((2, components)), bandwidth).bandwidth
 
@@ -148,6 +149,8 @@ def _compare(
         counted = np.array([word is not None for word in words])
         off_map = off_map_distances(standard, found, counted) if method == criteria.tail == "auto" else None
         verdicts[:, judged] = judge_series(found, kernel, criteria, off_map)
+        if is_sampled(len(judged), components):
+            notes.append(f"With so many components, the density is that of at most {MOST_KERNELS:,} of the series.")
         flagged = np.flatnonzero(verdicts[1, judged] < criteria.alpha)
         told = telling_features(features, standard, words, flagged)
         for row, (feature, text) in zip(judged[flagged], told, strict=True):

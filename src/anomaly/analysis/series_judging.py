@@ -10,9 +10,11 @@ from anomaly.analysis.calibration import calibrate_series
 from anomaly.analysis.options import FEWEST_ROWS, Criteria
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.components import Components
+from anomaly.stats.gauss_grid import MOST_AXES
 from anomaly.stats.kernel_density import KernelDensity
 from anomaly.tables.roles import number_series
 
+MOST_KERNELS = 10_000
 _MOST_COPIES = 5
 _OFF_MAP_SHARE = 0.05
 """Of alpha, spent on what the components do not show."""
@@ -31,7 +33,11 @@ def judge_series(found: Components, kernel: str | Floats, criteria: Criteria, of
         return Verdicts(np.zeros(count), np.ones(count))
     kept, places = _without_copies(found.scores)
     points = found.scores[kept][:, real] if isinstance(kernel, str) else found.scores[kept]
-    surprisals = KernelDensity(points, kernel).surprisals()
+    if is_sampled(*points.shape):
+        sample = points[np.random.default_rng(0).choice(len(points), MOST_KERNELS, replace=False)]
+        surprisals = KernelDensity(sample, kernel).surprisals(points)
+    else:
+        surprisals = KernelDensity(points, kernel).surprisals()
     deviations = np.sqrt(2 * (surprisals - surprisals.min()))
     if criteria.tail == "auto":  # the gaps around lone points have a heavier tail than any noise has
         deviations = 3 * np.sqrt(deviations)
@@ -42,6 +48,11 @@ def judge_series(found: Components, kernel: str | Floats, criteria: Criteria, of
         surprisals[hidden] = _surprisals_at(away[hidden], surprisals, probabilities)
         probabilities[hidden] = away[hidden]
     return Verdicts(surprisals[places], probabilities[places])
+
+
+def is_sampled(count: int, components: int) -> bool:
+    """Past three axes a sum costs a term for each kernel, so only so many series get one."""
+    return components > MOST_AXES and count > MOST_KERNELS
 
 
 def off_map_distances(standard: Floats, found: Components, counted: NDArray[np.bool_]) -> Floats:

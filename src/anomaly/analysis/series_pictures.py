@@ -1,14 +1,12 @@
 """The findings of `series` as a figure, and as a report."""
 
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from anomaly.analysis import pictures
 from anomaly.analysis.findings import Findings
-from anomaly.analysis.options import check_count
 from anomaly.analysis.series_result import FeatureMap
 from anomaly.charts import page
 from anomaly.charts.feature_map import Dots, Sample, feature_map_figure
@@ -16,7 +14,6 @@ from anomaly.charts.panels import empty_figure
 from anomaly.charts.scatter import CELLS, MOST_POINTS, Variable
 from anomaly.charts.text import number, shortened
 from anomaly.charts.thinning import cloud_outline
-from anomaly.errors import InputError
 from anomaly.stats.arrays import Integers
 
 if TYPE_CHECKING:
@@ -28,7 +25,7 @@ TYPICAL_SHARE = 0.3
 
 
 def figure(findings: Findings, feature_map: FeatureMap, *, top: int = 12) -> "Figure":
-    check_count("top", top, 1)
+    pictures.check_top(top)
     table = findings.table
     surprisals, flags = table["surprisal"].to_numpy(), table["anomaly"].fill_null(False).to_numpy()
     ranked = np.argsort(-surprisals, kind="stable")[: findings.n_judged]
@@ -45,7 +42,7 @@ def figure(findings: Findings, feature_map: FeatureMap, *, top: int = 12) -> "Fi
     drawn = np.unique(np.concatenate([outline, ranked[: min(found, MOST_FLAGS)], odd, typical]))
     titles = [f"{name} ({share:.0%} of the variance)" for name, share in zip(names, feature_map.shares, strict=False)]
     hovers = [
-        [pictures._key(findings, row), f"probability {number(probability, 2)}", *(reason or "").split("; ")]
+        [pictures.key_text(findings, row), f"probability {number(probability, 2)}", *(reason or "").split("; ")]
         for row, probability, reason in zip(drawn, table["probability"][drawn], table["reason"][drawn], strict=True)
     ]
     across, up = Variable(titles[0], x[drawn]), Variable([*titles, "surprisal"][1], y[drawn])
@@ -58,7 +55,7 @@ def figure(findings: Findings, feature_map: FeatureMap, *, top: int = 12) -> "Fi
         if (given := collection.times_of(row)) is not None:
             values, given = values[given.is_not_null().to_numpy()], given.drop_nulls()
             times = pictures.time_axis(given).times
-        title = f"{mark or 'Typical'}{'.' if mark else ':'} {pictures._key(findings, row)}"
+        title = f"{mark or 'Typical'}{'.' if mark else ':'} {pictures.key_text(findings, row)}"
         title += f" · {collection.values[column]}" if len(collection.values) > 1 else ""
         title += " (not flagged)" if kind == "not flagged" else ""
         times = np.arange(len(values)) if times is None else times
@@ -75,40 +72,21 @@ def figure(findings: Findings, feature_map: FeatureMap, *, top: int = 12) -> "Fi
 
 def write_report(findings: Findings, feature_map: FeatureMap, path: str | PathLike[str], *, title: str) -> None:
     flagged, unjudged = findings.flagged_rows(), np.flatnonzero(findings.table["probability"].is_null().to_numpy())
-    counts = {
-        "found": f"{len(flagged):,}",
-        "expected by chance": number(findings.expected_by_chance, 2),
-        "series judged": f"{findings.n_judged:,}",
-    } | ({"not judged": f"{len(unjudged):,}"} if len(unjudged) else {})
-    verdict = "What stands out" if len(flagged) else "Nothing unusual was found"
-    sentences = [*findings.notes, f"The method is {findings.method}, and the tail is {findings.tail}."]
-    if len(flagged):
-        sentences.append("A flag inside the crowd differs in ways that these two axes do not show.")
-    notes = page.remark(" ".join(sentences))
-    parts = [page.tiles(counts, alarming=len(flagged) > 0)]
-    if findings.n_judged:
-        parts.append(page.section(verdict, notes, page.chart(figure(findings, feature_map))))
+    guide = "A flag inside the crowd differs in ways that these two axes do not show."
+    parts, counts = [pictures.main_section(findings, figure(findings, feature_map), guide)], {}
     if len(flagged):
         parts.append(_listing(findings, flagged, "Most surprising first"))
     if len(unjudged):
+        counts["not judged"] = f"{len(unjudged):,}"
         parts.append(_listing(findings, unjudged, "Not judged, because their features are undefined"))
-    if findings.n_judged:
-        guide = "The share of series at least this surprising, observed and fitted. A flag has its fit under alpha."
-        parts.append(page.section("The tail fit", page.remark(guide), page.chart(pictures.tail_figure(findings))))
-    try:
-        Path(path).write_text(page.page(title, parts), encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise InputError(f"cannot write the report {str(path)!r}: {error.strerror}") from None
+    pictures.write_page(findings, path, title, counts, parts)
 
 
 def _listing(findings: Findings, rows: Integers, heading: str) -> page.Html:
     table = findings.table[rows[: pictures.LISTED_ROWS]]
-    columns = [
-        page.Column(shortened(name, 40), ["" if key is None else shortened(str(key), 40) for key in table[name]], False)
-        for name in findings.by
-    ]
+    columns = [page.Column(shortened(name, 40), pictures.cell_texts(table[name]), False) for name in findings.by]
     if table["probability"].count():
         columns.append(page.Column("probability", [number(p, 2) for p in table["probability"]], True))
-    columns.append(page.Column("reason", [shortened(reason or "", 400) for reason in table["reason"]], False))
+    columns.append(page.Column("reason", pictures.cell_texts(table["reason"], 400), False))
     more = [page.remark(f"And {len(rows) - len(table):,} more.")] if len(rows) > len(table) else []
     return page.section(heading, page.table(columns), *more)

@@ -39,11 +39,10 @@ def _robust(points: Floats) -> Floats:
 
 def _lookout(points: Floats) -> Floats:
     """After Kandanaarachchi and Hyndman (2022). Where ties leave it no width, the robust rule stands in."""
-    shape = mcd(points) if points.shape[1] > 1 else np.eye(1)
-    if shape.diagonal().min() < 1000 * LEAST_VARIANCE:
-        shape = ogk(points)
-    length = long_edge(points, shape)
-    return length**2 * shape if length > LEAST_VARIANCE else _robust(points)
+    shape = ogk(points)
+    units = mcd(points) if points.shape[1] > 1 else shape
+    length = long_edge(points, units if units.diagonal().min() >= 1000 * LEAST_VARIANCE else shape)
+    return (length if length > LEAST_VARIANCE else normal_factor(*points.shape)) * shape
 
 
 RULES: dict[str, Callable[[Floats], Floats]] = {"lookout": _lookout, "robust": _robust, "normal": _normal}
