@@ -11,10 +11,10 @@ from ets_data import ets_values, monthly
 from polars.testing import assert_frame_equal
 from scipy.stats import binom, norm
 
-from anomaly.analysis.watch import watch
+from anomaly import fit_ets, watch
 from anomaly.errors import InputError, SettingError
 from anomaly.stats import past_forecasts
-from anomaly.stats.ets import fit_ets
+from anomaly.stats.past_collapses import find_collapses
 
 TAILS = ["auto", "assumed", "gpd", "empirical"]
 
@@ -117,6 +117,39 @@ def test_an_absurd_value_or_shift_blinds_nothing(places, added):
     assert flags[:, 55].all() and flags[:, 44:55].sum() <= 2
 
 
+def test_one_large_error_leaves_the_band_of_a_young_series_narrow():
+    values = np.random.default_rng(8).normal(size=(30, 56))
+    values[:, 38] += 6.5
+    values[:, 55] += 12
+    result = watch(monthly(values), period=0)
+    reach = by_series(result, "upper", 30) - by_series(result, "expected", 30)
+    assert np.median(reach[:, 39:55], axis=0).max() < 8 and by_series(result, "anomaly", 30)[:, 55].sum() >= 27
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_a_year_after_a_collapse_the_old_seasons_are_forgotten(noise):
+    rng = np.random.default_rng(9)
+    values = rng.normal(1000 + 100 * np.sin(np.arange(90) * np.pi / 6), 10, (15, 90))
+    values[:, 60:] = rng.normal(10, noise, (15, 30))
+    values[:, 80] += 20
+    values[:, 65] = np.nan
+    whole = watch(monthly(values))
+    flags = by_series(whole, "anomaly", 15)
+    assert flags[:, 80].all() and flags[:, 73:].sum() <= 17
+    for cut in (72, 73, 74):
+        early = by_series(watch(monthly(values[:3, :cut])), "upper", 3)
+        np.testing.assert_array_equal(early, by_series(whole, "upper", 15)[:3, :cut])
+
+
+@pytest.mark.parametrize("window", [12, 13, 52])
+def test_a_collapse_is_found_in_its_own_series_and_ends_at_the_next(window):
+    noise = np.random.default_rng(10).normal(20, 1, 8 * window)
+    y = noise * np.repeat([1e8, 1e4, 1], [3 * window, 3 * window, 2 * window])
+    values, edges = np.r_[y, noise / 1e4, y], 8 * window * np.arange(4)
+    starts, stops = find_collapses(values, edges, window)
+    assert (starts / window).tolist() == [3, 6, 19, 22] and (stops / window).tolist() == [7, 8, 23, 24]
+
+
 def test_a_flat_series_flags_its_steps_until_they_are_usual():
     y = np.full(300, 7.0)
     y[60::30] = 8
@@ -150,6 +183,7 @@ def test_columns_are_judged_together_and_filters_only_take_flags_away():
     table = pl.DataFrame({"a": a, "b": b})
     result = watch(table)
     assert flagged(result) == [50, 60] and result.table["reason"][60].startswith("b is -25, below")
+    assert "judged together" in watch(table.with_columns(c=a + b), refit_every=50).notes[-1]
     assert flagged(watch(table, direction="up")) == [50] and flagged(watch(table, min_deviation=20)) == [60]
 
 
@@ -179,6 +213,25 @@ def test_since_gives_its_rows_and_periods_the_results_of_the_whole_run(shops, ta
     assert_frame_equal(newest.table.filter(late), whole.table.filter(late), check_exact=True)
     assert_frame_equal(newest.periods, whole.periods.filter(late), check_exact=True)
     assert newest.table.filter(~late).count().row(0)[3:] == (0,) * 7
+
+
+@pytest.mark.parametrize(("minute", "lag"), [(0, 0), (30, 0), (30, 100)])
+def test_series_whose_times_waver_share_their_periods(shops, minute, lag):
+    hour, shop = np.tile(np.arange(58), 12), np.repeat(np.arange(12), 58)
+    seconds = 3600 * hour + 60 * minute + lag * shop + np.random.default_rng(0).integers(-90, 90, len(hour))
+    table = shops.with_columns(month=(np.datetime64("2024-03-04", "s") + seconds).astype("M8[us]"))
+    options = {"period": 12, "refit_every": 6}
+    assert_frame_equal(watch(table, **options).periods[:, 1:], watch(shops, **options).periods[:, 1:])
+    assert watch(table, since="last 2", **options).periods["monitored"].to_list() == [12, 12]
+
+
+def test_the_last_period_is_the_newest_that_has_a_value(shops):
+    blank = shops.with_columns(sales=pl.when(pl.col("month") <= date(2004, 7, 1)).then("sales"))
+    result = watch(blank.cast({"month": pl.Datetime}), since="last", refit_every=6)
+    assert len(result.anomalies) == 8 and result.summary()[-2] == "1 unusual of 1 period, across series."
+    assert result.summary()[-1].startswith("2004-07-01  ")
+    with pytest.raises(InputError, match="too few values"):
+        watch(shops.with_columns(sales=np.nan), value="sales", since="last")
 
 
 def test_since_spares_the_z_test_the_earlier_forecasts(shops, monkeypatch):

@@ -2,6 +2,8 @@
 
 from datetime import datetime, time
 
+import polars as pl
+
 from anomaly.analysis.findings import Findings
 from anomaly.stats.arrays import Integers
 
@@ -46,9 +48,7 @@ def _aligned(findings: Findings, rows: Integers, top: int, heading: list[str], v
     shown, of_series = findings.table[rows], findings.question == "series"
     columns = [] if findings.time or of_series else [["row", *(str(row) for row in rows.tolist())]]
     for name in [*findings.by, *([findings.time] if findings.time else [])]:
-        cells = shown[name].to_list()
-        at_midnight = all(isinstance(cell, datetime) and cell.time() == time() for cell in cells)
-        columns.append([name, *(str(cell.date() if at_midnight else cell) for cell in cells)])
+        columns.append([name, *plain_cells(shown[name])])
     columns += [[name, *(cell if name == "reason" else f"{cell:.1e}" for cell in shown[name])] for name in verdicts]
     table = []
     for *cells, last in zip(*columns, strict=True):
@@ -58,6 +58,13 @@ def _aligned(findings: Findings, rows: Integers, top: int, heading: list[str], v
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
     return heading + lines + ([f"... and {more:,} more"] if more > 0 else [])
+
+
+def plain_cells(column: pl.Series) -> list[str]:
+    """Times that are all at midnight are written as dates."""
+    cells = column.to_list()
+    at_midnight = all(isinstance(cell, datetime) and cell.time() == time() for cell in cells)
+    return [str(cell.date() if at_midnight else cell) for cell in cells]
 
 
 def printable(text: str) -> str:

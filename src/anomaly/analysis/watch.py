@@ -17,7 +17,7 @@ from anomaly.analysis.findings import Findings
 from anomaly.analysis.flags import verdict_columns
 from anomaly.analysis.options import FEWEST_ROWS, Criteria, Direction, check_choice, check_count
 from anomaly.analysis.watch_judging import watch_column
-from anomaly.analysis.watch_periods import Since, rows_since
+from anomaly.analysis.watch_periods import Since, find_moments, rows_since
 from anomaly.analysis.watch_result import WatchResult
 from anomaly.errors import InputError
 from anomaly.stats.error_tail import FEWEST_ERRORS
@@ -77,15 +77,15 @@ def watch(
     progress.report("finding the series", 0.1)
     panel = _by_calendar(loaded.table, period, time=time, value=value, by=by, timezone=timezone)
     plan = Plan(panel.calendar_periods, int(min_history or _MIN_HISTORY), refit_every, robust=tail != "assumed")
-    every_row = np.ones(len(panel.order), np.bool_)
+    every_row, moments = np.ones(len(panel.order), np.bool_), find_moments(panel, timezone)
     whole = cache(lambda: _find(panel, plan, criteria, every_row))
     if since is None:
         findings = whole()
     else:
-        wanted = rows_since(panel, since, timezone, read)
+        wanted = rows_since(panel, moments, since, timezone, read)
         # Only the z-test can do without the earlier errors.
         findings = _only(_find(panel, plan, criteria, wanted) if tail == "assumed" else whole(), wanted, since)
-    return WatchResult(findings, loaded, whole, rows_are_input=not panel.unpivoted)
+    return WatchResult(findings, loaded, whole, moments, rows_are_input=not panel.unpivoted)
 
 
 def _by_calendar(table: pl.DataFrame, period: Any, **roles: Any) -> Panel:
@@ -119,6 +119,8 @@ def _find(panel: Panel, plan: Plan, criteria: Criteria, wanted: NDArray[np.bool_
         for name, (expected, lower, upper) in zip(panel.values, (column.band for column in columns), strict=True)
     }
     notes = [*panel.notes, _note_young_series(history.astype(np.int64), plan.min_history)]
+    if n_series == 1 and n_columns > 2:
+        notes.append("The value columns are judged together; a test across series needs a long table, with keys.")
     if criteria.tail in ("gpd", "empirical"):
         notes.append(f"The {criteria.tail} tail then needs {FEWEST_ERRORS} errors before its first verdict.")
     return Findings(

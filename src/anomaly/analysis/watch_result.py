@@ -10,6 +10,7 @@ import polars as pl
 from anomaly.analysis.findings import Findings
 from anomaly.analysis.result import Result
 from anomaly.analysis.watch_periods import FEWEST_TOGETHER, period_counts, period_texts, periods_table
+from anomaly.stats.arrays import Integers
 from anomaly.tables.frames import Loaded
 
 if TYPE_CHECKING:
@@ -18,11 +19,17 @@ if TYPE_CHECKING:
 
 class WatchResult(Result):
     def __init__(
-        self, findings: Findings, loaded: Loaded, whole: Callable[[], Findings], *, rows_are_input: bool
+        self,
+        findings: Findings,
+        loaded: Loaded,
+        whole: Callable[[], Findings],
+        moments: Integers,
+        *,
+        rows_are_input: bool,
     ) -> None:
         """`whole` gives the run without `since`, which may not have been made yet."""
         super().__init__(findings, loaded, rows_are_input=rows_are_input)
-        self._whole = whole
+        self._whole, self._moments = whole, moments
 
     @cached_property
     def periods(self) -> Any:
@@ -36,8 +43,8 @@ class WatchResult(Result):
         lines = super().summary(top)
         if not (self._counts["flagged"] >= FEWEST_TOGETHER).any() or not self._periods["probability"].count():
             return lines
-        unusual = self._unusual_periods
-        lines += ["", f"{len(unusual):,} unusual of {self._periods['probability'].count():,} periods, across series."]
+        unusual, judged = self._unusual_periods, self._periods["probability"].count()
+        lines += ["", f"{len(unusual):,} unusual of {judged:,} period{'s' * (judged > 1)}, across series."]
         lines += ["  ".join(cells) for cells in zip(*period_texts(unusual.head(top)), strict=True)]
         return lines + ([f"... and {len(unusual) - top:,} more"] if 0 < top < len(unusual) else [])
 
@@ -57,11 +64,11 @@ class WatchResult(Result):
 
     @cached_property
     def _counts(self) -> pl.DataFrame:
-        return period_counts(self.findings)
+        return period_counts(self.findings, self._moments)
 
     @cached_property
     def _periods(self) -> pl.DataFrame:
-        return periods_table(self._whole(), self._counts["moment"])
+        return periods_table(self._whole(), self._moments, self._counts["moment"])
 
     @property
     def _unusual_periods(self) -> pl.DataFrame:

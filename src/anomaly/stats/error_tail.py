@@ -33,6 +33,7 @@ _RESTART_CHANCE = 2e-4
 _BODY_NODES = 11
 _EXTREME, _LONGEST_EVENT = 0.01, 4
 _GROSS, _UNHEARD_OF, _PARDON_EVERY = 8.0, 3e-4, 500
+_LARGE, _YOUTH = 5.0, 60
 _NEARLY, _MEMORY, _RECENT = 0.7, 4000, 300
 FEWEST_ERRORS = 30
 
@@ -134,7 +135,7 @@ def _learn(
     log_alpha = math.log(alpha)
     for series in range(len(edges) - 1):
         weights, body, line = prior.copy(), int(-_LEAST_LOG / _STEP) + _BODY_NODES, _NODES // 3
-        run, next_pardon = 0, 0
+        run, next_pardon, youth = 0, 0, _YOUTH
         for place in range(edges[series], edges[series + 1]):
             deviation = deviations[place]
             if math.isnan(deviation):
@@ -156,11 +157,15 @@ def _learn(
             else:
                 probability[place] = max(math.exp(below + (position - node) * (above - below)), TINY)
 
+            youth -= 1
             run = run + 1 if probability[place] < _EXTREME else 0
             if 1 < run <= _LONGEST_EVENT:  # one event is one piece of evidence
                 continue
             if deviation > _GROSS and probability[place] < _UNHEARD_OF and place >= next_pardon:
                 next_pardon = place + _PARDON_EVERY  # a lone one is an anomaly, not a heavy tail
+                continue
+            if youth >= 0 and _LARGE < deviation <= _GROSS:
+                youth, run = 0, 0  # among so few errors, this one alone would settle the shape
                 continue
             # A small error counts only as small: the tail must fit, and the middle need not.
             reached, beyond = _passing(survival, node), _passing(survival, max(node + 1, body))

@@ -8,12 +8,16 @@ import numpy as np
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.ets import LONGEST_PERIOD, rolling_forecasts
 from anomaly.stats.past_cleaning import clean_past
+from anomaly.stats.past_collapses import find_collapses
 from anomaly.stats.past_seasons import past_season
 
 _LONGEST_BESIDE_OTHERS = 12
 _YOUTH = 1000
 _REFIT_YOUNG, _REFIT_OLD = 12, 96
 _NOISE_PER_MISS = 1.5
+_SHORTEST_CALM = 12
+# A model fitted to the few values since a collapse is taken to err by 1 + this / n times what it claims.
+_FRESH_OPTIMISM = 4.0
 
 
 class Plan(NamedTuple):
@@ -22,7 +26,7 @@ class Plan(NamedTuple):
     min_history: int
     refit_every: int | None
     robust: bool
-    """Whether gross values are kept out of the fits."""
+    """Whether gross values are kept out of the fits, and a history starts again after a collapse."""
 
     @property
     def ets_period(self) -> int:
@@ -42,6 +46,19 @@ class Plan(NamedTuple):
 
 def past_forecasts(values: Floats, edges: Integers, plan: Plan, first: Integers) -> tuple[Floats, Floats]:
     """Means and standard deviations, NaN where there is none. Places before offset `first[i]` may be skipped."""
+    mean, sd = _forecasts(values, edges, plan, first)
+    window = max((_SHORTEST_CALM, *plan.periods))
+    if plan.robust:
+        for start, stop in zip(*find_collapses(values, edges, window), strict=True):
+            since, own = values[start:stop], slice(start, stop)
+            fresh = _forecasts(since, np.array([0, len(since)]), plan._replace(min_history=window), np.zeros(1, int))
+            doubt = 1 + _FRESH_OPTIMISM / np.cumsum(~np.isnan(since))
+            known = ~np.isnan(fresh[0]) & ~np.isnan(mean[own])
+            mean[own][known], sd[own][known] = fresh[0][known], (fresh[1] * doubt)[known]
+    return mean, sd
+
+
+def _forecasts(values: Floats, edges: Integers, plan: Plan, first: Integers) -> tuple[Floats, Floats]:
     cleaned = clean_past(values, edges, plan.periods, plan.min_history)
     known = cleaned.offset if plan.robust else np.zeros(len(values))
     learned, rest = cleaned.values if plan.robust else values, cleaned.values

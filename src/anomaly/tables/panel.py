@@ -47,6 +47,7 @@ class Panel:
     """Those given, or else those that the data shows."""
     calendar_periods: tuple[int, ...]
     """Those given, or else those that the step suggests."""
+    step: Step
     notes: list[str]
 
 
@@ -125,7 +126,7 @@ def as_panel(
     times = [] if timeline is None or len(parts) == 1 else [timeline.column]
     kept = pl.DataFrame([*(table[name] for name in (*keys, *parts)), *times, *(table[name] for name in values)])
     name = None if timeline is None else timeline.column.name
-    return Panel(kept, keys, name, values, cells is not None, numbers, series, *placed[:6], notes + placed.notes)
+    return Panel(kept, keys, name, values, cells is not None, numbers, series, *placed[:7], notes + placed.notes)
 
 
 def _is_tight(placed: _Placing) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly.stats.arrays import Integers
+from anomaly.stats.arrays import Floats, Integers
 
 SECOND = 1_000_000
 MINUTE, HOUR, DAY, WEEK = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND, 604_800 * SECOND
@@ -125,12 +125,23 @@ def _usual_gap(gaps: Integers, dated: bool) -> int | None:
     return size if np.count_nonzero(near) >= 0.78 * len(gaps) and len(single) >= 0.3 * len(gaps) else None
 
 
-def _nearest_ticks(times: Integers, starts: Integers, size: int) -> Integers:
-    """Each series keeps its own phase: the circular mean of its times within a step."""
+def _phases(times: Integers, starts: Integers, size: int) -> Floats:
+    """The circular mean of each series' times within a step, from -0.5 to 0.5 steps."""
     angles = (times % size * (2 * np.pi / size)).astype(np.float32)
     phases = np.arctan2(np.add.reduceat(np.sin(angles), starts), np.add.reduceat(np.cos(angles), starts))
-    shifts = (size * (0.5 - phases.astype(np.float64) / (2 * np.pi))).astype(np.int64)
+    return np.asarray(phases.astype(np.float64) / (2 * np.pi))
+
+
+def _nearest_ticks(times: Integers, starts: Integers, size: int) -> Integers:
+    """Each series keeps its own phase."""
+    shifts = (size * (0.5 - _phases(times, starts, size))).astype(np.int64)
     return (times + np.repeat(shifts, np.diff(starts, append=len(times)))) // size
+
+
+def shared_ticks(times: Integers, starts: Integers, size: int) -> Integers:
+    """Ticks that series have in common, although each keeps its own beat or its times waver."""
+    phase = _phases(times, np.zeros(1, np.int64), size)[0]
+    return _nearest_ticks(times - int(size * phase), starts, size)
 
 
 def _without_closures(ticks: Integers, size: int) -> tuple[Integers, Step]:

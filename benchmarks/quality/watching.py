@@ -1,0 +1,66 @@
+"""`watch`: false alarms on clean series, the spikes that it finds, and its band after a mishap."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import anomaly
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
+from clean_data import CLEAN
+from ets_data import ets_values, monthly
+
+SEED = 5000  # the tests use others
+
+
+def watched(values: np.ndarray, name: str = "probability", **options: object) -> np.ndarray:
+    """A row for each series, going in and coming out. The months are dropped unless a period is given."""
+    table = monthly(values).drop([] if "period" in options else "month")
+    found = anomaly.watch(table, by="shop", value="sales", **options).table.with_columns(
+        reach=pl.col("upper") - pl.col("expected")
+    )
+    return found[name].to_numpy().reshape(values.shape)
+
+
+def show(label: str, probabilities: np.ndarray) -> None:
+    shares = [
+        (p[~np.isnan(p)] < alpha).mean() / alpha
+        for p, alpha in ((probabilities[:, :500], 0.01), (probabilities, 0.001))
+    ]
+    print(f"{label:<34}", *(f"{share:>6.2f}" for share in shares), flush=True)
+
+
+def main() -> None:
+    rng = np.random.default_rng(SEED)
+    print("Flagged, as a multiple of alpha 0.01 (the first 500 values) and of 0.001.")
+    values = ets_values(SEED, 450, 132)
+    show("ETS models", probabilities := watched(values, period=12))
+    show("their first 24 verdicts", probabilities[:, :60])
+    show("90 of them, tail assumed", watched(values[:90], period=12, tail="assumed"))
+    for kind, make in CLEAN.items():
+        show(kind, watched(make(rng, (3000, 60)).T, refit_every=96))
+    for kind in ("t4", "lognormal"):
+        show(f"{kind}, the first 100 verdicts", watched(CLEAN[kind](rng, (136, 600)).T, refit_every=12))
+
+    print("\nTrials of 200 in which every spike of 12 deviations is flagged.")
+    for places in ([36], [50], [149, 230, 310, 390, 470]):
+        values = rng.normal(size=(200, places[-1] + 1))
+        values[:, places] += 12
+        print(places, (watched(values, refit_every=12)[:, places] < 0.001).all(axis=1).sum())
+
+    print("\nThe median reach of the band, in deviations of the noise.")
+    values = rng.normal(size=(100, 60))
+    values[:, 38] += 6.5
+    print(
+        "before, 1 and 15 after an error of 6.5:", np.median(watched(values, "reach")[:, [38, 39, 53]], axis=0).round(1)
+    )
+    values = ets_values(SEED, 30, 120)
+    values[:, 60:] = rng.normal(10, 1, (30, 60))
+    reach = watched(values, "reach", period=12)[:, [66, 72, 84, 108]]
+    print("6, 12, 24 and 48 months after a collapse:", np.median(reach, axis=0).round(1))
+
+
+if __name__ == "__main__":
+    main()
