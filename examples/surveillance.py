@@ -9,10 +9,10 @@ import sys
 
 import polars as pl
 
-from anomaly.analysis.watch import watch
+import anomaly
 
 scripts = pl.read_csv(sys.argv[1]).group_by("ATC2", "Month", maintain_order=True).agg(pl.sum("Scripts") / 1000)
-result = watch(scripts, time="Month", value="Scripts", by="ATC2", tail="assumed")
+result = anomaly.watch(scripts, time="Month", value="Scripts", by="ATC2", tail="assumed")
 print("Values judged and flagged, then the months in which many groups are flagged at once:")
 print(result.table["probability"].count(), len(result.anomalies))
 for month, monitored, flagged, _, probability, _ in result.periods.filter("anomaly").iter_rows():

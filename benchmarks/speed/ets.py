@@ -4,7 +4,8 @@ import numpy as np
 from statsforecast.models import AutoETS
 from timing import best_seconds
 
-from anomaly.stats.ets import fit_ets, rolling_forecasts
+from anomaly import fit_ets
+from anomaly.stats.ets import rolling_forecasts
 
 PERIOD, LENGTH, MIN_HISTORY, SERIES = 12, 204, 36, 4
 PEER_SAMPLE = range(MIN_HISTORY + 21, LENGTH, 42)

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 import polars as pl
 
-from anomaly.analysis.watch import watch
+from anomaly import watch
 
 ROUNDS = 2
 

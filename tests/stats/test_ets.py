@@ -4,9 +4,10 @@ import polars as pl
 import pytest
 from scipy.optimize import minimize
 
+from anomaly import fit_ets
 from anomaly.errors import InputError, SettingError
 from anomaly.stats import ets_recursion
-from anomaly.stats.ets import HISTORY, MODELS, fit_ets, rolling_forecasts
+from anomaly.stats.ets import HISTORY, MODELS, rolling_forecasts
 from anomaly.stats.ets_bounds import admissible
 from anomaly.stats.ets_contest import Contest
 
