@@ -1,6 +1,7 @@
 """Finding and reading the labelled data."""
 
 import json
+import zlib
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -18,6 +19,11 @@ class Labelled(NamedTuple):
     name: str
     table: pl.DataFrame
     labels: np.ndarray
+
+    @property
+    def held_out(self) -> bool:
+        """A third of the files, which the defaults are not chosen on."""
+        return zlib.crc32(self.name.encode()) % 3 == 0
 
 
 def nab_files(data: Path, prefix: str = "") -> Iterator[Labelled]:

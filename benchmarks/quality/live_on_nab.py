@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 from datasets import nab_files
 from replay import replay
 from report import print_table, run
@@ -20,22 +21,26 @@ PUBLISHED = {
 
 
 def main(data: Path, per_file: bool) -> None:
-    labels, alerts, rows = [], [], []
-    for name, table, truth in nab_files(data):
-        found = replay(table)[1]
-        labels.append(truth)
-        alerts.append(found)
+    files, rows = list(nab_files(data)), []
+    flags, alerts = zip(*(replay(file.table) for file in files), strict=True)
+    for (name, _, truth), found in zip(files, alerts, strict=True):
         scores = {profile: nab_score(truth, found, profile) for profile in NAB_PROFILES if truth.any()}
         rows.append({"file": name, "alerts": found.sum(), "in no window": (found & ~truth).sum(), **scores})
     if per_file:
         print_table("NAB score of each file", rows, 1)
-    ours = {"default live model": [nab_score(labels, alerts, profile) for profile in NAB_PROFILES]}
-    board = ours | {f"{name}, published": scores for name, scores in PUBLISHED.items()}
+    board = {}
+    for title, parts in {"all files": (False, True), "chosen on": (False,), "held out": (True,)}.items():
+        if part := [(file.labels, found) for file, found in zip(files, alerts, strict=True) if file.held_out in parts]:
+            labels, found = map(list, zip(*part, strict=True))
+            board[f"default live model, {title}"] = [nab_score(labels, found, profile) for profile in NAB_PROFILES]
+    board |= {f"{name}, published": scores for name, scores in PUBLISHED.items()}
     print_table(
         f"NAB score: {len(rows)} files, {sum(row['alerts'] for row in rows):,} alerts",
         [{"detector": name, **dict(zip(NAB_PROFILES, scores, strict=True))} for name, scores in board.items()],
         1,
     )
+    outside = np.concatenate([found[~file.labels] for file, found in zip(files, flags, strict=True)])
+    print(f"  {outside.mean():.2%} of the rows outside every window are flagged")
 
 
 if __name__ == "__main__":

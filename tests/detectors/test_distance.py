@@ -34,9 +34,10 @@ def plain_distances(column):
                     residual > 0,
                 )
             distance = abs(value - expected) / scale if len(residuals) >= 16 else 0.0
-            steps += [residual] if residual and residuals[-1:] == [0] else []
-            residuals.append(residual)
-            jumps.append(abs(value - last))
+            if not (value == last == before and lower_quantile(jumps[-256:], 0.5) > 0):
+                steps += [residual] if residual and residuals[-1:] == [0] else []
+                residuals.append(residual)
+                jumps.append(abs(value - last))
         values += [] if np.isnan(value) else [value]
         distances.append(distance)
         calm = 0 if moved else calm + 1
@@ -54,21 +55,23 @@ def with_holes_and_spikes(kind):
 @pytest.mark.parametrize("kind", CLEAN)
 def test_distances_match_a_plain_twin(kind):
     rows = with_holes_and_spikes(kind)
-    np.testing.assert_allclose(RunningDistance().update(rows).distance[:, 0], plain_distances(rows[:, 0]), rtol=1e-12)
+    np.testing.assert_allclose(
+        RunningDistance().run(rows, True).strangeness[:, 0], plain_distances(rows[:, 0]), rtol=1e-12
+    )
 
 
 def test_judging_changes_nothing_and_saved_arrays_resume_exactly():
     rows = np.hstack([with_holes_and_spikes(kind) for kind in ("walk", "poisson")])
-    whole, detector = RunningDistance().update(rows).distance, RunningDistance()
-    detector.update(rows[:1])
+    whole, detector = RunningDistance().run(rows, True).strangeness, RunningDistance()
+    detector.run(rows[:1], True)
     for at in range(1, len(rows)):
         detector = RunningDistance(detector.arrays()) if at % 37 == 0 else detector
-        np.testing.assert_array_equal(detector.judge(rows[at : at + 1]).distance[0], whole[at])
-        detector.update(rows[at : at + 1])
+        np.testing.assert_array_equal(detector.run(rows[at : at + 1], False).strangeness[0], whole[at])
+        detector.run(rows[at : at + 1], True)
 
 
 def test_on_a_constant_a_wobble_ranks_far_below_a_jump():
     detector = RunningDistance()
-    detector.update(np.full((200, 1), 20.5))
-    rounding, wobble, jump = detector.judge(np.array([[20.5 + 4e-15], [20.501], [30.0]])).distance[:, 0]
+    detector.run(np.full((200, 1), 20.5), True)
+    rounding, wobble, jump = detector.run(np.array([[20.5 + 4e-15], [20.501], [30.0]]), False).strangeness[:, 0]
     assert rounding == 0 and wobble < 1 and jump > 100

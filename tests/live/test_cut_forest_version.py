@@ -4,8 +4,9 @@ from clean_data import CLEAN
 from feeding import as_points, flagged, noise, verdicts_on
 
 from anomaly import SettingError
+from anomaly.live.settings import PRESETS
 
-ALONE = {"preset": "light", "versions": {"cut_forest": True, "distance": False}}
+ALONE = {"preset": "light", "versions": dict.fromkeys(PRESETS["light"].versions, False) | {"cut_forest": True}}
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "lognormal", "walk", "wave", "poisson", "binary", "constant"])

@@ -40,7 +40,7 @@ def test_features_and_scaler_match_a_plain_twin(store, preset):
     assert metadata["feature_names"] == names
     twin = np.array(
         [[x, mode == "auto", mode == "off", at.hour, at.day, at.month, at.weekday()] for x, mode, at in rows]
-    )
+    )[-64 if preset == "light" else 0 :]
     assert metadata["scaler"]["mean"] == pytest.approx([*twin.mean(axis=0), 0.1])
     assert metadata["scaler"]["std"] == pytest.approx([*twin.std(axis=0), 1.0])
 

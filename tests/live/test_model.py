@@ -5,6 +5,7 @@ from feeding import as_points, flagged, noise
 
 from anomaly import ConflictError, InputError, ModelNotFoundError, NotTrainedError, SettingError, Store
 from anomaly.live import state
+from anomaly.live.settings import PRESETS
 
 
 def test_ingest_many_gives_the_verdicts_of_ingest_and_stores_them_as_given(store):
@@ -70,7 +71,7 @@ def test_light_has_no_forests_and_stores_only_flagged_verdicts(store):
     rows[150] = 30
     model = store.model("m", preset="light")
     verdicts = model.ingest_many(as_points(rows))
-    assert list(verdicts[-1].versions) == ["distance"]
+    assert list(verdicts[-1].versions) == ["distance", "time_of_day", "burst", "novelty", "frozen", "category"]
     assert model.verdicts() == [verdict if at == 150 else None for at, verdict in enumerate(verdicts)]
 
 
@@ -113,7 +114,7 @@ def test_points_that_a_smaller_ring_evicted_do_not_come_back(store):
         ({"margins": {"hourly": 0.1}}, "unknown version 'hourly'"),
         ({"margins": {"daily": float("inf")}}, "finite"),
         ({"versions": {"daily": {"n_estimators": 0}}}, "daily needs n_estimators"),
-        ({"preset": "light", "versions": {"distance": False}}, "at least one"),
+        ({"preset": "light", "versions": dict.fromkeys(PRESETS["light"].versions, False)}, "at least one"),
         ({"min_points": 500, "max_points": 100}, "exceeds max_points"),
         ({"schedule": {"below_max": 0}}, "schedule.below_max"),
     ],

@@ -8,6 +8,7 @@ from sklearn.ensemble import IsolationForest
 from anomaly import Store
 
 FORESTS = {"short_term": 0.16, "daily": 0.12, "weekly": 0.06, "seasonal": 0.08, "timevector": 0.10}
+RUNNING = ["distance", "relations", "time_of_day", "burst", "novelty", "frozen", "category"]
 
 
 def alerts(verdicts):
@@ -19,7 +20,7 @@ def test_the_fiftieth_point_is_the_first_with_a_verdict():
     assert [verdict.ready for verdict in verdicts] == [False] * 49 + [True] * 2
     assert (verdicts[48].score, verdicts[48].probability, verdicts[48].anomaly) == (None, None, False)
     assert [verdict.trained_at for verdict in verdicts[49:]] == [49, 50]
-    assert list(verdicts[49].versions) == [*FORESTS, "distance"]
+    assert list(verdicts[49].versions) == [*FORESTS, *RUNNING]
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "t4", "poisson", "binary", "ramp"])

@@ -9,11 +9,14 @@ from sqlite3 import Connection
 import msgspec
 import numpy as np
 
+from anomaly.errors import StoreError
 from anomaly.live.description import Description
 from anomaly.live.ensemble import Ensemble
+from anomaly.live.forests import forest_versions
 from anomaly.live.history import History, Span
-from anomaly.live.records import read_record
-from anomaly.live.state import ModelState, Progress
+from anomaly.live.incidents import Incidents
+from anomaly.live.records import read_record, read_verdict
+from anomaly.live.state import ModelState
 from anomaly.store import queries
 from anomaly.store.packing import pack, unpack
 from anomaly.store.queries import Head
@@ -24,45 +27,71 @@ _REJUDGED_PER_TRAINING = 50
 
 
 def save(connection: Connection, model: int, state: ModelState, saved_until: int | None) -> None:
-    """Write a checkpoint, and the blocks from position `saved_until` on, or all of them. Drop evicted points."""
-    history, progress = state.history, state.progress
+    """Write a checkpoint, and the blocks from position `saved_until` on, or all of them."""
+    history = state.history
     arrays = state.ensemble.arrays() if state.ensemble else {}
     arrays["model"] = {
-        "counts": np.array([history.start, history.stop, progress.incident, progress.last_flag]),
-        "newest": np.array([progress.newest]),
+        "counts": np.array([history.start, history.stop, *msgspec.structs.astuple(state.incidents)]),
+        "newest": np.array([state.newest]),
     }
-    queries.save_checkpoint(connection, model, msgspec.json.encode(state.describe()), pack(arrays))
+    queries.save_checkpoint(connection, model, pack(arrays))
     if saved_until is None:
         queries.delete_blocks(connection, model)
     numbers = range(max(saved_until or 0, history.start) // _BLOCK_POINTS, -(-history.stop // _BLOCK_POINTS))
     queries.save_blocks(connection, model, ((number, _block(history, number)) for number in numbers))
     queries.delete_blocks(connection, model, before=history.start // _BLOCK_POINTS)
-    queries.delete_points(connection, model, before=state.ring_start)
 
 
-def restore(connection: Connection, head: Head, description: Description) -> ModelState | None:
-    """The state at the last checkpoint, or None if it is damaged."""
+def restore(connection: Connection, head: Head, description: Description) -> tuple[ModelState, int] | None:
+    """The present state, and the position of the checkpoint that it came from; None if that is damaged."""
     try:
         arrays = unpack(queries.checkpoint(connection, head.id))
-        start, stop, incident, last_flag = arrays["model"]["counts"].tolist()
+        start, stop, *incidents = arrays["model"]["counts"].tolist()
         span = _joined_blocks(queries.blocks(connection, head.id), start, stop, len(description.columns))
-        training = description.training
-        if stop > head.n_seen or (training and not start <= training.start < training.stop <= stop):
+        state, training = (
+            ModelState(description, History(start, span), min(head.ring_start, stop)),
+            description.training,
+        )
+        first_needed = training.start if training and state.holds_ring else start
+        if (
+            stop > head.n_seen
+            or first_needed < start
+            or (training and not training.start < training.stop <= head.n_seen)
+        ):
             return None
-        state = ModelState(description, History(start, span), min(head.ring_start, stop))
-        state.progress = Progress(arrays["model"]["newest"].item(), incident, last_flag)
+        state.incidents, state.newest = Incidents(*incidents), arrays["model"]["newest"].item()
         if training:
             state.ensemble = Ensemble.restore(description.settings, description.columns, arrays)
-    except (ValueError, KeyError, IndexError, msgspec.DecodeError):
+        replay(connection, head, state)
+    except (ValueError, KeyError, IndexError, TypeError, StoreError, msgspec.DecodeError):
         return None
-    return state
+    state.history.forget_before(first_needed)
+    return state, stop
 
 
 def replay(connection: Connection, head: Head, state: ModelState) -> None:
-    """Bring `state` up to the newest point. No training lies between: each one writes a checkpoint."""
+    """Bring `state` up to the newest point, with the forests' scores from the verdicts that were stored.
+
+    Where not all verdicts are stored, each training writes a checkpoint, so the present forests gave those scores.
+    """
+    forests = forest_versions(state.settings)
     for stored in queries.points(connection, head.id, state.n_seen, head.n_seen):
         point = read_record(stored)
-        state.step(point, state.columns.encode(point, strict=False), stored.time, stored.arrived)
+        encoded = state.columns.encode(point, strict=False)
+        if not (forests and state.ensemble):
+            state.step_again(encoded, stored, [])
+        elif verdict := read_verdict(stored):
+            state.step_again(encoded, stored, [verdict.versions[name].score for name in forests])
+        else:
+            state.step(point, encoded, stored.time, stored.arrived)
+
+
+def whole_ring(connection: Connection, head: Head, state: ModelState) -> Span:
+    if state.holds_ring:
+        return state.history.span(state.ring_start, state.n_seen)
+    stored = list(queries.points(connection, head.id, state.ring_start, state.n_seen))
+    rows = [state.columns.encode(read_record(each), learn=False, strict=False).row for each in stored]
+    return Span(np.array([each.time for each in stored]), np.array(rows))
 
 
 def rebuild(connection: Connection, head: Head, description: Description) -> ModelState:

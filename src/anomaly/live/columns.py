@@ -44,7 +44,7 @@ class Columns:
     def __init__(self, settings: Settings, columns: list[Column]) -> None:
         self.zone = ZoneInfo(settings.timezone)
         self.all: list[Column] = []
-        self._declared = settings.column_types
+        self._settings = settings
         self._places: dict[str, int] = {}
         self._codes: dict[int, dict[str, int]] = {}
         self.adopt(dict(enumerate(columns)))
@@ -89,7 +89,7 @@ class Columns:
             raise LimitError(f"The column name '{name[:40]}...' is over {MAX_COLUMN_NAME} characters long.")
         if place >= MAX_COLUMNS:
             raise LimitError(f"Parameter '{name}' would take the model past its limit of {MAX_COLUMNS} columns.")
-        return Column(name, self._declared.get(name, found))
+        return Column(name, self._settings.type_of(name, found))
 
     def _encode_value(self, place: int, value: Any, changed: dict[int, Column]) -> float:
         column = changed.get(place) or self.all[place]

@@ -10,149 +10,173 @@ import numpy as np
 from anomaly.live.columns import Column
 from anomaly.live.forests import UNIT, Forests, forest_versions, held_out_strangeness
 from anomaly.live.history import Span
+from anomaly.live.incidents import Cause
+from anomaly.live.running import Readings, RunningVersions
 from anomaly.live.settings import Settings
 from anomaly.live.verdict import VersionVerdict
-from anomaly.live.versions import Finding, RunningVersion, running_version
-from anomaly.stats.arrays import NamedArrays
+from anomaly.live.versions import Finding
+from anomaly.stats.arrays import Floats, NamedArrays
 from anomaly.stats.joint_tail import JointTail, ScoreUnit
+from anomaly.stats.pareto_mixture import TINY
 
 # The strangeness of a running version that scores 0.
 _NEUTRAL = 2.0
-_TAIL_BYTES_PER_VERSION = 60_000
+_CALIBRATED_WARM_UP = 1000
 
 
 class Judgement(NamedTuple):
-    strangeness: list[float]
     probability: float
     lowest_score: float
     flagged: bool
     versions: dict[str, VersionVerdict]
     findings: list[tuple[str, Finding]]
     """What the flagging versions hold against the point, with the name of each."""
+    cause: Cause
 
 
 class Ensemble:
-    """Lists over versions hold the forests first, then the running versions."""
+    """Lists over versions hold the forests, then the running versions that share their tail, then the others."""
 
-    def __init__(self, settings: Settings, running: dict[str, RunningVersion], tail: JointTail) -> None:
-        self._n_forests = len(forest_versions(settings))
-        self._names = [*forest_versions(settings), *running]
-        self._running = running
-        self._tail = tail
-        self._margins: tuple[Settings, dict[str, float]] | None = None
+    def __init__(self, settings: Settings, running: RunningVersions, tail: JointTail) -> None:
+        self._running, self._tail = running, tail
+        self._running_names = sorted(running.versions, key=lambda name: running.versions[name].unit is None)
+        self._names = [*forest_versions(settings), *self._running_names]
+        self._n_forests, self._n_sharing = len(forest_versions(settings)), len(_units(settings, running))
+        self._fixed_margins: tuple[Settings, dict[str, float], list[tuple[int, str]]] | None = None
 
     @classmethod
     def start(cls, settings: Settings, columns: list[Column], warm_up: Span) -> Self:
         order = np.argsort(warm_up.times, kind="stable")
-        warm_up = Span(warm_up.times[order], warm_up.rows[order])
-        running = _running_versions(settings, columns, {})
-        held_out = [held_out_strangeness(settings, columns, warm_up)]
-        held_out += [version.start(warm_up)[:, None] for version in running.values()]
-        tail = JointTail.start(_units(settings, running), np.maximum(np.hstack(held_out), 0.0))
-        return cls(settings, running, tail)
+        times, rows, running = warm_up.times[order], warm_up.rows[order], RunningVersions(settings, columns, {})
+        readings, recent = running.start(Span(times, rows)), slice(-_CALIBRATED_WARM_UP, None)
+        held_out = [held_out_strangeness(settings, columns, Span(times[recent], rows[recent]))]
+        held_out += [
+            _strangeness(readings, name)[recent, None] for name, version in running.versions.items() if version.unit
+        ]
+        scores = np.maximum(np.hstack(held_out), 0.0)
+        return cls(settings, running, JointTail.start(_units(settings, running), scores, settings.calibration_points))
 
     @classmethod
     def restore(cls, settings: Settings, columns: list[Column], arrays: dict[str, NamedArrays]) -> Self:
-        running = _running_versions(settings, columns, arrays)
-        return cls(settings, running, JointTail.restore(_units(settings, running), arrays["tail"]))
+        running = RunningVersions(settings, columns, arrays)
+        tail = JointTail.restore(_units(settings, running), arrays["tail"], settings.calibration_points)
+        return cls(settings, running, tail)
 
     @property
     def nbytes(self) -> int:
-        return _TAIL_BYTES_PER_VERSION * len(self._names) + sum(version.nbytes for version in self._running.values())
+        return self._tail.nbytes + self._running.nbytes
 
     def arrays(self) -> dict[str, NamedArrays]:
-        running = {f"version {name}": version.arrays() for name, version in self._running.items()}
-        return {"tail": self._tail.arrays(), **running}
+        return {"tail": self._tail.arrays(), **self._running.arrays()}
 
     def set_columns(self, columns: list[Column]) -> None:
-        for version in self._running.values():
-            version.set_columns(columns)
+        self._running.set_columns(columns)
 
-    def judge(self, settings: Settings, forests: Forests, points: Span) -> list[Judgement]:
-        """Changes nothing."""
-        of_running = [version.strangeness(points).tolist() for version in self._running.values()]
-        margins, judgements = self.margins(settings), []
+    def judge(self, settings: Settings, forests: Forests, points: Span, learn: bool) -> list[Judgement]:
+        """Each point is judged by the present state, so only a single one may be learned."""
+        margins, readings, judgements = self.margins(settings), self._running.read(points, learn), []
         for at, of_forests in enumerate(forests.strangeness(points.rows)):
-            # A forest finds nothing strange below 0, and there its scores jump from one training to the next.
-            strangeness = [value if value > 0 else 0.0 for value in of_forests]
-            scores = list(map(neg, of_forests))
-            for values in of_running:
-                strangeness.append(values[at])
-                scores.append(_running_score(values[at]))
-            standardised = self._tail.standardise(strangeness)
-            probability = self._tail.probability(standardised)
+            of_running = self._of_running(readings, at)
+            shared, standardised, by_tail, surprisals = self._weigh(of_forests, of_running)
+            probability = min(by_tail, max(math.exp(-max(surprisals, default=0.0)), TINY))
+            scores = [*map(neg, of_forests), *map(_running_score, of_running)]
             flags = list(map(le, map(add, scores, margins.values()), repeat(0.0)))
             versions = dict(zip(margins, map(VersionVerdict, flags, scores, margins.values()), strict=True))
-            flagged, findings = False, []
+            flagged, findings, cause = False, [], Cause.FAR
             if True in flags or probability < settings.alpha:
-                flagged = _follow_probability(settings, versions, standardised, probability < settings.alpha)
-                point = Span(points.times[at : at + 1], points.rows[at : at + 1])
-                findings = self._findings(forests, point, versions, standardised) if flagged else []
-            judgements.append(Judgement(strangeness, probability, min(scores), flagged, versions, findings))
+                top = max(standardised) if by_tail < settings.alpha else math.nan
+                tripping = [math.exp(-surprisal) < settings.alpha for surprisal in surprisals]
+                cause = self._cause(settings, by_tail, of_running)
+                agreeing = [
+                    True if each == top else None if by_tail < settings.alpha else False for each in standardised
+                ]
+                if flagged := _follow_probability(settings, versions, [*agreeing, *tripping]):
+                    findings = self._findings(forests, readings, at, versions, [*standardised, *surprisals])
+            judgements.append(Judgement(probability, min(scores), flagged, versions, findings, cause))
+            if learn:
+                self._tail.learn(shared, by_tail)
         return judgements
 
-    def learn(self, point: Span, judgement: Judgement) -> None:
-        self._tail.learn(judgement.strangeness, judgement.probability)
-        self._margins = None
-        for version in self._running.values():
-            version.learn(point)
+    def relearn(self, settings: Settings, point: Span, forest_scores: list[float]) -> Cause:
+        """Learn a point as `judge` once did, without its forests."""
+        of_running = self._of_running(self._running.read(point, True), 0)
+        shared, _, by_tail, _ = self._weigh(list(map(neg, forest_scores)), of_running)
+        self._tail.learn(shared, by_tail)
+        return self._cause(settings, by_tail, of_running)
 
     def margins(self, settings: Settings) -> dict[str, float]:
         """Each version's margin for the next point: its pinned one, or the one that follows from alpha."""
-        if self._margins is None or self._margins[0] is not settings:
-            limits = self._tail.limits(settings.alpha)
-            self._margins = (
-                settings,
-                {
-                    name: version.decision_margin
-                    if (version := settings.versions[name]).pinned
-                    else -self._score(at, limits[at])
-                    for at, name in enumerate(self._names)
-                },
-            )
-        return self._margins[1]
+        if self._fixed_margins is None or self._fixed_margins[0] is not settings:
+            versions, of_alpha = settings.versions, -_running_score(-math.log(settings.alpha))
+            fixed = {
+                name: versions[name].decision_margin if versions[name].pinned else of_alpha for name in self._names
+            }
+            moving = [(at, name) for at, name in enumerate(self._names[: self._n_sharing]) if not versions[name].pinned]
+            self._fixed_margins = settings, fixed, moving
+        margins, limits = self._fixed_margins[1].copy(), self._tail.limits(settings.alpha)
+        for at, name in self._fixed_margins[2]:
+            margins[name] = -self._score(at, limits[at])
+        return margins
 
     def score_ranges(
         self, settings: Settings, columns: list[Column], forests: Forests, ring: Span
     ) -> dict[str, tuple[float, float]]:
         """Each version's lowest and highest score over `ring`. Reads none of the running state."""
+        readings = RunningVersions(settings, columns, {}).read(ring, True)
         strangeness = [*forests.strangeness_of_rows(ring.rows).T]
-        strangeness += [version.learn(ring) for version in _running_versions(settings, columns, {}).values()]
+        strangeness += [_strangeness(readings, name) for name in self._running_names]
         return {
             name: (self._score(at, float(values.max())), self._score(at, float(values.min())))
             for at, (name, values) in enumerate(zip(self._names, strangeness, strict=True))
         }
 
+    def _of_running(self, readings: Readings, row: int) -> list[float]:
+        found = readings.by_version
+        return [found[name].largest.item(row) if name in found else 0.0 for name in self._running_names]
+
+    def _cause(self, settings: Settings, by_tail: float, of_running: list[float]) -> Cause:
+        for name, surprisal in zip(self._running_names, of_running, strict=True):
+            if self._running.versions[name].knows_precedent and math.exp(-surprisal) < settings.alpha:
+                return Cause.FAR_AND_NEW if by_tail < settings.alpha else Cause.NEW
+        return Cause.FAR
+
+    def _weigh(
+        self, of_forests: list[float], of_running: list[float]
+    ) -> tuple[list[float], list[float], float, list[float]]:
+        """The scores that share the tail, on its scale, their probability, and the other versions' surprisals."""
+        # A forest finds nothing strange below 0, and there its scores jump from one training to the next.
+        shared, n_sharing = [value if value > 0 else 0.0 for value in of_forests], self._n_sharing - self._n_forests
+        shared += of_running[:n_sharing]
+        standardised = self._tail.standardise(shared)
+        return shared, standardised, self._tail.probability(standardised), of_running[n_sharing:]
+
     def _score(self, at: int, strangeness: float) -> float:
         return 0.0 - strangeness if at < self._n_forests else _running_score(max(strangeness, 0.0))
 
     def _findings(
-        self, forests: Forests, point: Span, versions: dict[str, VersionVerdict], standardised: list[float]
+        self, forests: Forests, readings: Readings, row: int, versions: dict[str, VersionVerdict], surprise: list[float]
     ) -> list[tuple[str, Finding]]:
-        """Running versions speak first, as their ranges are the sharper; then the most surprised forest."""
+        """Running versions speak first, in order, as their ranges are the sharper; then the most surprised forest."""
         flagging = [at for at, version in enumerate(versions.values()) if version.anomaly]
-        flagging.sort(key=lambda at: -standardised[at])
         findings = []
         for name in (self._names[at] for at in flagging if at >= self._n_forests):
             limit = max(_NEUTRAL / max(0.5 - versions[name].margin, 1e-30) - _NEUTRAL, 0.0)
-            findings += [(name, finding) for finding in self._running[name].explain(point, limit)]
+            findings += [(name, finding) for finding in self._running.findings(name, readings, row, limit)]
         if not findings and flagging[0] < self._n_forests:
-            name = self._names[flagging[0]]
-            findings += [(name, finding) for finding in forests.explain(name, point)]
+            name = self._names[max((at for at in flagging if at < self._n_forests), key=surprise.__getitem__)]
+            findings += [(name, finding) for finding in forests.explain(name, readings.rows[row : row + 1])]
         return findings
 
 
-def _follow_probability(
-    settings: Settings, versions: dict[str, VersionVerdict], standardised: list[float], tripped: bool
-) -> bool:
-    """A calibrated margin is the rounded image of alpha, and gives way where they differ. True if any version flags."""
-    for (name, version), surprise in zip(versions.items(), standardised, strict=True):
-        if settings.versions[name].pinned:
-            continue
-        if version.anomaly and not tripped:
-            version.anomaly, version.margin = False, math.nextafter(-version.score, math.inf)
-        elif tripped and not version.anomaly and surprise == max(standardised):
-            version.anomaly, version.margin = True, -version.score
+def _follow_probability(settings: Settings, versions: dict[str, VersionVerdict], due: list[bool | None]) -> bool:
+    """A calibrated margin is the rounded image of alpha, and gives way where they differ. True if any version flags.
+
+    `due` says whether the probability calls for each version's flag; None leaves it to the margin.
+    """
+    for (name, version), wanted in zip(versions.items(), due, strict=True):
+        if wanted is not None and wanted != version.anomaly and not settings.versions[name].pinned:
+            version.anomaly = wanted
+            version.margin = -version.score if wanted else math.nextafter(-version.score, math.inf)
     return any(version.anomaly for version in versions.values())
 
 
@@ -161,19 +185,10 @@ def _running_score(strangeness: float) -> float:
     return _NEUTRAL / (strangeness + _NEUTRAL) - 0.5
 
 
-def _running_versions(
-    settings: Settings, columns: list[Column], arrays: dict[str, NamedArrays]
-) -> dict[str, RunningVersion]:
-    running = {
-        name: running_version(settings, version, arrays[f"version {name}"] if arrays else None)
-        for name, version in settings.enabled_versions.items()
-        if version.kind != "forest"
-    }
-    for version in running.values():
-        version.set_columns(columns)
-    return running
+def _strangeness(readings: Readings, name: str) -> Floats:
+    return readings.by_version[name].largest if name in readings.by_version else np.zeros(len(readings.rows))
 
 
-def _units(settings: Settings, running: dict[str, RunningVersion]) -> list[ScoreUnit]:
+def _units(settings: Settings, running: RunningVersions) -> list[ScoreUnit]:
     forests = [UNIT] * len(forest_versions(settings))
-    return forests + [version.unit for version in running.values()]
+    return forests + [version.unit for version in running.versions.values() if version.unit]

@@ -103,8 +103,8 @@ class Forests:
             strangeness[:, column] = scores - offset
         return strangeness
 
-    def explain(self, name: str, point: Span) -> list[Finding]:
-        return self._groves[self._seats[name][0]].explain(point.rows, self._versions[name].n_estimators)
+    def explain(self, name: str, row: Floats) -> list[Finding]:
+        return self._groves[self._seats[name][0]].explain(row, self._versions[name].n_estimators)
 
 
 def forest_versions(settings: Settings) -> dict[str, VersionSettings]:

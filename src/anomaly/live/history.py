@@ -48,9 +48,13 @@ class History:
     def forget_before(self, start: int) -> None:
         self.start = max(self.start, start)
 
+    def compact(self) -> None:
+        """Give back the memory of forgotten points now, and not when more room is next needed."""
+        self._make_room(self._rows.shape[1])
+
     def _make_room(self, width: int) -> None:
         times, rows = self.span(self.start, self.stop)
-        room = len(times) + len(times) // 4 + 64
+        room = len(times) + len(times) // 4 + 32
         self._times, self._rows = np.empty(room), np.full((room, width), np.nan)
         self._times[: len(times)] = times
         self._rows[: len(rows), : rows.shape[1]] = rows

@@ -107,10 +107,11 @@ class Model:
     def finetune(self) -> FineTuning:
         """Pin each version's margin at 95% of the size of its lowest score over the ring."""
         with self._sessions.reading() as session:
-            state = session.open(self.name, self._if_new).state
+            model = session.open(self.name, self._if_new)
+            state = model.state
             if state.ensemble is None:
                 raise not_trained(self.name)
-            ensemble, ring = state.ensemble, state.history.span(state.ring_start, state.n_seen)
+            ensemble, ring = state.ensemble, model.whole_ring(session.connection)
             inputs = state.settings, state.columns.all, state.forests, ring
         ranges = ensemble.score_ranges(*inputs)
         margins = {}

@@ -1,7 +1,6 @@
 """A model in memory that is kept in step with the store. Each method checks its input before it changes anything."""
 
 import logging
-import math
 import threading
 from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
@@ -13,8 +12,7 @@ from anomaly.errors import ConflictError, InputError, NotTrainedError
 from anomaly.live import checkpoint
 from anomaly.live.columns import Column, Columns
 from anomaly.live.description import Description, Training, read_description
-from anomaly.live.forests import forest_versions
-from anomaly.live.history import History
+from anomaly.live.history import History, Span
 from anomaly.live.points import Point, check_retry_key, plain_point, point_record, point_time
 from anomaly.live.records import read_record, read_verdict
 from anomaly.live.settings import Settings
@@ -24,7 +22,7 @@ from anomaly.live.verdict import Verdict
 from anomaly.store import queries
 from anomaly.store.queries import Head, StoredPoint
 
-_LONGEST_REPLAY = 1000
+_LONGEST_REPLAY = 400
 
 
 class OpenModel:
@@ -36,7 +34,7 @@ class OpenModel:
         self.ahead_of_store = False
         """True from the first change until its commit. If it stays so, the commit failed and this copy is void."""
         self._saved_until = saved_until
-        self._needs_checkpoint = saved_until is None
+        self._needs_checkpoint = self._needs_description = saved_until is None
 
     @classmethod
     def new(cls, name: str, description: Description) -> Self:
@@ -45,13 +43,10 @@ class OpenModel:
     @classmethod
     def load(cls, connection: Connection, name: str, head: Head) -> Self:
         description = read_description(name, queries.description(connection, head.id))
-        state = checkpoint.restore(connection, head, description)
-        if state is None:
-            logging.getLogger("anomaly").warning("anomaly: the saved state of %s is damaged; rebuilding it", name)
-            return cls(name, head, checkpoint.rebuild(connection, head, description), None)
-        model = cls(name, head, state, state.n_seen)
-        checkpoint.replay(connection, head, state)
-        return model
+        if restored := checkpoint.restore(connection, head, description):
+            return cls(name, head, *restored)
+        logging.getLogger("anomaly").warning("anomaly: the saved state of %s is damaged; rebuilding it", name)
+        return cls(name, head, checkpoint.rebuild(connection, head, description), None)
 
     def catch_up(self, connection: Connection, head: Head | None) -> bool:
         """Take in the points that another process has added. False if this copy is too old for that."""
@@ -83,7 +78,7 @@ class OpenModel:
         if retry_key is not None and (given := self._earlier_verdict(connection, record, retry_key)):
             return given
         encoded, time = state.columns.encode(point), point_time(point, state.columns.zone, now)
-        self.ahead_of_store = True
+        self.ahead_of_store, warming = True, state.ensemble is None
         verdict = state.step(point, encoded, time, now)
         keeps = verdict.anomaly or retry_key is not None or state.settings.stored_verdicts == "all"
         packed = msgspec.msgpack.encode(verdict) if keeps else None
@@ -91,7 +86,8 @@ class OpenModel:
             state.n_seen - 1, time, now, record, verdict.probability, verdict.anomaly, packed, retry_key
         )
         queries.add_points(connection, self.stored(connection).id, [stored])
-        self._needs_checkpoint |= bool(encoded.changed)
+        if encoded.changed or (warming and verdict.ready):
+            self.touch()
         return verdict
 
     def load_history(self, connection: Connection, points: Iterable[Point], now: float, n_lost: int) -> int:
@@ -109,7 +105,8 @@ class OpenModel:
         if not timed:
             raise InputError("There are no points to load.")
         timed.sort(key=lambda pair: pair[0])
-        if timed[0][0] < min(state.history.span(state.ring_start, state.n_seen).times.max(initial=-math.inf), now):
+        newest = queries.newest_time(connection, self.head.id, state.ring_start) if self.head else None
+        if newest is not None and timed[0][0] < min(newest, now):
             raise ConflictError(
                 f"Model {self.name} already holds points that are newer than the first of these. "
                 "Import into a new model, or reset this one first."
@@ -128,11 +125,15 @@ class OpenModel:
         state = self.state
         if state.due_mark() is None:
             return
-        if trainer and not state.first_training_due and forest_versions(state.settings):
+        if trainer and not state.first_training_due and state.holds_ring:
             trainer.request(self.name)
         else:
             state.train_if_due()
-            self.touch()
+            self._note_training()
+
+    def whole_ring(self, connection: Connection) -> Span:
+        assert self.head is not None
+        return checkpoint.whole_ring(connection, self.head, self.state)
 
     def check_trainable(self) -> None:
         if self.state.ensemble is None or not self.state.columns.all:
@@ -142,7 +143,7 @@ class OpenModel:
         """Take up a training that began when the store held `head`, unless it has been overtaken since."""
         current = self.state.training
         if head and self.head and head[:2] == self.head[:2] and current and _no_older(trained.training, current):
-            self.touch()
+            self._note_training()
             self.state.install(trained)
 
     def configure(self, connection: Connection, settings: Settings) -> None:
@@ -153,9 +154,7 @@ class OpenModel:
             self.touch()
             return
         columns = [
-            column
-            if (kind := settings.column_types.get(column.name, column.type)) == column.type
-            else Column(column.name, kind)
+            column if (kind := settings.type_of(column.name, column.type)) == column.type else Column(column.name, kind)
             for column in state.columns.all
         ]
         self._rebuild(connection, self.stored(connection)._replace(ring_start=ring_start), settings, columns)
@@ -173,7 +172,7 @@ class OpenModel:
 
     def touch(self) -> None:
         """Have the next `flush` write a checkpoint."""
-        self.ahead_of_store = self._needs_checkpoint = True
+        self.ahead_of_store = self._needs_checkpoint = self._needs_description = True
 
     def flush(self, connection: Connection) -> None:
         if not self.ahead_of_store:
@@ -181,10 +180,18 @@ class OpenModel:
         head, state = self.stored(connection), self.state
         if self._needs_checkpoint or state.n_seen - (self._saved_until or 0) >= _LONGEST_REPLAY:
             checkpoint.save(connection, head.id, state, self._saved_until)
-            head, self._saved_until = head._replace(revision=head.revision + 1), state.n_seen
+            self._saved_until, self._needs_description = state.n_seen, True
+        if self._needs_description:
+            queries.save_description(connection, head.id, msgspec.json.encode(state.describe()))
+            queries.delete_points(connection, head.id, before=min(state.ring_start, self._saved_until or 0))
+            head = head._replace(revision=head.revision + 1)
         self.head = Head(head.id, head.generation, head.revision, state.n_seen, state.ring_start)
         queries.save_head(connection, self.head)
-        self._needs_checkpoint = False
+        self._needs_checkpoint = self._needs_description = False
+
+    def _note_training(self) -> None:
+        self.ahead_of_store = self._needs_description = True
+        self._needs_checkpoint |= self.state.holds_ring and self.state.settings.stored_verdicts != "all"
 
     def _rebuild(self, connection: Connection, head: Head, settings: Settings, columns: list[Column]) -> None:
         self.state = checkpoint.rebuild(connection, head, Description(self.state.created, settings, columns))

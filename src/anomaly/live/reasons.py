@@ -27,7 +27,7 @@ def reasons_that_count(
         if column.type != "numeric":
             usual = column.categories[int(expected)] if column.type == "categorical" else None
             reason = Reason(column.name, _shown(point[column.name]), usual, None, None, version)
-        elif _counts(settings, row[place] - float(expected)):
+        elif settings.counts(column.name, row[place] - float(expected)):
             reason = Reason(column.name, row[place], float(expected), float(lower), float(upper), version)
         else:
             continue
@@ -39,8 +39,3 @@ def _shown(value: Any) -> Any:
     """Lists, objects and integers past 64 bits become their JSON text, which any store and client can hold."""
     plain = isinstance(value, str | float) or (isinstance(value, int) and abs(value) < 2**63)
     return value if plain else msgspec.json.encode(value).decode()
-
-
-def _counts(settings: Settings, deviation: float) -> bool:
-    wrong_way = deviation <= 0 if settings.direction == "up" else settings.direction == "down" and deviation >= 0
-    return not wrong_way and abs(deviation) >= settings.min_deviation

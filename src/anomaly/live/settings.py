@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Annotated, Any, Literal, TypeAlias
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -12,19 +13,27 @@ from msgspec import Meta, Struct
 from anomaly.errors import SettingError
 
 ColumnType: TypeAlias = Literal["numeric", "categorical", "timestamp"]
-VersionKind: TypeAlias = Literal["forest", "distance", "cut_forest"]
+DeclaredType: TypeAlias = Literal["numeric", "counter", "gauge", "categorical", "timestamp"]
+VersionKind: TypeAlias = Literal[
+    "forest", "distance", "burst", "relations", "time_of_day", "novelty", "frozen", "category", "cut_forest"
+]
+Direction: TypeAlias = Literal["both", "up", "down"]
 
 MAX_NAME_LENGTH = 255
 MAX_VERSIONS = 32
 CUT_FOREST_COLUMNS = 32
+OTHER_COLUMNS = "*"
+_WINDOW_POINTS = {"novelty": (64, 16_384), "time_of_day": (12, 1440)}
+_PER_COLUMN = ("direction", "min_deviation")
 _MOST_CUT_FOREST_VALUES = 500_000
 _NAME = re.compile(r"[a-zA-Z0-9_]+")
 _Count = Annotated[int, Meta(ge=0, le=2**53)]
 _Interval = Annotated[int, Meta(ge=1, le=2**53)]
+_Deviation = Annotated[float, Meta(ge=0, le=1e308)]
 
 
 class VersionSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    """One detector of a model. The windows concern forests alone, and the shingle cut forests."""
+    """One detector of a model. For `novelty`, `window_points` is its memory; for `time_of_day`, its slots a day."""
 
     window_minutes: _Count = 0
     window_points: _Count = 0
@@ -51,18 +60,29 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     versions: dict[str, VersionSettings]
     alpha: Annotated[float, Meta(ge=1e-12, le=0.5)] = 1e-4
     timezone: str = "UTC"
-    column_types: dict[str, ColumnType] = {}
-    direction: Literal["both", "up", "down"] = "both"
-    min_deviation: Annotated[float, Meta(ge=0, le=1e308)] = 0.0
+    column_types: dict[str, DeclaredType] = {}
+    direction: Direction | dict[str, Direction] = "both"
+    min_deviation: _Deviation | dict[str, _Deviation] = 0.0
     min_points: Annotated[int, Meta(ge=2, le=100_000)] = 50
     max_points: Annotated[int, Meta(ge=2, le=10_000_000)] = 150_000
     schedule: Schedule = Schedule()
     calendar: Literal["circular", "plain"] = "circular"
     stored_verdicts: Literal["all", "flagged"] = "all"
+    calibration_points: Annotated[int, Meta(ge=500, le=100_000)] = 4000
 
     @property
     def enabled_versions(self) -> dict[str, VersionSettings]:
         return {name: version for name, version in self.versions.items() if version.enabled}
+
+    def type_of(self, column: str, found: ColumnType) -> ColumnType:
+        declared = self.column_types.get(column, found)
+        return "numeric" if declared in ("counter", "gauge") else declared
+
+    def counts(self, column: str, deviation: float) -> bool:
+        """Whether a value this far from the expected one passes `direction` and `min_deviation`."""
+        direction, least = _of_column(self.direction, column, "both"), _of_column(self.min_deviation, column, 0.0)
+        wrong_way = deviation <= 0 if direction == "up" else direction == "down" and deviation >= 0
+        return not wrong_way and abs(deviation) >= least
 
     def learns_like(self, other: "Settings") -> bool:
         """Whether what was learned under `other` still holds, because only thresholds and limits differ."""
@@ -73,7 +93,11 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
             (name, msgspec.structs.replace(version, decision_margin=0.0, pinned=False))
             for name, version in self.enabled_versions.items()
         ]
-        return versions, self.timezone, self.column_types, self.min_points, self.calendar
+        return versions, self.timezone, self.column_types, self.min_points, self.calendar, self.calibration_points
+
+
+def _of_column(setting: Any, column: str, default: Any) -> Any:
+    return setting.get(column, setting.get(OTHER_COLUMNS, default)) if isinstance(setting, dict) else setting
 
 
 FORESTS = {
@@ -83,16 +107,27 @@ FORESTS = {
     "seasonal": VersionSettings(129_600, 0, 400, 256, decision_margin=0.08),
     "timevector": VersionSettings(0, 100, 200, 256, decision_margin=0.10),
 }
-_RUNNING = {"distance": VersionSettings(kind="distance", decision_margin=0.25)}
+_RUNNING = {
+    "distance": VersionSettings(kind="distance", decision_margin=0.25),
+    "relations": VersionSettings(kind="relations", decision_margin=0.25),
+    "burst": VersionSettings(kind="burst", decision_margin=0.32),
+    "time_of_day": VersionSettings(0, 288, kind="time_of_day", decision_margin=0.32),
+    "novelty": VersionSettings(0, 1024, kind="novelty", decision_margin=0.32),
+    "frozen": VersionSettings(kind="frozen", decision_margin=0.32),
+    "category": VersionSettings(kind="category", decision_margin=0.32),
+}
+_CHEAP = {name: version for name, version in _RUNNING.items() if name != "relations"}
+for _name, _points in {"novelty": 256, "time_of_day": 144}.items():
+    _CHEAP[_name] = msgspec.structs.replace(_RUNNING[_name], window_points=_points)
 _KNOWN_VERSIONS = FORESTS | _RUNNING | {"cut_forest": VersionSettings(0, 0, 30, 256, kind="cut_forest", shingle_size=4)}
 _PINNED_FORESTS = {name: msgspec.structs.replace(version, pinned=True) for name, version in FORESTS.items()}
 
 PRESETS = {
     "default": Settings("default", FORESTS | _RUNNING),
     "classic": Settings("classic", _PINNED_FORESTS, calendar="plain"),
-    "light": Settings("light", _RUNNING, max_points=10_000, stored_verdicts="flagged"),
+    "light": Settings("light", _CHEAP, max_points=10_000, stored_verdicts="flagged", calibration_points=2000),
 }
-PRESET_FIELDS = ("preset", "versions", "max_points", "calendar", "stored_verdicts")
+PRESET_FIELDS = ("preset", "versions", "max_points", "calendar", "stored_verdicts", "calibration_points")
 
 
 def check_name(name: str) -> None:
@@ -117,8 +152,12 @@ def edited(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     _edit_versions(fields["versions"], _take_mapping(changes, "versions"))
     _edit_margins(fields["versions"], _take_mapping(changes, "margins"))
     fields["schedule"] |= _take_mapping(changes, "schedule")
-    declared = fields["column_types"] | _take_mapping(changes, "column_types")
-    fields["column_types"] = {column: kind for column, kind in declared.items() if kind is not None}
+    fields["column_types"] = _merged(fields["column_types"], _take_mapping(changes, "column_types"))
+    for key in _PER_COLUMN:
+        if isinstance(changes.get(key), dict):
+            old = fields[key]
+            for_all = {} if old == getattr(PRESETS["default"], key) else {OTHER_COLUMNS: old}
+            fields[key] = _merged(old if isinstance(old, dict) else for_all, changes.pop(key))
     if unknown := sorted(changes.keys() - fields.keys()):
         raise SettingError(f"unknown setting {unknown[0]!r}; the settings are {', '.join(fields)}, margins")
     try:
@@ -126,7 +165,17 @@ def edited(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     except msgspec.ValidationError as error:
         raise SettingError(_describe(error)) from None
     _check_together(result)
-    return result
+    return shared(result)
+
+
+def shared(settings: Settings) -> Settings:
+    """Thousands of models have the same settings, and can hold one copy."""
+    return _decoded(msgspec.json.encode(settings))
+
+
+@lru_cache(maxsize=64)
+def _decoded(text: bytes) -> Settings:
+    return msgspec.json.decode(text, type=Settings)
 
 
 def _as_builtins(changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -143,6 +192,10 @@ def _take_mapping(changes: dict[str, Any], key: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise SettingError(f"{key} must map names to values")
     return value
+
+
+def _merged(old: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    return {column: value for column, value in (old | changes).items() if value is not None}
 
 
 def _edit_versions(versions: dict[str, Any], changes: dict[str, Any]) -> None:
@@ -172,9 +225,10 @@ def _edit_margins(versions: dict[str, Any], margins: dict[str, Any]) -> None:
 
 def _describe(error: msgspec.ValidationError) -> str:
     problem, _, place = str(error).replace("`", "").partition(" - at $.")
-    choices = {"direction": "both, up or down", "column_types[...]": "numeric, categorical or timestamp"}
+    choices = {"direction": "both, up or down", "column_types": "numeric, counter, gauge, categorical or timestamp"}
+    place = place.removesuffix("[...]")
     hint = f"; use {choices[place]}" if place in choices else ""
-    return f"{place.removesuffix('[...]') or 'settings'}: {problem}{hint}"
+    return f"{place or 'settings'}: {problem}{hint}"
 
 
 def _check_together(settings: Settings) -> None:
@@ -183,7 +237,10 @@ def _check_together(settings: Settings) -> None:
     if not settings.enabled_versions or len(settings.versions) > MAX_VERSIONS:
         raise SettingError(f"versions: a model needs at least one enabled, and at most {MAX_VERSIONS}")
     for name, version in settings.versions.items():
-        if version.kind != "distance" and (version.n_estimators < 1 or version.max_samples < 2):
+        least, most = _WINDOW_POINTS.get(version.kind, (0, version.window_points))
+        if not least <= version.window_points <= most:
+            raise SettingError(f"versions: {name} needs window_points from {least} to {most:,}")
+        if version.kind in ("forest", "cut_forest") and (version.n_estimators < 1 or version.max_samples < 2):
             raise SettingError(f"versions: {name} needs n_estimators of 1 or more and max_samples of 2 or more")
         values = version.n_estimators * version.max_samples * version.shingle_size
         if version.kind == "cut_forest" and values > _MOST_CUT_FOREST_VALUES:

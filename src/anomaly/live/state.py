@@ -5,32 +5,24 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
 
 from anomaly.live.columns import Columns, EncodedPoint
 from anomaly.live.description import Description, Training
 from anomaly.live.ensemble import Ensemble
 from anomaly.live.features import fit_scaler
-from anomaly.live.forests import Forests
+from anomaly.live.forests import Forests, forest_versions
 from anomaly.live.history import History, Span
+from anomaly.live.incidents import Cause, Incidents
 from anomaly.live.points import Point
 from anomaly.live.reasons import reasons_that_count
+from anomaly.live.settings import shared
 from anomaly.live.verdict import Verdict
+from anomaly.store.queries import StoredPoint
 
-INCIDENT_GAP = 10
-"""A flag this many points or fewer after another belongs to the same incident."""
 _BYTES_OF_OBJECTS = 10_000
-_LONGEST_WARM_UP = 1000
+_LONGEST_WARM_UP = 20_000
 _LONGEST_INTERVAL = 150_000
-
-
-class Progress(Struct):
-    """What must be remembered of the order of points."""
-
-    newest: float = -math.inf
-    """Points before this time are late. A time in the future counts as its arrival, so it makes none late."""
-    incident: int = 0
-    last_flag: int = -INCIDENT_GAP - 1
+_ROWS_WITHOUT_FORESTS = 64
 
 
 class Checked(NamedTuple):
@@ -46,13 +38,17 @@ class Trained(NamedTuple):
 
 class ModelState:
     def __init__(self, description: Description, history: History, ring_start: int) -> None:
-        self.created, self.settings = description.created, description.settings
+        self.created, self.settings = description.created, shared(description.settings)
         self.columns = Columns(self.settings, description.columns)
         self.history = history
         self.ring_start = ring_start
         self.training = description.training
         self.ensemble: Ensemble | None = None
-        self.progress = Progress()
+        self.incidents = Incidents()
+        self.newest = -math.inf
+        """Points before this time are late. A time in the future counts as its arrival, so it makes none late."""
+        self.holds_ring = bool(forest_versions(self.settings))
+        """Only forests need the ring in memory. Without them, `history` has just the newest points once trained."""
         self._forests: Forests | None = None
 
     @property
@@ -75,7 +71,7 @@ class ModelState:
     def forests(self) -> Forests:
         if self._forests is None:
             assert self.training is not None
-            ring = self.history.span(self.training.start, self.training.stop)
+            ring = self._rows_to_train_on(self.training.start, self.training.stop)
             self._forests = Forests(self.settings, self.columns.all[: self.training.n_columns], ring)
         return self._forests
 
@@ -85,7 +81,7 @@ class ModelState:
 
     def score(self, points: list[Checked]) -> list[Verdict]:
         """The verdicts on points that are not kept."""
-        return self._verdicts(points, self.ring_size, learn=False)
+        return [verdict for verdict, _ in self._verdicts(points, self.ring_size, learn=False)]
 
     def step(self, point: Point, encoded: EncodedPoint, time: float, arrived: float) -> Verdict:
         """Judge a point by the ones before it, then keep it."""
@@ -93,14 +89,23 @@ class ModelState:
             self.finish_warm_up()
         self._adopt_columns(encoded)
         ring_size = min(self.ring_size + 1, self.settings.max_points)
-        [verdict] = self._verdicts([Checked(point, encoded.row, time)], ring_size, learn=True)
+        [(verdict, cause)] = self._verdicts([Checked(point, encoded.row, time)], ring_size, learn=True)
         self._keep(encoded.row, time, arrived)
         if verdict.anomaly:
-            progress = self.progress
-            verdict.alert = self.n_seen - progress.last_flag > INCIDENT_GAP
-            verdict.incident = progress.incident = self.n_seen if verdict.alert else progress.incident
-            progress.last_flag = self.n_seen
+            verdict.alert = self.incidents.flag(self.n_seen, cause)
+            verdict.incident = self.incidents.opened
         return verdict
+
+    def step_again(self, encoded: EncodedPoint, stored: StoredPoint, forest_scores: list[float]) -> None:
+        """Move as `step` did for a point whose verdict is known, which needs no forests."""
+        self._adopt_columns(encoded)
+        if self.ensemble:
+            point = Span(np.array([stored.time]), np.array([encoded.row]))
+            late = stored.time < self.newest
+            cause = Cause.FAR if late else self.ensemble.relearn(self.settings, point, forest_scores)
+            if stored.anomaly:
+                self.incidents.flag(self.n_seen + 1, cause)
+        self._keep(encoded.row, stored.time, stored.arrived)
 
     def remember(self, encoded: EncodedPoint, time: float, arrived: float) -> None:
         """Keep a point of history without judging it."""
@@ -111,6 +116,9 @@ class ModelState:
         self.install(self.trainer(self.n_seen)())
         warm_up = self.history.span(max(self.ring_start, self.n_seen - _LONGEST_WARM_UP), self.n_seen)
         self.ensemble = Ensemble.start(self.settings, self.columns.all, warm_up)
+        if not self.holds_ring:
+            self.history.forget_before(self.n_seen - _ROWS_WITHOUT_FORESTS)
+            self.history.compact()
 
     @property
     def first_training_due(self) -> bool:
@@ -135,7 +143,7 @@ class ModelState:
     def trainer(self, mark: int) -> Callable[[], Trained]:
         """A training on the ring up to `mark`, which may run on another thread while points arrive."""
         settings, columns, start = self.settings, self.columns.all, self.ring_start
-        ring, in_order = self.history.span(start, mark), self.history.in_order_from <= start
+        ring, in_order = self._rows_to_train_on(start, mark), self.history.in_order_from <= start
 
         def train() -> Trained:
             training = Training(start, mark, len(columns), *fit_scaler(columns, ring.rows))
@@ -151,6 +159,11 @@ class ModelState:
         if (mark := self.due_mark()) is not None:
             self.install(self.trainer(mark)())
 
+    def _rows_to_train_on(self, start: int, stop: int) -> Span:
+        if self.holds_ring:
+            return self.history.span(start, stop)
+        return self.history.span(max(self.history.start, self.n_seen - _ROWS_WITHOUT_FORESTS), self.n_seen)
+
     def _adopt_columns(self, encoded: EncodedPoint) -> None:
         if encoded.changed:
             self.columns.adopt(encoded.changed)
@@ -161,20 +174,23 @@ class ModelState:
         self.history.append(time, row)
         self.ring_start = max(self.ring_start, self.n_seen - self.settings.max_points)
         if time != arrived:  # a point that brought no time says nothing of its source's clock
-            self.progress.newest = max(self.progress.newest, min(time, arrived))
+            self.newest = max(self.newest, min(time, arrived))
+        if self.ensemble and not self.holds_ring:
+            self.history.forget_before(self.n_seen - _ROWS_WITHOUT_FORESTS)
 
-    def _verdicts(self, points: list[Checked], ring_size: int, *, learn: bool) -> list[Verdict]:
-        """Each point is judged by the present state, so only a single one may be learned."""
-        settings, ensemble, newest = self.settings, self.ensemble, self.progress.newest
+    def _verdicts(self, points: list[Checked], ring_size: int, *, learn: bool) -> list[tuple[Verdict, Cause]]:
+        """Each with what would make it a flag. Only a single point may be learned."""
+        settings, ensemble, newest = self.settings, self.ensemble, self.newest
         verdicts = [
             Verdict(bool(ensemble), ring_size, settings.min_points, time, time < newest) for _, _, time in points
         ]
         if ensemble is None or self.training is None or not points:
-            return verdicts
+            return [(verdict, Cause.FAR) for verdict in verdicts]
         span = Span(np.array([each.time for each in points]), np.array([each.row for each in points]))
-        judgements = ensemble.judge(settings, self.forests, span)
+        judgements = ensemble.judge(settings, self.forests, span, learn and not verdicts[0].late)
+        answers = []
         for verdict, judgement, (point, row, _) in zip(verdicts, judgements, points, strict=True):
-            _, verdict.probability, verdict.score, verdict.anomaly, verdict.versions, findings = judgement
+            verdict.probability, verdict.score, verdict.anomaly, verdict.versions, findings, cause = judgement
             verdict.trained_at = self.training.stop
             if findings:
                 verdict.reasons = reasons_that_count(settings, self.columns.all, point, row, findings)
@@ -182,6 +198,5 @@ class ModelState:
                     verdict.anomaly = False
                     for version in verdict.versions.values():
                         version.anomaly = False
-            if learn and not verdict.late:
-                ensemble.learn(span, judgement)
-        return verdicts
+            answers.append((verdict, Cause.FAR if verdict.late else cause))
+        return answers

@@ -1,11 +1,10 @@
-"""The versions that learn point by point. A new kind is one module, and one line in `RUNNING_KINDS`."""
+"""The versions that learn point by point. A new kind is one class, and one line in `RUNNING_KINDS`."""
 
 from pkgutil import resolve_name
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from anomaly.live.columns import Column
-from anomaly.live.history import Span
-from anomaly.live.settings import Settings, VersionKind, VersionSettings
+from anomaly.detectors.running import Reading
+from anomaly.live.settings import VersionKind, VersionSettings
 from anomaly.stats.arrays import Floats, NamedArrays
 from anomaly.stats.joint_tail import ScoreUnit
 
@@ -19,45 +18,71 @@ class Finding(NamedTuple):
     upper: float
 
 
-class RunningVersion(Protocol):
-    """Gives each point a strangeness: 0 or more, and growing like a distance.
+class Inputs:
+    """Points as the versions see them."""
 
-    A `point` is a span of one. A row has a number per column, and NaN where that is missing.
-    """
+    __slots__ = ("clock", "codes", "distances", "prepared", "unexplained")
 
-    unit: ScoreUnit
+    def __init__(self, clock: Floats, prepared: Floats, codes: Floats) -> None:
+        self.clock = clock
+        """In local seconds."""
+        self.prepared = prepared
+        """The numeric columns, in the layers of `Preparation`."""
+        self.codes = codes
+        """The categorical columns."""
+        self.unexplained: Floats | None = None
+        """How far each number lies from what its time of day accounts for, once a version has said."""
+        self.distances: Reading | None = None
+        """What the `distance` version found, likewise."""
+
+
+class RunningVersion:
+    """Gives each column of each point a strangeness of 0 or more."""
+
+    __slots__ = ()
+
+    unit: ScoreUnit | None = None
+    """For a strangeness that grows like a distance, and is calibrated with the forests'. With None, it is
+    minus the log of a probability."""
+    knows_precedent = False
+    """Whether it passes what has happened before, so that its flag is news even in a model that is flapping."""
+    categorical = False
+    """Whether it reads the categorical columns, and not the numeric ones."""
+    reach: float | None = 3.0
+    """The half-width of a reason's range, in scales. With None it is the strangeness that would just pass."""
+
+    def __init__(self, version: VersionSettings, saved: NamedArrays | None) -> None:
+        """A new one, or the one whose `arrays` were `saved`."""
 
     @property
     def nbytes(self) -> int:
-        """About how much memory it takes."""
+        return sum(array.nbytes for array in self.arrays().values())
 
-    def set_columns(self, columns: list[Column]) -> None:
-        """Called before first use, and whenever the columns have grown."""
+    def read(self, points: Inputs, learn: bool) -> Reading:
+        """Judge each point and, with `learn`, learn it before the next. Without, nothing changes."""
+        raise NotImplementedError
 
-    def strangeness(self, points: Span) -> Floats:
-        """Of each point, were it the next. Changes nothing."""
-
-    def learn(self, points: Span) -> Floats:
-        """Learn `points` in order, and return the strangeness that each had just before."""
-
-    def start(self, points: Span) -> Floats:
-        """Learn the warm-up, and return the strangeness that each of its points would have as a new one."""
-
-    def explain(self, point: Span, limit: float) -> list[Finding]:
-        """The columns that take the strangeness past `limit`, worst first."""
+    def start(self, points: Inputs) -> Reading:
+        """Learn the warm-up, and give each of its points the strangeness that it would have as a new one."""
+        return self.read(points, True)
 
     def arrays(self) -> NamedArrays:
-        """All that was learned, as the kind's constructor takes it back."""
+        raise NotImplementedError
 
 
-# Named, not imported, so that a model loads only the kernels of the kinds that it has.
+# In the order in which they run. Named, not imported, so that a model loads only the kinds that it has.
 RUNNING_KINDS: dict[VersionKind, str] = {
-    "distance": "anomaly.live.distance_version:DistanceVersion",
+    "time_of_day": "anomaly.live.kinds:TimeOfDayVersion",
+    "distance": "anomaly.live.kinds:DistanceVersion",
+    "burst": "anomaly.live.kinds:BurstVersion",
+    "relations": "anomaly.live.kinds:RelationsVersion",
+    "novelty": "anomaly.live.kinds:NoveltyVersion",
+    "frozen": "anomaly.live.kinds:FrozenVersion",
+    "category": "anomaly.live.kinds:CategoryVersion",
     "cut_forest": "anomaly.live.cut_forest_version:CutForestVersion",
 }
 
 
-def running_version(settings: Settings, version: VersionSettings, arrays: NamedArrays | None) -> RunningVersion:
-    """A new version of that kind, or the one that gave `arrays`."""
-    made: RunningVersion = resolve_name(RUNNING_KINDS[version.kind])(settings, version, arrays)
+def running_version(version: VersionSettings, saved: NamedArrays | None) -> RunningVersion:
+    made: RunningVersion = resolve_name(RUNNING_KINDS[version.kind])(version, saved)
     return made

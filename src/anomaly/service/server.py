@@ -52,5 +52,5 @@ class Server:
 def load_kernels() -> None:
     """Take the time of loading, or of a first compile, before any request has to."""
     with Store(":memory:") as store:
-        points = [{"number": float(n), "category": "ab"[n % 2]} for n in range(6)]
+        points = [{"number": float(n), "other": float(-n), "category": "ab"[n % 2]} for n in range(6)]
         store.model("warm_up", min_points=5).ingest_many(points)

@@ -11,6 +11,7 @@ _PRECEDENTS = 3
 _FAR, _NEARLY = 4.5, 0.8
 # A new score is judged by a fit that is a little stale and has not seen it.
 _ALLOWANCE = 1.15
+_SQUARED_TOP, _BULK_SCORES = 25, 100
 
 
 class AveragedTail:
@@ -24,36 +25,51 @@ class AveragedTail:
     """
 
     def __init__(self, deviations: Floats, resolution: float = 0.0) -> None:
-        self._ordered = np.sort(deviations)
-        self._has_unit = resolution > 0
-        n = len(deviations)
-        self._tails = tails = fit_tails(self._ordered[None, ::-1], np.array([n]), resolution, leave_out=False)
+        ordered, self._has_unit = np.sort(deviations), resolution > 0
+        self._n = n = len(deviations)
+        self._tails = tails = fit_tails(ordered[None, ::-1], np.array([n]), resolution, leave_out=False)
         self._threshold, self._unit, self._size = tails.threshold.item(), tails.unit.item(), tails.size.item()
         self._tail_share = _ALLOWANCE * (self._size + 1) / (n + 1)
+        # Thousands of live models each hold a tail, so below the top only every few scores are kept.
+        n_top = min(n, math.isqrt(_SQUARED_TOP * n) + 1) if self._has_unit else n
+        self._stride = max((n - n_top) // _BULK_SCORES, 1)
+        self._top, self._bulk = ordered[n - n_top :].copy(), ordered[: n - n_top][:: -self._stride][::-1].copy()
 
     def probability(self, deviation: float) -> float:
         """The chance that a new score is at least this large."""
-        ordered, n = self._ordered, len(self._ordered)
+        n = self._n
         if deviation <= self._threshold:
-            return min(1.0, _ALLOWANCE * (n - int(ordered.searchsorted(deviation)) + 1) / (n + 1))
+            return min(1.0, _ALLOWANCE * (self._reaching(deviation) + 1) / (n + 1))
         node = math.log1p((deviation - self._threshold) / self._unit)
         fitted = self._tail_share * math.exp(np.interp(node, NODES, self._tails.log_survival[0]))
         if self._has_unit:
-            precedents = n - int(ordered.searchsorted(min(deviation, max(_FAR, _NEARLY * deviation))))
+            precedents = self._reaching(min(deviation, max(_FAR, _NEARLY * deviation)))
             precedents = precedents if precedents >= _PRECEDENTS else 0
         else:
-            precedents = int(ordered.searchsorted(deviation, "right") - ordered.searchsorted(deviation))
+            precedents = int(self._top.searchsorted(deviation, "right") - self._top.searchsorted(deviation))
         return min(1.0, max(fitted, precedents / n, TINY))
 
     def critical(self, alpha: float) -> float:
         """The score beyond which a new score's probability is under `alpha`."""
-        n = len(self._ordered)
+        n = self._n
         if alpha >= self._tail_share:
             allowed = math.ceil(alpha * (n + 1) / _ALLOWANCE - 1)
-            return float(self._ordered[n - min(max(allowed, self._size + 1), n)])
+            return self._largest(min(max(allowed, self._size + 1), n))
         fitted = float(self._tails.score_at(np.array([alpha / self._tail_share]))[0])
         precedents = max(_PRECEDENTS, math.ceil(alpha * n))
         if not self._has_unit or precedents > n:
             return fitted
-        reached = float(self._ordered[-precedents])
+        reached = self._largest(precedents)
         return max(fitted, reached / _NEARLY if reached >= _FAR else reached)
+
+    def _reaching(self, deviation: float) -> int:
+        """How many scores are at least this large; in the bulk, up to a stride too many."""
+        if deviation > self._top[0]:
+            return len(self._top) - int(self._top.searchsorted(deviation))
+        in_bulk = len(self._bulk) - int(self._bulk.searchsorted(deviation))
+        return min(len(self._top) + in_bulk * self._stride, self._n)
+
+    def _largest(self, rank: int) -> float:
+        """The score of this rank from 1, as `_reaching` counts."""
+        in_bulk = rank - len(self._top)
+        return float(self._top[-rank] if in_bulk <= 0 else self._bulk[-((in_bulk - 1) // self._stride) - 1])

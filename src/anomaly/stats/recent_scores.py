@@ -4,28 +4,41 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from anomaly.stats.arrays import Floats
-
 WINDOW = 4000
 EXTREME = 1e-4
 
 
 class RecentScores:
-    """The last `WINDOW` rows of scores as of the last fit, and the rows that came since."""
+    """The last `window` rows of scores as of the last fit, and the rows that came since, in the type of `rows`."""
 
-    def __init__(self, rows: Floats, n_fitted: int | None = None) -> None:
-        self.fitted = rows[:n_fitted][-WINDOW:]
-        self._pending: list[Sequence[float]] = [] if n_fitted is None else rows[n_fitted:].tolist()
+    __slots__ = ("_held", "_n_fitted", "_rows", "_window")
+
+    def __init__(self, rows: np.ndarray, n_fitted: int | None = None, window: int = WINDOW) -> None:
+        self._window = window
+        self._hold(rows[-window:] if n_fitted is None else rows, n_fitted)
+
+    @property
+    def fitted(self) -> np.ndarray:
+        return self._rows[: self._n_fitted]
+
+    @property
+    def nbytes(self) -> int:
+        return self._rows.nbytes
 
     def add(self, scores: Sequence[float], probability: float) -> bool:
         """Keep a row. True when `fitted` has changed, which it does for each tenth of new rows."""
-        self._pending.append(scores)
-        batch = max(1, len(self.fitted) // 10)
+        self._rows[self._held] = scores
+        self._held += 1
         # A fit made straight after an anomaly would be weakest for the rest of the same event.
-        if len(self._pending) < (2 * batch + 1 if probability < EXTREME else batch):
+        if self._held < (len(self._rows) if probability < EXTREME else self._n_fitted + (self._n_fitted // 10 or 1)):
             return False
-        self.fitted, self._pending = self.rows()[-WINDOW:], []
+        self._hold(self.rows()[-self._window :], None)
         return True
 
-    def rows(self) -> Floats:
-        return np.concatenate([self.fitted, self._pending]) if self._pending else self.fitted
+    def rows(self) -> np.ndarray:
+        return self._rows[: self._held]
+
+    def _hold(self, rows: np.ndarray, n_fitted: int | None) -> None:
+        self._held, self._n_fitted = len(rows), len(rows) if n_fitted is None else n_fitted
+        self._rows = np.empty((self._n_fitted + 2 * (self._n_fitted // 10 or 1) + 1, rows.shape[1]), rows.dtype)
+        self._rows[: len(rows)] = rows

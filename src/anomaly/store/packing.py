@@ -1,13 +1,14 @@
 """Groups of named arrays as checksummed bytes, without pickle."""
 
 import zlib
+from typing import Literal
 
 import msgspec
 import numpy as np
 
 from anomaly.stats.arrays import NamedArrays
 
-_Packed = dict[str, dict[str, tuple[bool, list[int], bytes]]]
+_Packed = dict[str, dict[str, tuple[Literal["<i8", "<f4", "<f8"], list[int], bytes]]]
 _DECODER = msgspec.msgpack.Decoder(_Packed)
 
 
@@ -15,11 +16,7 @@ def pack(groups: dict[str, NamedArrays]) -> bytes:
     body = msgspec.msgpack.encode(
         {
             group: {
-                name: (
-                    whole := array.dtype.kind == "i",
-                    array.shape,
-                    array.astype(_dtype(whole), copy=False).tobytes(),
-                )
+                name: (dtype := _dtype(array), array.shape, array.astype(dtype, copy=False).tobytes())
                 for name, array in arrays.items()
             }
             for group, arrays in groups.items()
@@ -33,12 +30,10 @@ def unpack(packed: bytes) -> dict[str, NamedArrays]:
     if not isinstance(packed, bytes) or zlib.crc32(body := memoryview(packed)[4:]).to_bytes(4) != packed[:4]:
         raise ValueError("the checksum does not match")
     return {
-        group: {
-            name: np.frombuffer(data, _dtype(whole)).reshape(shape) for name, (whole, shape, data) in arrays.items()
-        }
+        group: {name: np.frombuffer(data, dtype).reshape(shape) for name, (dtype, shape, data) in arrays.items()}
         for group, arrays in _DECODER.decode(body).items()
     }
 
 
-def _dtype(whole: bool) -> str:
-    return "<i8" if whole else "<f8"
+def _dtype(array: np.ndarray) -> str:
+    return "<i8" if array.dtype.kind == "i" else "<f4" if array.dtype == np.float32 else "<f8"

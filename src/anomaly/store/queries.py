@@ -18,7 +18,7 @@ class Head(NamedTuple):
     generation: int = 0
     """Rises when what was learned is thrown away."""
     revision: int = 0
-    """Rises with each checkpoint."""
+    """Rises with each checkpoint and each training."""
     n_seen: int = 0
     ring_start: int = 0
 
@@ -68,12 +68,15 @@ def checkpoint(connection: Connection, model: int) -> bytes:
     return row[0] if row else b""
 
 
-def save_checkpoint(connection: Connection, model: int, described: bytes, arrays: bytes) -> None:
-    # An update in place leaves unchanged pages out of the log; a replace would write them all.
+def save_description(connection: Connection, model: int, described: bytes) -> None:
     connection.execute(
         "INSERT INTO descriptions VALUES (?, ?) ON CONFLICT (model) DO UPDATE SET description = excluded.description",
         (model, described),
     )
+
+
+def save_checkpoint(connection: Connection, model: int, arrays: bytes) -> None:
+    # An update in place leaves unchanged pages out of the log; a replace would write them all.
     connection.execute(
         "INSERT INTO checkpoints VALUES (?, ?) ON CONFLICT (model) DO UPDATE SET arrays = excluded.arrays",
         (model, arrays),
@@ -110,6 +113,12 @@ def points(connection: Connection, model: int, start: int, stop: int) -> Iterato
         if row is None or row[0] != position:
             raise StoreError(f"The store is damaged: point {position + 1} of a model is missing.")
         yield StoredPoint(*row)
+
+
+def newest_time(connection: Connection, model: int, start: int) -> float | None:
+    query = "SELECT max(time) FROM points WHERE model = ? AND position >= ?"
+    newest: float | None = connection.execute(query, (model, start)).fetchone()[0]
+    return newest
 
 
 def point_with_key(connection: Connection, model: int, retry_key: str) -> StoredPoint | None:

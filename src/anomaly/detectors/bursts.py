@@ -1,0 +1,56 @@
+"""Distances that are far for their own column, alone or two in a row."""
+
+import math
+
+from anomaly.detectors.running import EXPECTED, SCALE, STRANGENESS, Reading, RunningDetector
+from anomaly.jit import kernel
+from anomaly.stats.arrays import Floats, NamedArrays
+from anomaly.stats.peak_tail import TAIL_SIZE, learn_lift, peak_surprisal
+
+_BARS, _PER_LOG_COLUMN = (10.0, 8.8), 4.5
+_SHARE, _CLIP, _LEAST_SPREAD = 0.8, 2.0, 0.25
+_OWN_PART = 1.5  # keeps the point after a spike from being flagged
+_PREVIOUS = TAIL_SIZE
+
+
+class Bursts(RunningDetector):
+    """Each column has its own tails, fitted so that frequent incidents and other columns do not fatten them.
+
+    Heavy-tailed noise gives far values one at a time, so two in a row need not be as far as one alone.
+    """
+
+    __slots__ = ()
+
+    def __init__(self, saved: NamedArrays | None = None) -> None:
+        super().__init__(saved, ((len(_BARS), _PREVIOUS + 1), float))
+
+    def run(self, distances: Reading, learn: bool) -> Reading:
+        """`distances` come from `RunningDistance`. Strangeness is minus the log of a probability."""
+        reading = Reading.blank(*distances.columns.shape[1:])
+        _run(self._state_for(distances.columns.shape[2])[0], self._shared, distances.columns, learn, *reading)
+        return reading
+
+
+@kernel
+def _run(tails: Floats, lift: Floats, distances: Floats, learn: bool, out: Floats, largest: Floats) -> None:
+    for row in range(len(largest)):
+        raised = lift[0] + _PER_LOG_COLUMN * math.log(len(tails))
+        for column in range(len(tails)):
+            expected, scale, distance = (
+                distances[EXPECTED, row, column],
+                distances[SCALE, row, column],
+                distances[STRANGENESS, row, column],
+            )
+            if scale == 0:  # missing, or too new
+                continue
+            pair = min(math.sqrt(distance * tails[column, 0, _PREVIOUS]), _OWN_PART * distance)
+            for view, score in enumerate((distance, pair)):
+                tail, bar = tails[column, view], _BARS[view] + raised
+                surprisal = peak_surprisal(tail, score, _LEAST_SPREAD, bar, _SHARE, _CLIP, False, learn)
+                out[STRANGENESS, row, column] = max(out[STRANGENESS, row, column], surprisal)
+            out[EXPECTED, row, column], out[SCALE, row, column] = expected, scale
+            largest[row] = max(largest[row], out[STRANGENESS, row, column])
+            if learn:
+                tails[column, 0, _PREVIOUS] = distance
+        if learn:
+            learn_lift(lift, largest[row])

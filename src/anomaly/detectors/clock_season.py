@@ -1,0 +1,129 @@
+"""What each column does at this time of day, from the same time on each of the last seven days."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anomaly.detectors.preparation import ORIGIN, STEP, TAMED
+from anomaly.detectors.running import AFRESH, EXPECTED, SCALE, STRANGENESS, Reading, RunningDetector
+from anomaly.jit import kernel
+from anomaly.stats.arrays import Floats, NamedArrays
+from anomaly.stats.peak_tail import TAIL_SIZE, learn_lift, peak_surprisal
+
+_DAYS, _DAY_SECONDS = 7, 86_400
+_LOW, _HIGH = range(2)
+_STARTED, _NEWEST, _COMPARED, _MEAN, _MEAN_MISS, _BEST_MISS = range(TAIL_SIZE, TAIL_SIZE + 6)
+_VISITS, _OFFSET, _MISS = range(3)
+_WIDTH, _OFFSET_MEMORY, _LONG_MEMORY = 3, 32, 1000
+_USEFUL, _PER_LOG_COLUMN = 0.8, 1.5
+_BAR, _SHARE, _CLIP = 7.0, 0.5, 2.0
+
+
+class ClockSeason(RunningDetector):
+    """Keeps the lowest and highest value in each of `slots` parts of the local day. Each past day forecasts the
+    range that it had within one slot of now, moved by how far today has lately run from it.
+
+    The score is the recent miss of the day that fits best, so that weekends are known after a week. It needs two
+    days to compare, and is silent for a column that the days forecast no better than its mean does.
+    """
+
+    __slots__ = ()
+
+    def __init__(self, slots: int, saved: NamedArrays | None = None) -> None:
+        super().__init__(saved, ((_DAYS * slots + 2, 2), np.float32), ((_DAYS, 3), float), ((_BEST_MISS + 1,), float))
+
+    def run(self, clock: Floats, prepared: Floats, learn: bool) -> tuple[Reading, Floats]:
+        """`clock` is in local seconds. Strangeness is minus the log of a probability.
+
+        Also gives how far each value lies from what two of the days forecast; infinity if they do not.
+        """
+        reading, unexplained = Reading.blank(*prepared.shape[1:]), np.empty(prepared.shape[1:])
+        ranges, days, states = self._state_for(prepared.shape[2])
+        _run(ranges, days, states, self._shared, clock, prepared, learn, *reading, unexplained)
+        return reading, unexplained
+
+
+@kernel
+def _run(
+    all_ranges: NDArray[np.float32],
+    all_days: Floats,
+    states: Floats,
+    lift: Floats,
+    clock: Floats,
+    prepared: Floats,
+    learn: bool,
+    out: Floats,
+    largest: Floats,
+    unexplained: Floats,
+) -> None:
+    slot_seconds = _DAY_SECONDS / (all_ranges.shape[1] // _DAYS)
+    for row in range(len(clock)):
+        slot, bar = (
+            math.floor(clock[row] / slot_seconds + 0.5),
+            _BAR + lift[0] + _PER_LOG_COLUMN * math.log(len(states)),
+        )
+        for column in range(prepared.shape[2]):
+            value, step = prepared[TAMED, row, column], prepared[STEP, row, column]
+            ranges, days, state = all_ranges[column], all_days[column], states[column]
+            unexplained[row, column] = math.inf
+            if value == AFRESH and learn:
+                days[:], state[:] = 0.0, 0.0
+            if not math.isfinite(value):
+                continue
+            score, expected, second = _compare(ranges, days, state, slot, value, learn)
+            if second < math.inf:
+                unexplained[row, column] = second
+                surprisal = peak_surprisal(state, score, step / _WIDTH, bar, _SHARE, _CLIP, True, learn)
+                if state[_BEST_MISS] < _USEFUL * state[_MEAN_MISS]:
+                    out[STRANGENESS, row, column] = surprisal
+                    largest[row] = max(largest[row], surprisal)
+                out[EXPECTED, row, column], out[SCALE, row, column] = prepared[ORIGIN, row, column] + expected, step
+                if learn:
+                    state[_COMPARED] += 1
+                    rate = 1 / min(state[_COMPARED], _LONG_MEMORY)
+                    state[_MEAN] += rate * (value - state[_MEAN])
+                    state[_MEAN_MISS] += rate * (abs(value - state[_MEAN]) - state[_MEAN_MISS])
+                    state[_BEST_MISS] += rate * (abs(value - expected) - state[_BEST_MISS])
+            if learn:
+                _keep(ranges, state, slot, value)
+        if learn:
+            learn_lift(lift, largest[row])
+
+
+@kernel
+def _compare(
+    ranges: NDArray[np.float32], days: Floats, state: Floats, slot: int, value: float, learn: bool
+) -> tuple[float, float, float]:
+    """The least recent miss, the forecast of the day that had fitted best, and this value's second least miss."""
+    score = best = nearest = second = math.inf
+    expected, newest = value, int(state[_NEWEST])
+    for day in range(_DAYS if state[_STARTED] else 0):
+        low, high, then = math.inf, -math.inf, slot - (day + 1) * (len(ranges) // _DAYS)
+        for near in range(max(then - 1, newest - len(ranges) + 1), min(then + 1, newest) + 1):
+            low, high = min(low, ranges[near % len(ranges), _LOW]), max(high, ranges[near % len(ranges), _HIGH])
+        if low > high:
+            continue
+        visits, offset, middle = days[day, _VISITS] + 1, days[day, _OFFSET], low / 2 + high / 2
+        miss = max(low + offset - value, value - offset - high, 0.0)
+        recent = days[day, _MISS] + (miss - days[day, _MISS]) / min(visits, _WIDTH)
+        if days[day, _MISS] < best:
+            best, expected = days[day, _MISS], middle + offset
+        unmoved = min(miss, max(low - value, value - high, 0.0))  # a weekend leaves the offsets of weekdays wrong
+        score, nearest, second = min(score, recent), min(nearest, unmoved), min(second, max(nearest, unmoved))
+        if learn:
+            days[day, _VISITS], days[day, _MISS] = visits, recent
+            days[day, _OFFSET] += (value - middle - offset) / min(visits, _OFFSET_MEMORY)
+    return score, expected, second
+
+
+@kernel
+def _keep(ranges: NDArray[np.float32], state: Floats, slot: int, value: float) -> None:
+    newest = int(state[_NEWEST])
+    if not state[_STARTED] or not newest - (len(ranges) // _DAYS) < slot < newest + len(ranges):
+        newest = slot - len(ranges)
+    for passed in range(newest + 1, slot + 1):
+        ranges[passed % len(ranges), _LOW], ranges[passed % len(ranges), _HIGH] = math.inf, -math.inf
+    state[_STARTED], state[_NEWEST] = 1.0, max(newest, slot)
+    kept = ranges[slot % len(ranges)]
+    kept[_LOW], kept[_HIGH] = min(kept[_LOW], value), max(kept[_HIGH], value)

@@ -1,0 +1,133 @@
+"""How unlike the past the newest stretch of each column is, in shape and in level, at several scales."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anomaly.detectors.preparation import ORIGIN, STEP, TAMED
+from anomaly.detectors.running import AFRESH, EXPECTED, SCALE, STRANGENESS, Reading, RunningDetector
+from anomaly.jit import inlined, kernel
+from anomaly.stats.arrays import Floats, NamedArrays
+from anomaly.stats.peak_tail import TAIL_SIZE, learn_lift, peak_surprisal
+
+Singles = NDArray[np.float32]
+
+_GAP, _ROOT_OF_GAP, _LEVEL = range(3)
+# Each view's measure, its width in points, and the bar of its tail. Views of shape come first.
+_VIEWS = np.array([[_GAP, 12, 6.7], [_ROOT_OF_GAP, 32, 6.8], [_LEVEL, 8, 8.0]])
+_SHARE, _CLIP = 0.5, 20.0
+_ACTIVITY, _QUICK, _SLOW = range(TAIL_SIZE, TAIL_SIZE + 3)
+_PER_LOG_COLUMN = 2.5
+_SLOWER = 4
+_MOST_STEPS = 2.5
+_TINY = 1e-25  # keeps the means clear of denormal numbers, which are slow
+
+
+class RunningNovelty(RunningDetector):
+    """Each view of shape keeps, for every lag up to `memory`, a fading mean of the gap to the value that long
+    ago; the least is the distance to the nearest past stretch. A view of level compares a quick mean with a slow one.
+
+    No score exceeds 2.5 times the mean step in its window: a walk reaches new levels all the time.
+    """
+
+    __slots__ = ()
+
+    def __init__(self, memory: int, saved: NamedArrays | None = None) -> None:
+        n_shapes = int((_VIEWS[:, 0] != _LEVEL).sum())
+        layouts = ((1 + n_shapes, memory), np.float32), ((len(_VIEWS), _SLOW + 1), float), ((1,), float)
+        super().__init__(saved, *layouts)
+
+    def run(self, prepared: Floats, learn: bool) -> Reading:
+        """Strangeness is minus the log of a probability."""
+        reading = Reading.blank(*prepared.shape[1:])
+        lags, tails, counts = self._state_for(prepared.shape[2])
+        _run(lags, tails, counts, self._shared, _VIEWS, prepared, learn, *reading)
+        return reading
+
+
+@kernel
+def _run(
+    all_lags: Singles,
+    tails: Floats,
+    counts: Floats,
+    lift: Floats,
+    views: Floats,
+    prepared: Floats,
+    learn: bool,
+    out: Floats,
+    largest: Floats,
+) -> None:
+    memory, n_columns = all_lags.shape[2], prepared.shape[2]
+    gaps, means = np.empty(memory, np.float32), np.empty(memory, np.float32)
+    for row in range(prepared.shape[1]):
+        raised = lift[0] + _PER_LOG_COLUMN * math.log(n_columns)
+        for column in range(n_columns):
+            value, step, lags = prepared[TAMED, row, column], prepared[STEP, row, column], all_lags[column]
+            if value == AFRESH and learn:
+                lags[:], tails[column], counts[column] = 0.0, 0.0, 0.0
+            if not math.isfinite(value):
+                continue
+            # The ring runs backwards, so that the lags lie in order.
+            seen = int(counts[column, 0])
+            ring, newest, held = lags[0], -seen % memory, min(seen, memory)
+            _fill_gaps(ring[newest:], np.float32(value), gaps)
+            _fill_gaps(ring[:newest], np.float32(value), gaps[memory - newest :])
+            expected = value
+            for view in range(len(views) if seen else 0):
+                measure, width, state = views[view, 0], views[view, 1], tails[column, view]
+                rate = 1 / min(width, seen)
+                activity = state[_ACTIVITY] + rate * (gaps[0] - state[_ACTIVITY])
+                if measure == _LEVEL:
+                    quick = state[_QUICK] + rate * (value - state[_QUICK])
+                    slow = state[_SLOW] + (value - state[_SLOW]) / min(_SLOWER * width, seen)
+                    score, expected = abs(quick - slow), state[_SLOW]
+                    if learn:
+                        state[_QUICK], state[_SLOW] = quick, slow
+                else:
+                    old = lags[1 + view]
+                    new = old if learn else means
+                    _fade(old, gaps, held, np.float32(rate), measure == _ROOT_OF_GAP, new)
+                    score = _least(new[min(2 * int(width) - 2, held // 2) : held])
+                    score = score * score if measure == _ROOT_OF_GAP else score
+                    if learn and held < memory:
+                        old[held] = old[held - 1]
+                if learn:
+                    state[_ACTIVITY] = activity
+                score = min(score, _MOST_STEPS * activity)
+                surprisal = peak_surprisal(
+                    state, score, step / width, views[view, 2] + raised, _SHARE, _CLIP, True, learn
+                )
+                out[STRANGENESS, row, column] = max(out[STRANGENESS, row, column], surprisal)
+            out[EXPECTED, row, column], out[SCALE, row, column] = prepared[ORIGIN, row, column] + expected, step
+            largest[row] = max(largest[row], out[STRANGENESS, row, column])
+            if learn:
+                ring[(newest - 1) % memory] = value
+                counts[column, 0] += 1
+        if learn:
+            learn_lift(lift, largest[row])
+
+
+@kernel
+def _fill_gaps(past: Singles, value: np.float32, gaps: Singles) -> None:
+    for at in range(len(past)):
+        gaps[at] = abs(value - past[at])
+
+
+@kernel
+def _fade(old: Singles, gaps: Singles, count: int, rate: np.float32, rooted: bool, new: Singles) -> None:
+    """Roots make one large gap count for less than many small ones."""
+    for at in range(count):
+        new[at] = old[at]
+    for at in range(count):
+        new[at] += rate * ((np.sqrt(gaps[at]) if rooted else gaps[at]) - new[at]) + np.float32(_TINY)
+
+
+@inlined
+def _least(values: Singles) -> float:
+    """Numbers from 0 up are in the order of their bits, and a search of integers is compiled to vector code."""
+    bits = values.view(np.int32)
+    least = bits[0]
+    for at in range(len(bits)):
+        least = min(least, bits[at])
+    return float(np.int32(least).view(np.float32))

@@ -1,0 +1,100 @@
+"""Waits far longer than any before: for a value to change, and for a category that is new."""
+
+import math
+
+from anomaly.detectors.running import AFRESH, EXPECTED, STRANGENESS, Reading, RunningDetector
+from anomaly.jit import kernel
+from anomaly.stats.arrays import Floats, NamedArrays
+
+_WAIT, _LONGEST, _WAITS, _LAST, _KNOWN = range(5)
+_SLACK, _MOST_WAITS, _LONGEST_MEMORY = 3, 500, 20_000
+_TOLD = 16.0  # a surprisal after which a frozen value is the new normal
+_PRIOR_WAITS = 2
+
+
+class FrozenValues(RunningDetector):
+    """A column that repeats one value for far longer than it ever has. Strangeness is minus a log probability."""
+
+    __slots__ = ()
+
+    def __init__(self, saved: NamedArrays | None = None) -> None:
+        super().__init__(saved, ((_KNOWN + 1,), float))
+
+    def run(self, values: Floats, learn: bool) -> Reading:
+        reading = Reading.blank(*values.shape)
+        _run_frozen(self._state_for(values.shape[1])[0], values, learn, *reading)
+        return reading
+
+
+class NewCategories(RunningDetector):
+    """A category never seen, after a long time with none. Codes count from 0 in order of first appearance."""
+
+    __slots__ = ()
+
+    def __init__(self, saved: NamedArrays | None = None) -> None:
+        super().__init__(saved, ((_KNOWN + 1,), float))
+
+    def run(self, codes: Floats, learn: bool) -> Reading:
+        reading = Reading.blank(*codes.shape)
+        _run_categories(self._state_for(codes.shape[1])[0], codes, learn, *reading)
+        return reading
+
+
+@kernel
+def _run_frozen(states: Floats, values: Floats, learn: bool, out: Floats, largest: Floats) -> None:
+    for row in range(len(values)):
+        for column in range(values.shape[1]):
+            state, value = states[column], values[row, column]
+            if value == AFRESH and learn:
+                state[:] = 0.0
+            if not math.isfinite(value):
+                continue
+            repeats = state[_KNOWN] > 0 and value == state[_LAST]
+            if repeats:
+                wait = state[_WAIT] + 1
+                # A long wait holds many points, each of which would be flagged.
+                surprisal = _surprisal(wait, state[_LONGEST], state[_WAITS]) - math.log((wait + 1) * values.shape[1])
+                out[EXPECTED, row, column] = value
+                out[STRANGENESS, row, column] = surprisal if 0 < surprisal < _TOLD else 0.0
+                largest[row] = max(largest[row], out[STRANGENESS, row, column])
+            if learn:
+                _learn(state, not repeats and state[_KNOWN] > 0)
+                state[_LAST], state[_KNOWN] = value, 1.0
+
+
+@kernel
+def _run_categories(states: Floats, codes: Floats, learn: bool, out: Floats, largest: Floats) -> None:
+    for row in range(len(codes)):
+        for column in range(codes.shape[1]):
+            state, code = states[column], codes[row, column]
+            if not code >= 0:
+                continue
+            new = code >= state[_KNOWN]
+            if new:
+                surprisal = _surprisal(state[_WAIT], state[_LONGEST], state[_WAITS] + _PRIOR_WAITS)
+                out[EXPECTED, row, column] = state[_LAST]
+                out[STRANGENESS, row, column] = max(surprisal - math.log(codes.shape[1]), 0.0)
+                largest[row] = max(largest[row], out[STRANGENESS, row, column])
+            if learn:
+                _learn(state, new)
+                state[_LAST], state[_KNOWN] = code, max(state[_KNOWN], code + 1)
+
+
+@kernel
+def _surprisal(wait: float, longest: float, waits: float) -> float:
+    """Of a wait this many times the longest of `waits` exponential ones, whatever their rate."""
+    ratio = wait / (longest + _SLACK)
+    return math.lgamma(waits + ratio + 1) - math.lgamma(waits + 1) - math.lgamma(ratio + 1)
+
+
+@kernel
+def _learn(state: Floats, ended: bool) -> None:
+    """One very long wait only doubles the longest, so that it does not hide the next."""
+    wait, longest = state[_WAIT], state[_LONGEST] * (1 - 1 / _LONGEST_MEMORY)
+    state[_WAIT] = 0 if ended else wait + 1
+    if ended:
+        # Waits far shorter than the longest, as between the pulses of a flag, say nothing of it.
+        state[_WAITS] = min(state[_WAITS] + (10 * wait >= longest - _SLACK), _MOST_WAITS)
+        told = _surprisal(wait, longest, state[_WAITS]) > _TOLD
+        longest = max(longest, min(wait, 2 * (longest + _SLACK)) if told else wait)
+    state[_LONGEST] = longest

@@ -1,0 +1,117 @@
+"""The running detectors as versions."""
+
+from typing import Generic, TypeVar
+
+from anomaly.detectors.bursts import Bursts
+from anomaly.detectors.clock_season import ClockSeason
+from anomaly.detectors.distance import RunningDistance
+from anomaly.detectors.novelty import RunningNovelty
+from anomaly.detectors.preparation import VALUE
+from anomaly.detectors.relations import RunningRelations
+from anomaly.detectors.running import Reading, RunningDetector
+from anomaly.detectors.waits import FrozenValues, NewCategories
+from anomaly.live.settings import VersionSettings
+from anomaly.live.versions import Inputs, RunningVersion
+from anomaly.stats.arrays import NamedArrays
+from anomaly.stats.joint_tail import ScoreUnit
+
+Detector = TypeVar("Detector", bound=RunningDetector)
+
+
+class _OfDetector(RunningVersion, Generic[Detector]):
+    __slots__ = ("_detector",)
+    _detector: Detector
+
+    @property
+    def nbytes(self) -> int:
+        return self._detector.nbytes
+
+    def arrays(self) -> NamedArrays:
+        return self._detector.arrays()
+
+
+class DistanceVersion(_OfDetector[RunningDistance]):
+    __slots__ = ()
+    unit, reach = ScoreUnit(least_spread=0.5), None
+
+    def __init__(self, version: VersionSettings, saved: NamedArrays | None) -> None:
+        self._detector = RunningDistance(saved)
+
+    def read(self, points: Inputs, learn: bool) -> Reading:
+        points.distances = self._detector.run(points.prepared[VALUE], learn, points.unexplained)
+        return points.distances
+
+    def start(self, points: Inputs) -> Reading:
+        points.distances = self._detector.start(points.prepared[VALUE], points.unexplained)
+        return points.distances
+
+
+class BurstVersion(_OfDetector[Bursts]):
+    """Silent in a model that has no `distance`."""
+
+    __slots__ = ()
+
+    def __init__(self, version: VersionSettings, saved: NamedArrays | None) -> None:
+        self._detector = Bursts(saved)
+
+    def read(self, points: Inputs, learn: bool) -> Reading:
+        if points.distances is None:
+            return Reading.blank(*points.prepared.shape[1:])
+        return self._detector.run(points.distances, learn)
+
+
+class RelationsVersion(_OfDetector[RunningRelations]):
+    __slots__ = ()
+    unit, reach = ScoreUnit(least_spread=1.6), None
+
+    def __init__(self, version: VersionSettings, saved: NamedArrays | None) -> None:
+        self._detector = RunningRelations(saved)
+
+    def read(self, points: Inputs, learn: bool) -> Reading:
+        return self._detector.run(points.prepared, learn)
+
+
+class TimeOfDayVersion(_OfDetector[ClockSeason]):
+    __slots__ = ()
+    knows_precedent = True
+
+    def __init__(self, version: VersionSettings, saved: NamedArrays | None) -> None:
+        self._detector = ClockSeason(version.window_points, saved)
+
+    def read(self, points: Inputs, learn: bool) -> Reading:
+        reading, points.unexplained = self._detector.run(points.clock, points.prepared, learn)
+        return reading
+
+
+class NoveltyVersion(_OfDetector[RunningNovelty]):
+    __slots__ = ()
+    knows_precedent = True
+
+    def __init__(self, version: VersionSettings, saved: NamedArrays | None) -> None:
+        self._detector = RunningNovelty(version.window_points, saved)
+
+    def read(self, points: Inputs, learn: bool) -> Reading:
+        return self._detector.run(points.prepared, learn)
+
+
+class FrozenVersion(_OfDetector[FrozenValues]):
+    __slots__ = ()
+    knows_precedent = True
+
+    def __init__(self, version: VersionSettings, saved: NamedArrays | None) -> None:
+        self._detector = FrozenValues(saved)
+
+    def read(self, points: Inputs, learn: bool) -> Reading:
+        return self._detector.run(points.prepared[VALUE], learn)
+
+
+class CategoryVersion(_OfDetector[NewCategories]):
+    __slots__ = ()
+    knows_precedent = True
+    categorical = True
+
+    def __init__(self, version: VersionSettings, saved: NamedArrays | None) -> None:
+        self._detector = NewCategories(saved)
+
+    def read(self, points: Inputs, learn: bool) -> Reading:
+        return self._detector.run(points.codes, learn)

@@ -1,0 +1,220 @@
+"""The ways in which detectors fail their users, each on a live model at its defaults."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pytest
+from feeding import START, as_points, flagged, noise, verdicts_on
+
+from anomaly import SettingError, Store
+
+DAY = 288
+both_presets = pytest.mark.parametrize("preset", ["default", "light"])
+
+
+def alerts(verdicts):
+    return [at for at, verdict in enumerate(verdicts) if verdict.alert]
+
+
+def blamed(verdict):
+    return {(reason.column, reason.version) for reason in verdict.reasons}
+
+
+def wave(days, seed=0):
+    return 50 - 30 * np.cos(np.arange(days * DAY) * 2 * np.pi / DAY) + noise(days * DAY, 1, seed)[:, 0]
+
+
+def counter(count, seed=0):
+    return np.random.default_rng(seed).poisson(100, count).cumsum().astype(float)
+
+
+def test_values_each_in_range_are_flagged_when_their_relation_breaks():
+    load, miss, other = noise(1000, 3).T
+    rows = np.c_[load, other, 3 * load + 0.1 * miss]
+    rows[900] = 1.0, 0.0, -3.0
+    verdicts = verdicts_on(rows)
+    assert flagged(verdicts) == [900]
+    assert blamed(verdicts[900]) == {("c0", "relations"), ("c2", "relations")}
+    assert {reason.column: round(reason.expected) for reason in verdicts[900].reasons} == {"c0": -1, "c2": 3}
+
+
+def test_a_missing_partner_breaks_no_relation(store):
+    load = noise(800, 1)[:, 0]
+    model = store.model("m")
+    model.ingest_many(as_points(np.c_[load, 3 * load + 0.01 * noise(800, 1, 1)[:, 0]]))
+    assert not model.score({"c0": 2.0}).anomaly and model.score({"c0": 2.0, "c1": 0.0}).anomaly
+
+
+@both_presets
+def test_a_night_time_value_at_the_daily_peak_is_flagged_alone(preset):
+    values, peak = wave(5), 4 * DAY + DAY // 2
+    values[peak] = 20
+    assert flagged(verdicts_on(values, preset=preset)) == [peak]
+
+
+@both_presets
+def test_a_morning_rise_that_does_not_come_is_flagged(preset):
+    office = np.tile(np.repeat([20.0, 80.0, 20.0], DAY // 3), 6) + noise(6 * DAY, 1)[:, 0]
+    morning = 5 * DAY + DAY // 3
+    office[morning : morning + DAY // 3] -= 60
+    verdicts = verdicts_on(office, preset=preset)
+    first = next(at for at in alerts(verdicts) if at >= 3 * DAY)
+    assert morning <= first <= morning + 6 and blamed(verdicts[first]) == {("c0", "time_of_day")}
+    assert verdicts[first].reasons[0].expected > 70
+
+
+@both_presets
+def test_a_step_that_comes_every_day_is_ordinary_from_the_third(preset):
+    office = np.tile(np.repeat([20.0, 80.0, 20.0], DAY // 3), 10) + noise(10 * DAY, 1)[:, 0]
+    assert flagged(verdicts_on(office, preset=preset)[2 * DAY :]) == []
+
+
+def test_a_quiet_weekend_is_ordinary_from_the_second():
+    hours = np.arange(24 * 28)
+    busy = (hours % 24 >= 8) & (hours % 24 < 18) & (hours // 24 % 7 < 5)
+    with Store(":memory:") as store:
+        verdicts = store.model("m").ingest_many(as_points(20 + 60 * busy + noise(len(hours), 1)[:, 0], step=3600))
+    assert flagged(verdicts[24 * 8 :]) == []
+
+
+@pytest.mark.parametrize(("timezone", "quiet"), [("Europe/Paris", True), ("UTC", False)])
+def test_seasons_follow_the_local_clock_through_its_change(store, timezone, quiet):
+    paris = ZoneInfo("Europe/Paris")
+    times = datetime(2024, 3, 23, tzinfo=paris).timestamp() + 300 * np.arange(11 * DAY)
+    busy = np.array([8 <= datetime.fromtimestamp(time, paris).hour < 18 for time in times])
+    values = 20 + 60 * busy + noise(len(times), 1)[:, 0]
+    points = [{"timestamp": time, "x": value} for time, value in zip(times.tolist(), values.tolist(), strict=True)]
+    verdicts = store.model("m", timezone=timezone).ingest_many(points)
+    assert (flagged(verdicts[7 * DAY :]) == []) == quiet
+
+
+@both_presets
+def test_a_frozen_sensor_is_one_incident_each_time(preset):
+    rows = noise(1500)
+    rows[500:700, 1], rows[1200:1300, 1] = 0.3, -0.2
+    verdicts = verdicts_on(rows, preset=preset)
+    first, second = alerts(verdicts)
+    assert 503 <= first <= 510 and 1203 <= second <= 1230
+    assert blamed(verdicts[first]) == {("c1", "frozen")}
+
+
+@both_presets
+def test_a_new_category_is_flagged_after_a_stable_set_and_an_id_never_is(store, preset):
+    modes = np.random.default_rng(0).choice(["auto", "manual", "off"], 600).tolist()
+    modes[500] = modes[550] = "fault"
+    points = [point | {"mode": modes[at], "id": f"n{at}"} for at, point in enumerate(as_points(noise(600)))]
+    verdicts = store.model("m", preset=preset).ingest_many(points)
+    assert flagged(verdicts) == [500]
+    assert [(reason.column, reason.value) for reason in verdicts[500].reasons] == [("mode", "fault")]
+
+
+@both_presets
+@pytest.mark.parametrize("scale", [1.0, 0.37])
+def test_a_counter_is_judged_by_its_rate_through_resets_and_gaps(store, preset, scale):
+    totals = counter(1500)
+    totals[1200:] += 300
+    totals[600:] -= totals[599]
+    points = as_points(scale * totals)
+    verdicts = store.model("m", preset=preset).ingest_many(points[:900] + points[920:])
+    assert flagged(verdicts) == [1180]
+    assert verdicts[1180].reasons[0].expected == pytest.approx(scale * (totals[1199] + 100), abs=10)
+
+
+def test_a_counter_that_stops_is_flagged():
+    totals = counter(800)
+    totals[600:] = totals[599]
+    assert alerts(verdicts_on(totals)) == [600]
+
+
+def test_one_bad_reading_of_a_counter_flags_no_other_point():
+    totals = counter(900)
+    totals[500], totals[700] = 1e7, 0
+    assert flagged(verdicts_on(totals)) == [500]
+
+
+def test_a_counter_with_no_times_is_judged_by_its_rise():
+    arrivals = iter(START + np.random.default_rng(0).lognormal(0, 2, 2000).cumsum())
+    with Store(":memory:", clock=lambda: float(next(arrivals))) as store:
+        assert flagged(store.model("m").ingest_many({"total": total} for total in counter(900).tolist())) == []
+
+
+def test_a_gauge_that_began_by_rising_is_judged_by_its_level_again():
+    values = 50 - 30 * np.cos(np.arange(1500) * 2 * np.pi / 400) + 0.01 * noise(1500, 1)[:, 0]
+    values[1000] = 0
+    verdicts = verdicts_on(values)
+    assert verdicts[1000].anomaly and len(alerts(verdicts)) == 1
+
+
+def test_a_gauge_can_be_declared_so_that_a_fall_is_no_reset():
+    totals = counter(700)
+    totals[600:] -= totals[599]
+    assert alerts(verdicts_on(totals, column_types={"c0": "gauge"})) == [600]
+
+
+@both_presets
+@pytest.mark.parametrize("change", ["level", "spread"])
+def test_a_change_too_small_for_one_point_is_found_over_many(preset, change):
+    found = 0
+    for seed in range(10):
+        values = noise(1300, 1, seed)[:, 0]
+        values[1200:] = values[1200:] + 3 if change == "level" else values[1200:] * 3
+        found += len([at for at in alerts(verdicts_on(values, preset=preset)) if at >= 1200]) == 1
+    assert found >= 9
+
+
+def test_a_new_shape_within_the_usual_range_is_flagged():
+    ticks = np.arange(1500)
+    values = np.sin(ticks * 2 * np.pi / np.where(ticks < 1300, 20, 31)) + 0.05 * noise(1500, 1)[:, 0]
+    values[1300:] = np.sin((ticks[1300:] - 1300) * 2 * np.pi / 31) + 0.05 * noise(200, 1)[:, 0]
+    verdicts = verdicts_on(values)
+    [first] = alerts(verdicts)
+    assert 1300 <= first <= 1320 and blamed(verdicts[first]) == {("c0", "novelty")}
+
+
+@both_presets
+@pytest.mark.parametrize("size", [12, 100, 1e6, 1e200])
+def test_a_spike_flags_only_its_own_point_though_it_stays_in_the_windows(preset, size):
+    values = wave(5)
+    values[[1000, 1300]] += size, 25
+    assert flagged(verdicts_on(values, preset=preset)) == [1000, 1300]
+
+
+def test_a_heavy_tailed_column_does_not_hide_a_spike_in_another():
+    rows = np.c_[np.exp(2 * noise(1500, 1)), noise(1500, 1, 1)]
+    rows[1400, 1] += 12
+    assert "c1" in [reason.column for reason in verdicts_on(rows)[1400].reasons]
+
+
+def test_spikes_that_keep_coming_stay_flagged_and_stop_alerting_until_something_new():
+    values = noise(1500, 1)[:, 0]
+    places = np.arange(400, 1200, 110)
+    values[places] += 30
+    values[1300:] += 30
+    verdicts = verdicts_on(values)
+    assert set(places.tolist()) <= set(flagged(verdicts))
+    *of_spikes, of_shift = alerts(verdicts)
+    assert of_spikes == places[:5].tolist() and 1300 <= of_shift < 1310
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"direction": {"c0": "down"}}, [300, 350]),
+        ({"direction": {"*": "up", "c1": "down"}}, [200, 350]),
+        ({"min_deviation": {"c1": 25}}, [200, 350]),
+    ],
+)
+def test_direction_and_min_deviation_can_be_set_for_each_column(settings, expected):
+    rows = noise(400)
+    rows[200, 0], rows[300, 1], rows[350, 1] = 20, 20, -30
+    assert flagged(verdicts_on(rows, **settings)) == expected
+
+
+def test_a_setting_for_one_column_keeps_those_of_the_others(store):
+    model = store.model("m", direction="up")
+    model.configure(direction={"a": "down", "b": "both"})
+    model.configure(direction={"b": None})
+    assert model.metadata()["settings"]["direction"] == {"*": "up", "a": "down"}
+    with pytest.raises(SettingError, match=r"direction.*both, up or down"):
+        model.configure(direction={"a": "sideways"})
