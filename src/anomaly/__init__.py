@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from anomaly.errors import (
     AnomalyError,
     ConflictError,
+    IncidentNotFoundError,
     InputError,
     LimitError,
     ModelNotFoundError,
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from anomaly.detectors.isolation_forest import IsolationForest
     from anomaly.detectors.online_stats import OnlineStats
     from anomaly.detectors.spectral_residual import SpectralAnalysis, SpectralResidual
+    from anomaly.live.incidents import Incident
     from anomaly.live.model import Model
     from anomaly.live.store import Store
     from anomaly.live.verdict import Reason, Verdict
@@ -55,6 +57,8 @@ __all__ = [
     "EtsFit",
     "Ewma",
     "FeatureDrift",
+    "Incident",
+    "IncidentNotFoundError",
     "InputError",
     "IsolationForest",
     "KernelDensity",
@@ -97,6 +101,7 @@ _HOMES = {
     "EtsFit": "stats.ets",
     "Ewma": "detectors.ewma",
     "FeatureDrift": "detectors.feature_drift",
+    "Incident": "live.incidents",
     "IsolationForest": "detectors.isolation_forest",
     "KernelDensity": "stats.kernel_density",
     "Model": "live.model",

@@ -25,6 +25,10 @@ class ModelNotFoundError(AnomalyError, LookupError):
     """The store holds no model of that name."""
 
 
+class IncidentNotFoundError(AnomalyError, LookupError):
+    """The store holds no incident of that id."""
+
+
 class NotTrainedError(AnomalyError):
     """The model or detector has too little data for what was asked."""
 

@@ -98,8 +98,8 @@ def test_the_cache_keeps_to_its_budget_and_eviction_changes_no_verdict():
         for start in range(0, 130, 13):
             for name in "abcdef":
                 store.model(name).ingest_many(points[start : start + 13])
-                assert store._sessions.cache.used_bytes <= budget
-        assert store._sessions.cache.get("a") is None
+                assert store.sessions.cache.used_bytes <= budget
+        assert store.sessions.cache.get("a") is None
         assert store.model("a").verdicts() == reference(points)
 
 
@@ -175,12 +175,12 @@ def test_a_training_that_began_on_an_older_ring_is_thrown_away(tmp_path, caplog)
     with Store(tmp_path) as store:
         model = store.model("m", max_points=60)
         model.ingest_many(points[:100])
-        opened = store._sessions.cache.get("m")
+        opened = store.sessions.cache.get("m")
         stale = opened.state.trainer(100)()
         stale = stale._replace(training=msgspec.structs.replace(stale.training, stop=101))
         model.ingest(points[100])
         model.train()
-        with store._sessions.writing() as session:
+        with store.sessions.writing() as session:
             session.open("m", None).install(stale, opened.head)
     with Store(tmp_path) as store:
         assert store.model("m").score(points[0]).ready and "damaged" not in caplog.text

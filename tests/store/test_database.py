@@ -23,7 +23,7 @@ def pragma(file, text):
 
 def test_the_store_is_in_anomaly_home_and_syncs_each_commit(tmp_path, monkeypatch):
     monkeypatch.setenv("ANOMALY_HOME", str(tmp_path / "new" / "home"))
-    with Store() as store, store._sessions.database.writing() as connection:
+    with Store() as store, store.sessions.database.writing() as connection:
         assert store.folder == tmp_path / "new" / "home"
         assert connection.execute("SELECT * FROM pragma_journal_mode, pragma_synchronous").fetchone() == ("wal", 2)
 

@@ -11,7 +11,6 @@ from anomaly.analysis import judging, rows_methods
 from anomaly.analysis.findings import Findings
 from anomaly.analysis.options import check_choice
 from anomaly.analysis.rows import rows
-from anomaly.analysis.summary import printable
 from anomaly.analysis.times import times
 from anomaly.errors import InputError, SettingError
 from anomaly.evaluation import auc_pr, event_f1, roc_auc, vus_pr, vus_window
@@ -23,6 +22,7 @@ from anomaly.tables.frames import load
 from anomaly.tables.options import ReadOptions
 from anomaly.tables.roles import column_names, find_values
 from anomaly.tables.timeline import find_timeline
+from anomaly.text import printable
 
 Question = Literal["times", "rows"]
 

@@ -6,8 +6,8 @@ import polars as pl
 
 from anomaly.analysis.findings import Findings
 from anomaly.stats.arrays import Integers
+from anomaly.text import aligned
 
-_WIDEST_CELL = 160
 _NEAR_MISS, _MOST_NEAR_MISSES = 10, 3
 
 
@@ -54,10 +54,7 @@ def _aligned(findings: Findings, rows: Integers, top: int, heading: list[str], v
     for *cells, last in zip(*columns, strict=True):
         first, *rest = last.split("; ") if of_series else [last]  # a line for each feature that sets a series apart
         table += [[*cells, first], *([*[""] * len(cells), clause] for clause in rest)]
-    table = [[printable(cell) for cell in cells] for cells in table]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
-    return heading + lines + ([f"... and {more:,} more"] if more > 0 else [])
+    return heading + aligned(table) + ([f"... and {more:,} more"] if more > 0 else [])
 
 
 def plain_cells(column: pl.Series) -> list[str]:
@@ -65,9 +62,3 @@ def plain_cells(column: pl.Series) -> list[str]:
     cells = column.to_list()
     at_midnight = all(isinstance(cell, datetime) and cell.time() == time() for cell in cells)
     return [str(cell.date() if at_midnight else cell) for cell in cells]
-
-
-def printable(text: str) -> str:
-    """Users' text on one line, with nothing that a terminal would act on."""
-    text = "".join(character if character.isprintable() else " " for character in text[: _WIDEST_CELL + 1])
-    return text if len(text) <= _WIDEST_CELL else f"{text[: _WIDEST_CELL - 3]}..."

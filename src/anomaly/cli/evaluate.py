@@ -3,9 +3,9 @@
 from argparse import Namespace
 
 from anomaly.analysis.compare import compare
-from anomaly.analysis.summary import printable
 from anomaly.cli.files import read_options, source
 from anomaly.cli.progress import showing_progress
+from anomaly.text import printable
 
 _OPTIONS = ("time", "value", "by", "alpha", "baseline", "period", "timezone", "anomalous", "question")
 

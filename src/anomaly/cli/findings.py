@@ -6,11 +6,11 @@ from pathlib import Path
 
 from anomaly.analysis import progress
 from anomaly.analysis.result import Result
-from anomaly.analysis.summary import printable
 from anomaly.cli.files import read_options, source
 from anomaly.cli.progress import showing_progress
 from anomaly.errors import SettingError
 from anomaly.tables.write import check_output, check_writable, write_table
+from anomaly.text import printable
 
 _SHARED = ("time", "value", "by", "method", "alpha", "tail")
 _FILTERS = ("direction", "min_deviation")

@@ -63,7 +63,7 @@ def _setting_value(text: str) -> Any:
 
 def _set_nested(changes: dict[str, Any], key: str, value: Any) -> None:
     # A column's name may itself hold dots.
-    *parents, last = key.split(".", 1 if key.startswith("column_types.") else -1)
+    *parents, last = key.split(".", 1 if key.startswith(("column_types.", "direction.", "min_deviation.")) else -1)
     for parent in parents:
         changes = changes.setdefault(parent, {})
         if not isinstance(changes, dict):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from anomaly import __version__
+from anomaly.cli.service_flags import add_incidents_flags, add_serve_flags
 from anomaly.service.options import DEFAULT_ADDRESS
 
 _STORE_HELP = "the store's folder (default: $ANOMALY_HOME, else ~/.anomaly)"
@@ -83,6 +84,8 @@ def _parser() -> ArgumentParser:
     verb("rm", "models:remove", "delete a model")
     verb("ls", "models:list_names", "list the models", model=False)
     verb("info", "models:info", "print a model's metadata")
+    incidents = verb("incidents", "incidents:incidents", "list incidents, or mark one", model=False)
+    backup = verb("backup", "backup:backup", "copy the store, even while it is in use", model=False)
     serve = verb("serve", "serve:serve", "run the HTTP service", model=False)
     demo = verb("demo", "demo:demo", "serve a temporary store that generated streams feed", model=False, store=False)
 
@@ -91,6 +94,7 @@ def _parser() -> ArgumentParser:
     ingest.add_argument("file", nargs="?", metavar="FILE", help="a table; - reads one from standard input")
     load.add_argument("file", metavar="FILE", help="a table, or a folder with metadata.json and data.jsonl")
     export.add_argument("folder", nargs="?", type=Path, metavar="FOLDER", help="default: ./MODEL")
+    backup.add_argument("folder", type=Path, metavar="FOLDER", help="a new folder, which will be a store")
     batch.add_argument("path", nargs="?", metavar="FILE", help="default: standard input")
     batch.add_argument("-f", "--file", metavar="FILE", help="the same, as a flag")
     batch.add_argument("-m", "--margin", help="count scores at or below minus this, instead of by probability")
@@ -116,7 +120,8 @@ def _parser() -> ArgumentParser:
         _add_file_flags(each, times=each is not batch)
     for each in (serve, demo):
         each.add_argument("-a", "--addr", default=DEFAULT_ADDRESS, metavar="HOST:PORT", help="default: %(default)s")
-    _add_service_flags(serve)
+    add_serve_flags(serve)
+    add_incidents_flags(incidents)
     _add_setting_flags(config)
     return parser
 
@@ -182,19 +187,6 @@ def _add_file_flags(parser: ArgumentParser, *, times: bool) -> None:
         group.add_argument("--date-order", choices=["dmy", "mdy"], help="for dates such as 01/02/2026")
     else:
         parser.set_defaults(date_order="either")
-
-
-def _add_service_flags(parser: ArgumentParser) -> None:
-    parser.epilog = "Set ANOMALY_TOKEN to require a bearer token. Any address but loopback needs one."
-    parser.add_argument("--allowed-host", action="append", default=[], metavar="NAME", help="admit a proxy; repeats")
-    parser.add_argument(
-        "--data-dir", type=Path, metavar="DIR", help="for /detect_anomalies (default: files/ in the store)"
-    )
-    parser.add_argument("-w", "--webroot", type=Path, metavar="DIR", help="pages to serve (default: $ANOMALY_WEBROOT)")
-    parser.add_argument("--no-dashboard", action="store_true", help="serve the API alone")
-    parser.add_argument(
-        "--cache-mb", type=int, default=1024, metavar="N", help="memory for open models (default: 1024)"
-    )
 
 
 def _add_setting_flags(parser: ArgumentParser) -> None:

@@ -10,11 +10,11 @@ import msgspec
 import numpy as np
 
 from anomaly.errors import StoreError
+from anomaly.live.alerts import Alerts
 from anomaly.live.description import Description
 from anomaly.live.ensemble import Ensemble
 from anomaly.live.forests import forest_versions
 from anomaly.live.history import History, Span
-from anomaly.live.incidents import Incidents
 from anomaly.live.records import read_record, read_verdict
 from anomaly.live.state import ModelState
 from anomaly.store import queries
@@ -31,7 +31,7 @@ def save(connection: Connection, model: int, state: ModelState, saved_until: int
     history = state.history
     arrays = state.ensemble.arrays() if state.ensemble else {}
     arrays["model"] = {
-        "counts": np.array([history.start, history.stop, *msgspec.structs.astuple(state.incidents)]),
+        "counts": np.array([history.start, history.stop, *msgspec.structs.astuple(state.alerts)]),
         "newest": np.array([state.newest]),
     }
     queries.save_checkpoint(connection, model, pack(arrays))
@@ -46,7 +46,7 @@ def restore(connection: Connection, head: Head, description: Description) -> tup
     """The present state, and the position of the checkpoint that it came from; None if that is damaged."""
     try:
         arrays = unpack(queries.checkpoint(connection, head.id))
-        start, stop, *incidents = arrays["model"]["counts"].tolist()
+        start, stop, *alerts = arrays["model"]["counts"].tolist()
         span = _joined_blocks(queries.blocks(connection, head.id), start, stop, len(description.columns))
         state, training = (
             ModelState(description, History(start, span), min(head.ring_start, stop)),
@@ -59,7 +59,7 @@ def restore(connection: Connection, head: Head, description: Description) -> tup
             or (training and not training.start < training.stop <= head.n_seen)
         ):
             return None
-        state.incidents, state.newest = Incidents(*incidents), arrays["model"]["newest"].item()
+        state.alerts, state.newest = Alerts(*alerts), arrays["model"]["newest"].item()
         if training:
             state.ensemble = Ensemble.restore(description.settings, description.columns, arrays)
         replay(connection, head, state)

@@ -13,7 +13,6 @@ from anomaly.errors import InputError, LimitError
 from anomaly.live.points import CLOCK_KEY, Point, as_moment, as_number, not_finite
 from anomaly.live.settings import ColumnType, Settings
 
-MAX_COLUMNS = 500
 MAX_COLUMN_NAME = 256
 MAX_CATEGORIES = 100
 MAX_MODEL_CATEGORIES = 1000
@@ -87,8 +86,8 @@ class Columns:
             return None
         if len(name) > MAX_COLUMN_NAME:
             raise LimitError(f"The column name '{name[:40]}...' is over {MAX_COLUMN_NAME} characters long.")
-        if place >= MAX_COLUMNS:
-            raise LimitError(f"Parameter '{name}' would take the model past its limit of {MAX_COLUMNS} columns.")
+        if place >= (most := self._settings.max_columns):
+            raise LimitError(f"Parameter '{name}' would take the model past its limit of {most} columns (max_columns).")
         return Column(name, self._settings.type_of(name, found))
 
     def _encode_value(self, place: int, value: Any, changed: dict[int, Column]) -> float:

@@ -43,7 +43,9 @@ def read_description(name: str, stored: bytes) -> Description:
         raise StoreError(f"The settings of model {name} are damaged ({error}); its points are kept.") from None
 
 
-def metadata(name: str, description: Description, n_seen: int, ring_start: int) -> dict[str, Any]:
+def metadata(
+    name: str, description: Description, n_seen: int, ring_start: int, labels: str | None = None
+) -> dict[str, Any]:
     columns, training = description.columns, description.training or Training(0, 0, 0, [], [], [])
     settings = msgspec.to_builtins(description.settings)
     versions, schedule = settings.pop("versions"), settings.pop("schedule")
@@ -62,6 +64,7 @@ def metadata(name: str, description: Description, n_seen: int, ring_start: int) 
         "last_trained_at": training.stop,
         "data_points": n_seen - ring_start,
         "overflowed_columns": [column.name for column in columns if column.overflowed],
+        "labels": msgspec.json.decode(labels or "{}"),
         "settings": settings,
     }
 

@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from anomaly.live.alerts import Cause
 from anomaly.live.columns import Column
 from anomaly.live.forests import UNIT, Forests, forest_versions, held_out_strangeness
 from anomaly.live.history import Span
-from anomaly.live.incidents import Cause
 from anomaly.live.running import Readings, RunningVersions
 from anomaly.live.settings import Settings
 from anomaly.live.verdict import VersionVerdict

@@ -1,44 +1,150 @@
-"""Which flags open an incident, and which belong to the one before."""
+"""Incidents as users see them: what is wrong, since when, and why."""
 
-from enum import Enum
+from datetime import UTC, datetime
+from sqlite3 import Connection
+from typing import Annotated, Literal, TypeAlias
 
-from msgspec import Struct
+import msgspec
+from msgspec import Meta, Struct
 
-_GAP, _LINGERING_GAP = 30, 100
-_ALERTS_IN_HAND, _POINTS_PER_ALERT, _QUIET = 5, 2000, 500
+from anomaly.errors import IncidentNotFoundError, SettingError
+from anomaly.live.verdict import Reason
+from anomaly.store import incidents as stored_incidents
+from anomaly.store.incidents import TOLD, TOLD_CLOSED, StoredIncident
+
+Kind: TypeAlias = Literal["anomaly", "silence", "fleet"]
+Mark: TypeAlias = Literal["expected", "confirmed"]
+
+_Whole = Annotated[int, Meta(ge=0, le=2**53)]
+_Time = Annotated[float, Meta(ge=-1e15, le=1e15)]
+_EXAMPLES, _LONGEST_VALUE = 5, 80
+_REASONS = msgspec.msgpack.Decoder(list[Reason])
 
 
-class Cause(Enum):
-    FAR = "the point is far out, as others may have been"
-    NEW = "the stretch that it ends is unlike the past, and may stay so for a while"
-    FAR_AND_NEW = "both"
+class Incident(Struct):
+    """A run of one model's flags, a model's silence, or many of those at once. Times are Unix seconds."""
+
+    id: int
+    kind: Kind
+    state: Literal["open", "closed"]
+    model: str | None
+    """None for a fleet incident."""
+    labels: dict[str, str]
+    summary: str
+    opened: float
+    updated: float
+    """The time of its last flag, or when a model last joined it."""
+    closed: float | None
+    size: int
+    """Its flags or, for a fleet incident, its models."""
+    probability: float | None
+    """Of its worst point, or of so many models at once. A silence has none."""
+    reasons: list[dict[str, object]]
+    """Of its worst point, as in a verdict."""
+    mark: Mark | None
+    fleet: int | None
+    """The fleet incident that it is part of."""
+    notified: bool
 
 
-class Incidents(Struct):
-    """A flag within 30 points of another joins its incident; within 100, if only its stretch is unusual.
+class IncidentPage(Struct):
+    total: int
+    """How many match, on all pages."""
+    incidents: list[Incident]
 
-    A model that has just opened five incidents is flapping: its flags join the last one, until it has been
-    quiet for 500 points or does something new. It earns another alert every 2,000 points.
-    """
 
-    opened: int = 0
-    """The lifetime number of the point that opened the newest incident."""
-    last_flag: int = -_QUIET - 1
-    last_news: int = -_QUIET - 1
-    debt: int = 0
-    """In points, as of the last flag."""
+class IncidentQuery(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    state: Literal["open", "closed"] | None = None
+    kind: Kind | None = None
+    model: str | None = None
+    search: str | None = None
+    """Text in the model's name or labels, in any case."""
+    mark: Literal["expected", "confirmed", "none"] | None = None
+    since: _Time | None = None
+    until: _Time | None = None
+    fleet: _Whole | None = None
+    """Only the members of this fleet incident."""
+    grouped: bool | None = None
+    """Leave out those that a fleet incident stands for."""
+    notified: bool | None = None
+    order: Literal["worst", "newest"] = "worst"
+    limit: Annotated[int, Meta(ge=0, le=1000)] = 100
+    offset: _Whole = 0
 
-    def flag(self, number: int, cause: Cause) -> bool:
-        """Count point `number` as flagged. True if it opens an incident."""
-        calm, self.last_flag = number - self.last_flag, number
-        self.debt = max(self.debt - calm, 0)
-        flapping = self.debt > (_ALERTS_IN_HAND - 1) * _POINTS_PER_ALERT
-        gap = _LINGERING_GAP if cause is Cause.NEW else _GAP
-        opens = calm > (_QUIET if flapping else gap)
-        if cause is not Cause.FAR:
-            opens |= flapping and number - max(self.last_news, self.opened) > gap
-            self.last_news = number
-        if not opens:
-            return False
-        self.opened, self.debt = number, min(self.debt + _POINTS_PER_ALERT, _ALERTS_IN_HAND * _POINTS_PER_ALERT)
-        return True
+
+class Notice(Struct):
+    """What is sent out about an incident, with the incident as it then was."""
+
+    id: int
+    event: Literal["opened", "closed"]
+    time: float
+    incident: Incident
+
+
+def find_incidents(connection: Connection, given: dict[str, object]) -> IncidentPage:
+    try:
+        query = msgspec.convert(given, IncidentQuery, strict=False)
+        msgspec.json.encode(query)  # refuses text that is not valid Unicode
+    except ValueError as error:
+        raise SettingError(f"incidents: {str(error).replace('`', '').replace('$.', '')}") from None
+    filters = {name: value for name, value in msgspec.structs.asdict(query).items() if value is not None}
+    order, limit, offset = (filters.pop(name) for name in ("order", "limit", "offset"))
+    found = stored_incidents.find(connection, filters, order, limit, offset)
+    return IncidentPage(stored_incidents.count(connection, filters), [as_incident(connection, each) for each in found])
+
+
+def one_incident(connection: Connection, number: int) -> Incident:
+    is_id = isinstance(number, int) and 0 <= number < 2**63
+    if not (found := is_id and stored_incidents.find(connection, {"id": number}, "worst", 1, 0)):
+        raise IncidentNotFoundError(f"Incident {number} not found")
+    return as_incident(connection, found[0])
+
+
+def read_notices(connection: Connection, after: int, limit: int) -> list[Notice]:
+    return [
+        msgspec.convert({"id": id, "event": event, "time": time, "incident": msgspec.json.decode(incident)}, Notice)
+        for id, event, time, incident in stored_incidents.notices(connection, after, limit)
+    ]
+
+
+def as_incident(connection: Connection, stored: StoredIncident) -> Incident:
+    reasons = _REASONS.decode(stored.reasons) if stored.reasons else []
+    if stored.kind == "fleet":
+        worst = stored_incidents.find(connection, {"fleet": stored.id}, "worst", _EXAMPLES, 0)
+        what = "stopped reporting" if all(each.kind == "silence" for each in worst) else "became unusual"
+        summary = f"{stored.size:,} models {what} together, such as {', '.join(each.name or '' for each in worst)}"
+    elif stored.kind == "silence":
+        summary = f"no point since {datetime.fromtimestamp(stored.opened, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    else:
+        summary = "; ".join(map(reason_text, reasons)) or "an unusual combination of values"
+    shown = stored._asdict() | {
+        "state": "open" if stored.closed is None else "closed",
+        "model": stored.name,
+        "labels": msgspec.json.decode(stored.labels or "{}"),
+        "summary": summary,
+        "reasons": [msgspec.structs.asdict(reason) for reason in reasons],
+        "notified": stored.told in (TOLD, TOLD_CLOSED),
+    }
+    return msgspec.convert(shown, Incident)
+
+
+def reason_text(reason: Reason) -> str:
+    if reason.lower is None or reason.upper is None or not isinstance(reason.expected, float):
+        usual = "" if reason.expected is None else f" (usually {str(reason.expected)[:_LONGEST_VALUE]})"
+        return f"{reason.column} is {str(reason.value)[:_LONGEST_VALUE]}{usual}"
+    # Enough digits to tell the value from its range, as for a counter's large totals.
+    size = max(abs(reason.value), abs(reason.expected)) / (reason.upper - reason.lower or float("inf"))
+    digits = min(max(len(f"{min(size, 1e15):.0f}") + 2, 4), 15)
+    value, lower, upper = (
+        f"{float(f'{each:.{digits}g}'):,.15g}" for each in (reason.value, reason.lower, reason.upper)
+    )
+    match reason.version:
+        case "frozen":
+            return f"{reason.column} has stopped changing, at {value}"
+        case "novelty":
+            return f"{reason.column} is {value}, and its recent course is unlike its past"
+        case "time_of_day":
+            return f"{reason.column} is {value}, where {lower} to {upper} is usual at this time of day"
+        case "relations":
+            return f"{reason.column} is {value}, where the other columns suggest {lower} to {upper}"
+    return f"{reason.column} is {value}, outside the expected {lower} to {upper}"

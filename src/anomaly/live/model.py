@@ -137,6 +137,11 @@ class Model:
             model = session.open(self.name, self._if_new)
             model.configure(session.connection, edited(model.state.settings, changes))
 
+    def exclude(self, start: Any, end: Any) -> None:
+        """Keep the points from `start` to `end`, given as timestamps are, out of what the model learns."""
+        with self._sessions.writing() as session:
+            session.open(self.name, self._if_new).exclude(session.connection, start, end)
+
     def reset(self) -> None:
         """Forget the points and all that was learned. The settings stay."""
         with self._sessions.writing() as session:
@@ -146,7 +151,9 @@ class Model:
         with self._sessions.database.reading() as connection:
             if head := queries.head(connection, self.name):
                 description = read_description(self.name, queries.description(connection, head.id))
-                return metadata(self.name, description, head.n_seen, head.ring_start)
+                return metadata(
+                    self.name, description, head.n_seen, head.ring_start, queries.labels(connection, head.id)
+                )
         if self._if_new is None:
             raise not_found(self.name)
         return metadata(self.name, new_description(self._if_new, self._sessions.clock()), 0, 0)

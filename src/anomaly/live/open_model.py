@@ -1,28 +1,31 @@
 """A model in memory that is kept in step with the store. Each method checks its input before it changes anything."""
 
 import logging
+import math
 import threading
 from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
 from anomaly.errors import ConflictError, InputError, NotTrainedError
 from anomaly.live import checkpoint
+from anomaly.live.alerts import Alerts
 from anomaly.live.columns import Column, Columns
 from anomaly.live.description import Description, Training, read_description
 from anomaly.live.history import History, Span
-from anomaly.live.points import Point, check_retry_key, plain_point, point_record, point_time
+from anomaly.live.points import CLOCK_KEY, Point, check_retry_key, plain_point, point_record, point_time
 from anomaly.live.records import read_record, read_verdict
-from anomaly.live.settings import Settings
+from anomaly.live.settings import Settings, edited
 from anomaly.live.state import Checked, ModelState, Trained
 from anomaly.live.trainer import BackgroundTrainer
 from anomaly.live.verdict import Verdict
-from anomaly.store import queries
+from anomaly.store import incidents, queries
 from anomaly.store.queries import Head, StoredPoint
 
 _LONGEST_REPLAY = 400
+_LIVE_SECONDS = 600  # a point that is older when it arrives is history, and says nothing of its source's health
 
 
 class OpenModel:
@@ -34,11 +37,15 @@ class OpenModel:
         self.ahead_of_store = False
         """True from the first change until its commit. If it stays so, the commit failed and this copy is void."""
         self._saved_until = saved_until
+        self._labels: str | None = None
+        self._reported = -math.inf
         self._needs_checkpoint = self._needs_description = saved_until is None
 
     @classmethod
-    def new(cls, name: str, description: Description) -> Self:
-        return cls(name, None, ModelState(description, History(0), 0), None)
+    def new(cls, name: str, description: Description, labels: dict[str, str] | None) -> Self:
+        model = cls(name, None, ModelState(description, History(0), 0), None)
+        model._labels = msgspec.json.encode(labels).decode() if labels else None
+        return model
 
     @classmethod
     def load(cls, connection: Connection, name: str, head: Head) -> Self:
@@ -85,7 +92,12 @@ class OpenModel:
         stored = StoredPoint(
             state.n_seen - 1, time, now, record, verdict.probability, verdict.anomaly, packed, retry_key
         )
-        queries.add_points(connection, self.stored(connection).id, [stored])
+        model = self.stored(connection).id
+        queries.add_points(connection, model, [stored])
+        self._record_incident(connection, model, verdict, now)
+        if now - self._reported >= queries.LEAST_REPORT_GAP and now - time < _LIVE_SECONDS:
+            queries.note_report(connection, model, now)
+            self._reported = now
         if encoded.changed or (warming and verdict.ready):
             self.touch()
         return verdict
@@ -159,15 +171,23 @@ class OpenModel:
         ]
         self._rebuild(connection, self.stored(connection)._replace(ring_start=ring_start), settings, columns)
 
+    def exclude(self, connection: Connection, start: Any, end: Any) -> None:
+        settings, zone = self.state.settings, self.state.columns.zone
+        period = tuple(point_time(plain_point({CLOCK_KEY: time}), zone, math.inf) for time in (start, end))
+        if period not in settings.excluded:
+            self.configure(connection, edited(settings, {"excluded": [*settings.excluded, period]}))
+
     def reset(self, connection: Connection) -> None:
         head = self.stored(connection)
         queries.delete_points(connection, head.id)
+        queries.forget_reports(connection, head.id)
+        incidents.delete_all(connection, head.id)
         self._rebuild(connection, head._replace(n_seen=0, ring_start=0), self.state.settings, [])
 
     def stored(self, connection: Connection) -> Head:
         if self.head is None:
             self.ahead_of_store = True
-            self.head = queries.create_model(connection, self.name)
+            self.head = queries.create_model(connection, self.name, self._labels)
         return self.head
 
     def touch(self) -> None:
@@ -189,12 +209,29 @@ class OpenModel:
         queries.save_head(connection, self.head)
         self._needs_checkpoint = self._needs_description = False
 
+    def _record_incident(self, connection: Connection, model: int, verdict: Verdict, now: float) -> None:
+        if verdict.incident is None:
+            if self.state.alerts.closes_at(self.state.n_seen):
+                incidents.close_all(connection, model, verdict.timestamp, "anomaly")
+            return
+        if verdict.alert:
+            incidents.close_all(connection, model, verdict.timestamp, "anomaly")
+            incidents.drop_oldest(connection, model)
+        reasons = msgspec.msgpack.encode(verdict.reasons)
+        incidents.add_flag(connection, model, verdict.incident, verdict.timestamp, now, verdict.probability, reasons)
+
     def _note_training(self) -> None:
         self.ahead_of_store = self._needs_description = True
         self._needs_checkpoint |= self.state.holds_ring and self.state.settings.stored_verdicts != "all"
 
     def _rebuild(self, connection: Connection, head: Head, settings: Settings, columns: list[Column]) -> None:
+        alerts, n_seen = self.state.alerts, self.state.n_seen
         self.state = checkpoint.rebuild(connection, head, Description(self.state.created, settings, columns))
+        if head.n_seen == n_seen:
+            self.state.alerts = alerts  # what was told stays told, however the points would be judged now
+        else:
+            incidents.close_all(connection, head.id, self.state.newest, "anomaly")
+            self.state.alerts = Alerts()
         self.head, self._saved_until = head._replace(generation=head.generation + 1), None
         self.touch()
 

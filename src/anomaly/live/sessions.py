@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from sqlite3 import Connection
 from typing import TYPE_CHECKING
 
-from anomaly.errors import ModelNotFoundError
+from anomaly.errors import LimitError, ModelNotFoundError
 from anomaly.live.cache import ModelCache
 from anomaly.live.description import new_description
 from anomaly.live.settings import Settings
@@ -24,7 +24,7 @@ class Session:
         self.opened: dict[str, OpenModel] = {}
         self._sessions, self._locks = sessions, locks
 
-    def open(self, name: str, if_new: Settings | None) -> "OpenModel":
+    def open(self, name: str, if_new: Settings | None, labels: dict[str, str] | None = None) -> "OpenModel":
         """The model, up to date. An unknown one is an error, or with `if_new` a blank that is not stored yet."""
         # Numba loads here, so that listing models and reading metadata stay instant.
         from anomaly.live.open_model import OpenModel
@@ -39,7 +39,10 @@ class Session:
             if head:
                 model = OpenModel.load(self.connection, name, head)
             elif if_new:
-                model = OpenModel.new(name, new_description(if_new, self._sessions.clock()))
+                most = self._sessions.max_models
+                if most is not None and queries.count_models(self.connection) >= most:
+                    raise LimitError(f"Model {name} would take the store past its limit of {most:,} models.")
+                model = OpenModel.new(name, new_description(if_new, self._sessions.clock()), labels)
             else:
                 raise not_found(name)
             self._locks.enter_context(model.lock)
@@ -48,8 +51,10 @@ class Session:
 
 
 class Sessions:
-    def __init__(self, database: Database, cache: ModelCache, clock: Callable[[], float]) -> None:
-        self.database, self.cache, self.clock = database, cache, clock
+    def __init__(
+        self, database: Database, cache: ModelCache, clock: Callable[[], float], max_models: int | None
+    ) -> None:
+        self.database, self.cache, self.clock, self.max_models = database, cache, clock, max_models
 
     @contextmanager
     def writing(self) -> Iterator[Session]:

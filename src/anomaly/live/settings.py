@@ -29,6 +29,7 @@ _MOST_CUT_FOREST_VALUES = 500_000
 _NAME = re.compile(r"[a-zA-Z0-9_]+")
 _Count = Annotated[int, Meta(ge=0, le=2**53)]
 _Interval = Annotated[int, Meta(ge=1, le=2**53)]
+_Time = Annotated[float, Meta(ge=-1e15, le=1e15)]
 _Deviation = Annotated[float, Meta(ge=0, le=1e308)]
 
 
@@ -69,6 +70,9 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     calendar: Literal["circular", "plain"] = "circular"
     stored_verdicts: Literal["all", "flagged"] = "all"
     calibration_points: Annotated[int, Meta(ge=500, le=100_000)] = 4000
+    max_columns: Annotated[int, Meta(ge=1, le=10_000)] = 500
+    excluded: Annotated[list[tuple[_Time, _Time]], Meta(max_length=1000)] = []
+    """Periods, from and to in Unix seconds, whose points are judged and stored but not learned."""
 
     @property
     def enabled_versions(self) -> dict[str, VersionSettings]:
@@ -77,6 +81,9 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     def type_of(self, column: str, found: ColumnType) -> ColumnType:
         declared = self.column_types.get(column, found)
         return "numeric" if declared in ("counter", "gauge") else declared
+
+    def excludes(self, time: float) -> bool:
+        return bool(self.excluded) and any(start <= time <= end for start, end in self.excluded)
 
     def counts(self, column: str, deviation: float) -> bool:
         """Whether a value this far from the expected one passes `direction` and `min_deviation`."""
@@ -93,7 +100,15 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
             (name, msgspec.structs.replace(version, decision_margin=0.0, pinned=False))
             for name, version in self.enabled_versions.items()
         ]
-        return versions, self.timezone, self.column_types, self.min_points, self.calendar, self.calibration_points
+        return (
+            versions,
+            self.timezone,
+            self.column_types,
+            self.min_points,
+            self.calendar,
+            self.calibration_points,
+            self.excluded,
+        )
 
 
 def _of_column(setting: Any, column: str, default: Any) -> Any:
@@ -245,6 +260,8 @@ def _check_together(settings: Settings) -> None:
         values = version.n_estimators * version.max_samples * version.shingle_size
         if version.kind == "cut_forest" and values > _MOST_CUT_FOREST_VALUES:
             raise SettingError(f"versions: {name} has over {_MOST_CUT_FOREST_VALUES:,} trees x samples x shingle_size")
+    if any(start > end for start, end in settings.excluded):
+        raise SettingError("excluded: a period must not end before it starts")
     if "timestamp" in settings.column_types:
         raise SettingError("column_types: 'timestamp' is a point's clock, not a column")
     try:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from anomaly.live.alerts import Alerts, Cause
 from anomaly.live.columns import Columns, EncodedPoint
 from anomaly.live.description import Description, Training
 from anomaly.live.ensemble import Ensemble
 from anomaly.live.features import fit_scaler
 from anomaly.live.forests import Forests, forest_versions
 from anomaly.live.history import History, Span
-from anomaly.live.incidents import Cause, Incidents
 from anomaly.live.points import Point
 from anomaly.live.reasons import reasons_that_count
 from anomaly.live.settings import shared
@@ -44,7 +44,7 @@ class ModelState:
         self.ring_start = ring_start
         self.training = description.training
         self.ensemble: Ensemble | None = None
-        self.incidents = Incidents()
+        self.alerts = Alerts()
         self.newest = -math.inf
         """Points before this time are late. A time in the future counts as its arrival, so it makes none late."""
         self.holds_ring = bool(forest_versions(self.settings))
@@ -92,8 +92,8 @@ class ModelState:
         [(verdict, cause)] = self._verdicts([Checked(point, encoded.row, time)], ring_size, learn=True)
         self._keep(encoded.row, time, arrived)
         if verdict.anomaly:
-            verdict.alert = self.incidents.flag(self.n_seen, cause)
-            verdict.incident = self.incidents.opened
+            verdict.alert = self.alerts.flag(self.n_seen, cause)
+            verdict.incident = self.alerts.opened
         return verdict
 
     def step_again(self, encoded: EncodedPoint, stored: StoredPoint, forest_scores: list[float]) -> None:
@@ -101,10 +101,10 @@ class ModelState:
         self._adopt_columns(encoded)
         if self.ensemble:
             point = Span(np.array([stored.time]), np.array([encoded.row]))
-            late = stored.time < self.newest
-            cause = Cause.FAR if late else self.ensemble.relearn(self.settings, point, forest_scores)
+            passed_over = stored.time < self.newest or self.settings.excludes(stored.time)
+            cause = Cause.FAR if passed_over else self.ensemble.relearn(self.settings, point, forest_scores)
             if stored.anomaly:
-                self.incidents.flag(self.n_seen + 1, cause)
+                self.alerts.flag(self.n_seen + 1, cause)
         self._keep(encoded.row, stored.time, stored.arrived)
 
     def remember(self, encoded: EncodedPoint, time: float, arrived: float) -> None:
@@ -171,7 +171,7 @@ class ModelState:
                 self.ensemble.set_columns(self.columns.all)
 
     def _keep(self, row: list[float], time: float, arrived: float) -> None:
-        self.history.append(time, row)
+        self.history.append(time, [math.nan] * len(row) if self.settings.excludes(time) else row)
         self.ring_start = max(self.ring_start, self.n_seen - self.settings.max_points)
         if time != arrived:  # a point that brought no time says nothing of its source's clock
             self.newest = max(self.newest, min(time, arrived))
@@ -187,7 +187,8 @@ class ModelState:
         if ensemble is None or self.training is None or not points:
             return [(verdict, Cause.FAR) for verdict in verdicts]
         span = Span(np.array([each.time for each in points]), np.array([each.row for each in points]))
-        judgements = ensemble.judge(settings, self.forests, span, learn and not verdicts[0].late)
+        learn = learn and not (verdicts[0].late or settings.excludes(verdicts[0].timestamp))
+        judgements = ensemble.judge(settings, self.forests, span, learn)
         answers = []
         for verdict, judgement, (point, row, _) in zip(verdicts, judgements, points, strict=True):
             verdict.probability, verdict.score, verdict.anomaly, verdict.versions, findings, cause = judgement
@@ -198,5 +199,5 @@ class ModelState:
                     verdict.anomaly = False
                     for version in verdict.versions.values():
                         version.anomaly = False
-            answers.append((verdict, Cause.FAR if verdict.late else cause))
+            answers.append((verdict, cause if learn else Cause.FAR))
         return answers

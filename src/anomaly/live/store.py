@@ -6,15 +6,16 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from anomaly.errors import AnomalyError, InputError, SettingError, StoreError
+from anomaly.errors import AnomalyError, InputError, LimitError, SettingError, StoreError
 from anomaly.live.cache import ModelCache
+from anomaly.live.incidents import Incident, IncidentPage, Mark, Notice, find_incidents, one_incident, read_notices
 from anomaly.live.model import Model
 from anomaly.live.points import Point
 from anomaly.live.sessions import Sessions, not_found
-from anomaly.live.settings import check_name, new_settings
+from anomaly.live.settings import Settings, check_name, new_settings
 from anomaly.live.trainer import BackgroundTrainer
 from anomaly.live.verdict import Verdict
-from anomaly.store import queries
+from anomaly.store import incidents, queries
 from anomaly.store.database import Database
 
 DEFAULT_CACHE_BYTES = 1 << 30
@@ -24,6 +25,9 @@ class Arrival(NamedTuple):
     model: str
     point: Point
     idempotency_key: str | None = None
+    settings: Settings | None = None
+    """With `labels`, for a model that this point creates."""
+    labels: dict[str, str] | None = None
 
 
 class Store:
@@ -45,9 +49,10 @@ class Store:
         clock: Callable[[], float] = time.time,
         cache_bytes: int = DEFAULT_CACHE_BYTES,
         background_training: bool = False,
+        max_models: int | None = None,
     ) -> None:
-        self._sessions = Sessions(Database(path), ModelCache(cache_bytes), clock)
-        self._trainer = BackgroundTrainer(self._sessions) if background_training else None
+        self.sessions = Sessions(Database(path), ModelCache(cache_bytes), clock, max_models)
+        self._trainer = BackgroundTrainer(self.sessions) if background_training else None
 
     def __enter__(self) -> Self:
         return self
@@ -57,12 +62,12 @@ class Store:
 
     @property
     def folder(self) -> Path | None:
-        return self._sessions.database.folder
+        return self.sessions.database.folder
 
     def close(self) -> None:
         if self._trainer:
             self._trainer.close()
-        self._sessions.database.close()
+        self.sessions.database.close()
 
     def model(self, name: str, *, create: bool = True, **settings: Any) -> Model:
         """The named model. `settings` apply only if it is new; `Model.configure` edits them later.
@@ -71,25 +76,25 @@ class Store:
         With `create=False`, using a model that does not exist raises `ModelNotFoundError`.
         """
         check_name(name)
-        model = Model(self._sessions, self._trainer, name, new_settings(settings) if create else None)
+        model = Model(self.sessions, self._trainer, name, new_settings(settings) if create else None)
         if settings and name not in self:
             model.configure()
         return model
 
     def __contains__(self, name: str) -> bool:
-        return not queries.head_is(self._sessions.database, name, None)
+        return not queries.head_is(self.sessions.database, name, None)
 
     def names(self) -> list[str]:
-        with self._sessions.database.reading() as connection:
+        with self.sessions.database.reading() as connection:
             return queries.names(connection)
 
     def delete(self, name: str) -> None:
         check_name(name)
-        with self._sessions.database.writing() as connection:
+        with self.sessions.database.writing() as connection:
             if (head := queries.head(connection, name)) is None:
                 raise not_found(name)
             queries.delete_model(connection, head.id)
-        self._sessions.cache.drop(name)
+        self.sessions.cache.drop(name)
 
     def ingest_batch(self, arrivals: Iterable[Arrival], **settings: Any) -> list[Verdict | AnomalyError]:
         """Points for any models, in one commit. Each gets its verdict, or the error that refused it alone.
@@ -98,18 +103,51 @@ class Store:
         """
         if_new = new_settings(settings)
         answers: list[Verdict | AnomalyError] = []
-        with self._sessions.writing() as session:
-            for name, point, key in arrivals:
+        with self.sessions.writing() as session:
+            for arrival in arrivals:
+                name, point, key, own_settings, labels = Arrival(*arrival)
                 try:
                     check_name(name)
-                    model = session.open(name, if_new)
-                except (SettingError, StoreError) as error:
+                    model = session.open(name, own_settings or if_new, labels)
+                except (LimitError, SettingError, StoreError) as error:
                     answers.append(error)
                     continue
                 try:
-                    answers.append(model.ingest(session.connection, point, self._sessions.clock(), key))
+                    answers.append(model.ingest(session.connection, point, self.sessions.clock(), key))
                 except InputError as error:
                     answers.append(error)
                 else:
                     model.keep_schedule(self._trainer)
         return answers
+
+    def retire(self, names: Iterable[str]) -> None:
+        """Say that these models' sources have ended, so that their silence is no incident. Their points stay."""
+        with self.sessions.database.writing() as connection:
+            for head in filter(None, (queries.head(connection, name) for name in names)):
+                queries.forget_reports(connection, head.id)
+                incidents.close_all(connection, head.id, self.sessions.clock())
+
+    def incidents(self, **query: Any) -> IncidentPage:
+        """A page of incidents, worst first. The keywords are the fields of `IncidentQuery`."""
+        with self.sessions.database.reading() as connection:
+            return find_incidents(connection, query)
+
+    def incident(self, number: int) -> Incident:
+        with self.sessions.database.reading() as connection:
+            return one_incident(connection, number)
+
+    def mark_incident(self, number: int, mark: Mark | None, *, exclude: bool = False) -> Incident:
+        """Mark it, and a fleet incident's members. With `exclude`, their models unlearn its period."""
+        if mark not in ("expected", "confirmed", None):
+            raise SettingError(f"an incident is marked as expected or confirmed; got {mark!r}")
+        with self.sessions.database.writing() as connection:
+            incidents.set_mark(connection, one_incident(connection, number).id, mark)
+            periods = incidents.periods(connection, number) if exclude else []
+        for name, start, end in periods:  # each in a commit of its own, so that points need not wait for them all
+            self.model(name, create=False).exclude(start, end)
+        return self.incident(number)
+
+    def notices(self, after: int = 0, limit: int = 100) -> list[Notice]:
+        """The notices that a `Monitor` has made since the one with id `after`, oldest first."""
+        with self.sessions.database.reading() as connection:
+            return read_notices(connection, after, limit)

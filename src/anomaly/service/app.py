@@ -1,27 +1,21 @@
 """The service as an ASGI application."""
 
-from functools import partial
-from pathlib import Path
+from collections import Counter
 
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
-from starlette.responses import FileResponse, Response
-from starlette.routing import Route, Router
+from starlette.routing import Router
 from starlette.types import Receive, Scope, Send
 
 from anomaly.live.settings import new_settings
 from anomaly.live.store import Store
+from anomaly.service.dashboard import Dashboard
 from anomaly.service.file_routes import FileRoutes
 from anomaly.service.guard import Guard
-from anomaly.service.messages import Refusal, failure, failure_for
+from anomaly.service.incident_routes import IncidentRoutes
+from anomaly.service.messages import failure, failure_for
 from anomaly.service.model_routes import ModelRoutes
 from anomaly.service.options import ServiceOptions
 from anomaly.service.point_routes import PointRoutes
-
-_PAGES = {
-    "/": "modelmanager.html",
-    **{f"/{page}.html": f"{page}.html" for page in ("modelmanager", "modeltrainer", "visualize", "anomalies")},
-}
 
 
 class Service:
@@ -30,10 +24,12 @@ class Service:
     def __init__(self, store: Store, options: ServiceOptions) -> None:
         new_settings(options.new_models)  # a bad --preset or --alpha stops the start, not every request
         data_dir = options.data_dir or (store.folder / "files" if store.folder else None)
-        pages = [Route(path, partial(_page, options.webroot, file)) for path, file in _PAGES.items()]
-        routes = [*ModelRoutes(store, options.new_models).routes(), *FileRoutes(data_dir).routes(), *pages]
+        self.counts: Counter[str] = Counter()
+        self._points = PointRoutes(store, options, self.counts)
+        groups = self._points, IncidentRoutes(store), Dashboard(store, options)
+        routes = [*ModelRoutes(store, options.new_models).routes(), *FileRoutes(data_dir).routes()]
+        routes += [endpoint.route() for group in groups for endpoint in group.endpoints()]
         self._router = Router(routes, redirect_slashes=False)
-        self._points = PointRoutes(store, options.new_models)
         self._guard = Guard(options)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -54,11 +50,3 @@ class Service:
         except Exception as error:
             response = failure_for(error)
         await response(scope, receive, send)
-
-
-def _page(webroot: Path | None, file: str, _: Request) -> Response:
-    if webroot is None:
-        raise Refusal(404, "Dashboard is not available (no web root configured)")
-    if not (webroot / file).is_file():
-        raise Refusal(404, f"File not found: {file}")
-    return FileResponse(webroot / file, media_type="text/html")

@@ -9,10 +9,17 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope
 
-from anomaly.errors import AnomalyError, ConflictError, LimitError, ModelNotFoundError, StoreError
+from anomaly.errors import (
+    AnomalyError,
+    ConflictError,
+    IncidentNotFoundError,
+    LimitError,
+    ModelNotFoundError,
+    StoreError,
+)
 from anomaly.live.points import MAX_POINT_BYTES, NotAnObjectError, parse_object
 
-_STATUSES = {ModelNotFoundError: 404, ConflictError: 409, LimitError: 413, StoreError: 503}
+_STATUSES = {ModelNotFoundError: 404, IncidentNotFoundError: 404, ConflictError: 409, LimitError: 413, StoreError: 503}
 _ENCODER = msgspec.json.Encoder()
 
 

@@ -17,6 +17,14 @@ class ServiceOptions:
     webroot: Path | None = None
     new_models: dict[str, Any] = field(default_factory=dict)
     """Settings for the models that the service creates."""
+    dashboard: bool = True
+    ingest_token: str | None = field(default=None, repr=False)
+    max_body_bytes: int = 16 << 20
+    """Of a bulk request, after decompression."""
+    webhooks: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    """The form ("json", "slack" or "alertmanager") and the address of each. An address may hold a secret."""
+    public_url: str | None = None
+    chance_notices: float = 10.0
 
 
 def is_loopback(host: str) -> bool:

@@ -1,10 +1,10 @@
 """The two routes that judge a point. They are found by their prefix: a router costs half as much as the judging."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
 
 import msgspec
 from starlette.concurrency import run_in_threadpool
@@ -19,15 +19,17 @@ from anomaly.live.settings import check_name
 from anomaly.live.store import Arrival, Store
 from anomaly.live.verdict import Verdict
 from anomaly.service.batches import Batches
+from anomaly.service.endpoints import Endpoint
 from anomaly.service.messages import Refusal, answer, read_object
+from anomaly.service.options import ServiceOptions
 
 _NO_POINT = "No parameters provided. Need at least one numeric parameter."
 
 
 class PointRoutes:
-    def __init__(self, store: Store, new_models: dict[str, Any]) -> None:
-        self._store = store
-        self._ingest = partial(store.ingest_batch, **new_models)
+    def __init__(self, store: Store, options: ServiceOptions, counts: Counter[str]) -> None:
+        self._store, self._counts = store, counts
+        self._ingest = partial(store.ingest_batch, **options.new_models)
         # A thread of its own, so that slow reads in the shared pool cannot hold up ingest.
         self._writer = ThreadPoolExecutor(1, "anomaly-writer")
         self._commits, self._scorings = Batches(self._commit), Batches(self._score)
@@ -35,6 +37,9 @@ class PointRoutes:
             "detect": self._detect,
             "detect_only": self._detect_only,
         }
+
+    def endpoints(self) -> list[Endpoint]:
+        return []
 
     def handle(self, scope: Scope, receive: Receive) -> Awaitable[Response] | None:
         """The answer to come, or None if the request is for another route."""

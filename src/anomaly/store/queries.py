@@ -7,6 +7,9 @@ from typing import NamedTuple
 from anomaly.errors import StoreError
 from anomaly.store.database import Database
 
+LEAST_REPORT_GAP = 0.5
+"""Points that arrive within this many seconds are one report."""
+
 _HEAD = "SELECT id, generation, revision, n_seen, ring_start FROM models WHERE name = ?"
 _POINT = "position, time, arrived, record, probability, anomaly, verdict, retry_key"
 
@@ -47,8 +50,32 @@ def head_is(database: Database, name: str, expected: Head | None) -> bool:
     return bool(database.fetch_one(_HEAD, (name,)) == expected)
 
 
-def create_model(connection: Connection, name: str) -> Head:
-    return Head(connection.execute("INSERT INTO models (name) VALUES (?)", (name,)).lastrowid or 0)
+def create_model(connection: Connection, name: str, labels: str | None) -> Head:
+    return Head(connection.execute("INSERT INTO models (name, labels) VALUES (?, ?)", (name, labels)).lastrowid or 0)
+
+
+def count_models(connection: Connection) -> int:
+    return int(connection.execute("SELECT count(*) FROM models").fetchone()[0])
+
+
+def labels(connection: Connection, model: int) -> str | None:
+    """As JSON."""
+    found: str | None = connection.execute("SELECT labels FROM models WHERE id = ?", (model,)).fetchone()[0]
+    return found
+
+
+def note_report(connection: Connection, model: int, now: float) -> None:
+    """Learn how long the model goes between reports. Once that is known, an outage only doubles it."""
+    connection.execute(
+        """UPDATE models SET reports = reports + 1, arrived = :now, longest_gap = iif(reports = 0, 0,
+            max(0.999 * longest_gap, iif(reports < 10, :now - arrived, min(:now - arrived, 2 * longest_gap))))
+        WHERE id = :model AND (reports = 0 OR :now - arrived >= :least)""",
+        {"now": now, "model": model, "least": LEAST_REPORT_GAP},
+    )
+
+
+def forget_reports(connection: Connection, model: int) -> None:
+    connection.execute("UPDATE models SET reports = 0 WHERE id = ?", (model,))
 
 
 def save_head(connection: Connection, new: Head) -> None:
@@ -132,6 +159,6 @@ def delete_points(connection: Connection, model: int, before: int = 2**62) -> No
 
 
 def delete_model(connection: Connection, model: int) -> None:
-    for table in ("points", "blocks", "checkpoints", "descriptions"):
+    for table in ("points", "blocks", "checkpoints", "descriptions", "incidents"):
         connection.execute(f"DELETE FROM {table} WHERE model = ?", (model,))
     connection.execute("DELETE FROM models WHERE id = ?", (model,))

@@ -16,7 +16,11 @@ MIGRATIONS: list[list[str]] = [
             generation INTEGER NOT NULL DEFAULT 0,
             revision INTEGER NOT NULL DEFAULT 0,
             n_seen INTEGER NOT NULL DEFAULT 0,
-            ring_start INTEGER NOT NULL DEFAULT 0
+            ring_start INTEGER NOT NULL DEFAULT 0,
+            arrived REAL,
+            reports INTEGER NOT NULL DEFAULT 0,
+            longest_gap REAL NOT NULL DEFAULT 0,
+            labels TEXT
         )""",
         "CREATE TABLE descriptions (model INTEGER PRIMARY KEY, description BLOB NOT NULL)",
         """CREATE TABLE points (
@@ -39,6 +43,35 @@ MIGRATIONS: list[list[str]] = [
             arrays BLOB NOT NULL,
             PRIMARY KEY (model, number)
         )""",
+        """CREATE TABLE incidents (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            kind TEXT NOT NULL,
+            model INTEGER,
+            position INTEGER,
+            opened REAL NOT NULL,
+            updated REAL NOT NULL,
+            closed REAL,
+            noticed REAL NOT NULL,
+            size INTEGER NOT NULL DEFAULT 1,
+            probability REAL,
+            reasons BLOB,
+            mark TEXT,
+            fleet INTEGER,
+            told INTEGER NOT NULL DEFAULT 0,
+            UNIQUE (model, position)
+        )""",
+        "CREATE INDEX open_incidents ON incidents (kind, model) WHERE closed IS NULL",
+        "CREATE INDEX recent_incidents ON incidents (noticed)",
+        "CREATE INDEX incidents_by_time ON incidents (opened)",
+        "CREATE INDEX fleet_members ON incidents (fleet) WHERE fleet IS NOT NULL",
+        "CREATE INDEX untold_incidents ON incidents (id) WHERE told < 2",
+        """CREATE TABLE notices (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            event TEXT NOT NULL,
+            made REAL NOT NULL,
+            incident BLOB NOT NULL
+        )""",
+        "CREATE TABLE deliveries (target TEXT PRIMARY KEY, notice INTEGER NOT NULL)",
     ],
 ]
 

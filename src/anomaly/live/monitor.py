@@ -1,0 +1,91 @@
+"""What only the clock and all models together can show: silences, fleet incidents, and what is worth a notice."""
+
+from collections import deque
+from sqlite3 import Connection
+
+import msgspec
+
+from anomaly.live.incidents import as_incident
+from anomaly.live.store import Store
+from anomaly.stats.binomial import LEARNING_PERIODS, FlagRate
+from anomaly.store import incidents as stored_incidents
+from anomaly.store.incidents import PASSED_OVER, TOLD, TOLD_CLOSED, StoredIncident
+
+_PERIOD = 60.0
+_FEWEST_REPORTS, _SILENT_GAPS, _LEAST_SILENCE = 10, 3.0, 30.0
+_FEWEST_IN_FLEET, _FLEET_ALPHA = 5, 1e-6
+# Until the store's own rate is known: young models on real data open incidents far more often than alpha.
+_INCIDENTS_PER_POINT, _MOST_PRIOR_RATE = 5e-4, 0.05
+_RATE_MEMORY = 1440
+_HOLD, _HISTORY, _SUSTAINED = 5.0, 3600.0, 3
+
+
+class Monitor:
+    """Call `review` every second or two. Several processes may; no notice is made twice.
+
+    In a busy store, an incident of a flag or two gets a notice only if it is so improbable that chance alone
+    would give at most `chance_notices` like it in a day.
+    """
+
+    def __init__(self, store: Store, chance_notices: float) -> None:
+        self._sessions, self._chance_notices = store.sessions, chance_notices
+        self._started = self._period_start = store.sessions.clock()
+        self._rate = FlagRate(0.0, periods=LEARNING_PERIODS)
+        self._counts: deque[tuple[float, int]] = deque()
+
+    def review(self) -> None:
+        with self._sessions.database.writing() as connection:
+            now = self._sessions.clock()
+            stored_incidents.close_ended_silences(connection)
+            # While nothing was listening, no model could report.
+            stored_incidents.open_silences(
+                connection, now, self._started, _FEWEST_REPORTS, _SILENT_GAPS, _LEAST_SILENCE
+            )
+            monitored, troubled, n_points = stored_incidents.activity(connection, now - _PERIOD)
+            per_second = self._points_per_second(now, n_points)
+            if (probability := self._judge_period(now, monitored, troubled, per_second)) < _FLEET_ALPHA:
+                stored_incidents.gather(connection, now - _PERIOD, now, probability)
+            stored_incidents.close_fleets(connection, now - _PERIOD, now)
+            # A moment's wait shows whether an incident is the first of many.
+            for stored in stored_incidents.with_news(connection, now - _HOLD * (monitored >= _FEWEST_IN_FLEET)):
+                self._tell(connection, stored, now, per_second)
+
+    def _points_per_second(self, now: float, n_points: int) -> float:
+        self._counts.append((now, n_points))
+        while len(self._counts) > 2 and self._counts[1][0] <= now - _PERIOD:
+            self._counts.popleft()
+        then, before = self._counts[0]
+        return max(n_points - before, 0) / max(now - then, _HOLD)
+
+    def _judge_period(self, now: float, monitored: int, troubled: int, per_second: float) -> float:
+        """The chance of so many models with an incident in the last minute."""
+        rate = self._rate
+        rate.least_rate = min(_INCIDENTS_PER_POINT * max(per_second * _PERIOD / max(monitored, 1), 1), _MOST_PRIOR_RATE)
+        probability = rate.probability(monitored, troubled) if troubled >= _FEWEST_IN_FLEET else 1.0
+        if now - self._period_start >= _PERIOD:
+            # One event must not hide the next, yet a rate that stays high has to be learned.
+            usual = monitored * max(rate.least_rate, rate.flagged / max(rate.monitored, 1))
+            rate.update(monitored, min(troubled, int(2 * usual) + _FEWEST_IN_FLEET))
+            if rate.periods % _RATE_MEMORY == 0:
+                rate.monitored, rate.flagged = rate.monitored // 2, rate.flagged // 2
+            self._period_start = now
+        return probability
+
+    def _tell(self, connection: Connection, stored: StoredIncident, now: float, per_second: float) -> None:
+        told, events = stored.told, []
+        if told != TOLD and self._deserves_notice(stored, per_second):
+            told, events = TOLD, ["opened"]
+        if stored.closed is not None:
+            told, events = (TOLD_CLOSED, [*events, "closed"]) if told == TOLD else (PASSED_OVER, [])
+        if told != stored.told:
+            stored_incidents.set_told(connection, stored.id, told)
+        for event in events:
+            as_then = stored._replace(told=told, closed=stored.closed if event == "closed" else None)
+            stored_incidents.add_notice(connection, event, now, msgspec.json.encode(as_incident(connection, as_then)))
+
+    def _deserves_notice(self, stored: StoredIncident, per_second: float) -> bool:
+        is_history = stored.closed is not None and stored.closed < max(stored.noticed, self._started) - _HISTORY
+        if stored.fleet is not None or stored.mark == "expected" or is_history:
+            return False
+        by_chance = (stored.probability or 0.0) * per_second * 86_400
+        return stored.size >= _SUSTAINED or by_chance <= self._chance_notices

@@ -1,0 +1,46 @@
+"""A route together with what describes it, from which the router and the OpenAPI document are both made."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+from starlette.requests import Request
+from starlette.routing import Route
+
+from anomaly.errors import SettingError
+
+Query = TypeVar("Query")
+
+
+class Endpoint(NamedTuple):
+    methods: str
+    """Separated by spaces."""
+    path: str
+    handler: Callable[[Request], Any]
+    """Starlette runs a plain function in a thread, and an async one on its loop."""
+    summary: str
+    query: Any = None
+    """A msgspec struct of its query parameters."""
+    body: Any = None
+    """The type of its JSON body, or the media type of another."""
+    answer: Any = None
+    """The type of its JSON answer, or the media type of another."""
+    access: str = "full"
+    """Who may call: "full" needs the token, "ingest" takes the ingest token too, and "public" needs none."""
+
+    def route(self) -> Route:
+        route = Route(self.path, self.handler)
+        route.methods = set(self.methods.split())  # without the implied HEAD, which must not delete or train
+        return route
+
+
+def query_of(request: Request, kind: type[Query]) -> Query:
+    """An empty parameter counts as left out."""
+    return converted({name: text for name, text in request.query_params.items() if text}, kind)
+
+
+def converted(given: Any, kind: type[Query]) -> Query:
+    try:
+        return msgspec.convert(given, kind, strict=False)
+    except ValueError as error:
+        raise SettingError(str(error).replace("`", "").replace("$.", "")) from None
