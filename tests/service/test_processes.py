@@ -48,7 +48,7 @@ def test_the_flags_and_the_token_reach_the_service(tmp_path):
     (tmp_path / "rows.csv").write_text("a\n1\n2\n3\n")
     flags = ["--preset", "light", "--alpha", 0.01, "--allowed-host", "proxy.example", "-w", tmp_path]
     with serving("-s", tmp_path, *flags, "--data-dir", tmp_path, env={"ANOMALY_TOKEN": "secret"}) as (_, client):
-        assert client.get("/").status_code == 401
+        assert client.get("/models/dynamic").status_code == 401
         client.headers["authorization"] = "Bearer secret"
         assert client.get("/", headers={"host": "proxy.example"}).text == "<p>ours</p>"
         assert client.post("/detect_anomalies", json={"file_path": "rows.csv"}).json()["result"]["total_rows"] == 3

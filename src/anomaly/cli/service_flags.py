@@ -7,7 +7,10 @@ from anomaly.service.options import ServiceOptions
 
 
 def add_serve_flags(parser: ArgumentParser) -> None:
-    parser.epilog = "Set ANOMALY_TOKEN to require a bearer token. Any address but loopback needs one."
+    parser.epilog = (
+        "Set ANOMALY_TOKEN to require a bearer token. Any address but loopback needs one.\n"
+        "ANOMALY_INGEST_TOKEN sets a second token, which may only store points."
+    )
     add, defaults = parser.add_argument, ServiceOptions()
     add("--allowed-host", action="append", default=[], metavar="NAME", help="admit a proxy; repeats")
     add("--data-dir", type=Path, metavar="DIR", help="for /detect_anomalies (default: files/ in the store)")

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from starlette.exceptions import HTTPException
-from starlette.routing import Router
+from starlette.routing import Match, Router
 from starlette.types import Receive, Scope, Send
 
 from anomaly.live.settings import new_settings
@@ -27,10 +27,16 @@ class Service:
         self.counts: Counter[str] = Counter()
         self._points = PointRoutes(store, options, self.counts)
         groups = self._points, IncidentRoutes(store), Dashboard(store, options)
-        routes = [*ModelRoutes(store, options.new_models).routes(), *FileRoutes(data_dir).routes()]
-        routes += [endpoint.route() for group in groups for endpoint in group.endpoints()]
+        self._access = [(endpoint.route(), endpoint.access) for group in groups for endpoint in group.endpoints()]
+        routes = [route for route, _ in self._access]
+        routes += [*ModelRoutes(store, options.new_models).routes(), *FileRoutes(data_dir).routes()]
         self._router = Router(routes, redirect_slashes=False)
-        self._guard = Guard(options)
+        self._guard = Guard(options, self._access_of)
+
+    def _access_of(self, scope: Scope) -> str:
+        if scope["method"] == "POST" and scope["path"].startswith("/detect/"):  # found without the router
+            return "ingest"
+        return next((access for route, access in self._access if route.matches(scope)[0] is Match.FULL), "full")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

@@ -20,6 +20,7 @@ from anomaly.errors import (
 from anomaly.live.points import MAX_POINT_BYTES, NotAnObjectError, parse_object
 
 _STATUSES = {ModelNotFoundError: 404, IncidentNotFoundError: 404, ConflictError: 409, LimitError: 413, StoreError: 503}
+_RETRY_SECONDS = {429: "1", 503: "5"}
 _ENCODER = msgspec.json.Encoder()
 
 
@@ -42,7 +43,10 @@ def success(message: str, **fields: Any) -> Response:
 def failure(status: int, message: str, detail: str | None = None) -> Response:
     content = {"status": "error", "message": message} | ({"detail": detail} if detail else {})
     # A message may quote input that is not valid Unicode.
-    return answer({key: text.encode(errors="replace").decode() for key, text in content.items()}, status)
+    response = answer({key: text.encode(errors="replace").decode() for key, text in content.items()}, status)
+    if status in _RETRY_SECONDS:
+        response.headers["Retry-After"] = _RETRY_SECONDS[status]
+    return response
 
 
 def failure_for(error: Exception) -> Response:
