@@ -1,11 +1,14 @@
+import gc
 import threading
+import tracemalloc
 
 import pytest
 from feeding import as_points, flagged, noise
 
 from anomaly import ConflictError, InputError, ModelNotFoundError, NotTrainedError, SettingError, Store
 from anomaly.live import state
-from anomaly.live.settings import PRESETS
+from anomaly.live.settings import FORESTS, PRESETS
+from anomaly.store import queries
 
 
 def test_ingest_many_gives_the_verdicts_of_ingest_and_stores_them_as_given(store):
@@ -204,3 +207,27 @@ def test_a_training_that_a_reset_overtook_is_thrown_away(store, monkeypatch):
     monkeypatch.setattr(state, "fit_scaler", overtaken_fit)
     model.train()
     assert (model.metadata()["feature_names"], model.metadata()["last_trained_at"]) == (["other"], 50)
+
+
+def test_a_light_model_takes_under_64_kb_however_long_its_ring(store):
+    points = as_points(noise(10_500, 1))
+    store.model("first", preset="light").ingest_many(points[:3000])  # fills the tables that all models share
+    tracemalloc.start()
+    try:
+        for name in "ab":
+            store.model(name, preset="light").load_history(points[:9000])
+            store.model(name).ingest_many(points[9000:])
+        gc.collect()
+        # The connection keeps its last 200 cursors, however many models there are.
+        held = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(False, queries.__file__)])
+        assert sum(trace.size for trace in held.traces) / 2 < 64_000
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("name", sorted(PRESETS["default"].versions.keys() - FORESTS.keys()))
+def test_each_running_version_works_alone_and_is_fine_tuned_from_the_store(store, name):
+    model = store.model("m", versions={other: other == name for other in PRESETS["default"].versions})
+    verdicts = model.ingest_many(point | {"mode": "auto"} for point in as_points(noise(200)))
+    assert list(verdicts[-1].versions) == list(model.finetune().margins) == [name]
+    assert not any(verdict.anomaly for verdict in verdicts)

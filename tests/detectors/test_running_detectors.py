@@ -1,0 +1,97 @@
+"""The detectors that learn point by point: one battery for all, and a plain twin of each one's sums."""
+
+import numpy as np
+import pytest
+from clean_data import CLEAN
+from scipy.signal import lfilter
+
+from anomaly.detectors.bursts import Bursts
+from anomaly.detectors.clock_season import ClockSeason
+from anomaly.detectors.distance import RunningDistance
+from anomaly.detectors.novelty import RunningNovelty
+from anomaly.detectors.preparation import BASE, ORIGIN, TAMED, VALUE, Preparation
+from anomaly.detectors.relations import RunningRelations
+from anomaly.detectors.running import EXPECTED, Reading
+from anomaly.detectors.waits import FrozenValues, NewCategories
+from anomaly.stats.peak_tail import TAIL_SIZE, peak_surprisal
+
+TIMES = 1800.0 * np.arange(600)
+DETECTORS = {
+    "season": (lambda saved: ClockSeason(48, saved), lambda it, times, layers, learn: it.run(times, layers, learn)[0]),
+    "novelty": (lambda saved: RunningNovelty(128, saved), lambda it, _, layers, learn: it.run(layers, learn)),
+    "relations": (RunningRelations, lambda it, _, layers, learn: it.run(layers, learn)),
+    "distance": (RunningDistance, lambda it, _, layers, learn: it.run(layers[VALUE], learn)),
+    "frozen": (FrozenValues, lambda it, _, layers, learn: it.run(layers[VALUE], learn)),
+    "bursts": (
+        Bursts,
+        lambda it, _, layers, learn: it.run(Reading(np.nan_to_num(abs(layers[[2, 4, 2]]), posinf=0), None), learn),
+    ),
+}
+
+
+def prepared(rows):
+    return Preparation().run(TIMES[: len(rows)], rows, np.zeros(rows.shape[1], int), True)
+
+
+def eventful():
+    """With a season, a relation, a counter, holes, a flat stretch and an absurd value."""
+    rng = np.random.default_rng(0)
+    wave = 10 * np.sin(TIMES * 2 * np.pi / 86_400) + rng.normal(size=600)
+    rows = np.c_[wave, 2 * wave + 0.1 * rng.normal(size=600), rng.poisson(9, 600).cumsum()]
+    rows[rng.random(rows.shape) < 0.03] = np.nan
+    rows[400:440, 0], rows[300, 1], rows[520:530, 1] = 1.5, 1e200, 90
+    return rows
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+def test_judging_changes_nothing_and_saved_arrays_resume_exactly(name):
+    (make, run), layers = DETECTORS[name], prepared(eventful())
+    whole, detector = run(make(None), TIMES, layers, True), make(None)
+    assert np.isfinite(whole.columns).all() and whole.largest.max() > 9
+    for at in range(len(TIMES)):
+        detector = make(detector.arrays()) if at % 37 == 0 else detector
+        point = TIMES[at : at + 1], layers[:, at : at + 1].copy()
+        for learn in (False, True):
+            np.testing.assert_array_equal(run(detector, *point, learn).strangeness[0], whole.strangeness[at])
+
+
+def test_preparation_gives_rises_for_a_counter_and_leaves_a_gauge():
+    rows = np.c_[np.random.default_rng(0).poisson(9, 600).cumsum(), CLEAN["walk"](np.random.default_rng(0), (600, 1))]
+    layers = prepared(rows)[:, 40:]
+    np.testing.assert_array_equal(layers[VALUE], np.c_[np.diff(rows[39:, 0]), rows[40:, 1]])
+    np.testing.assert_allclose(layers[BASE] + layers[ORIGIN] + layers[TAMED], rows[40:])
+
+
+def test_novelty_keeps_the_fading_mean_gap_at_each_lag():
+    layers, detector = prepared(CLEAN["ar1"](np.random.default_rng(1), (600, 1))), RunningNovelty(128)
+    detector.run(layers, True)
+    values = layers[TAMED, 12:, 0]
+    gaps = np.array([np.abs(values[lag:] - values[:-lag])[-450:] for lag in range(1, 129)])
+    for kept, (width, measured) in zip(detector.arrays()["0"][0, 1:], [(12, gaps), (32, np.sqrt(gaps))], strict=True):
+        np.testing.assert_allclose(kept, lfilter([1 / width], [1, 1 / width - 1], measured)[:, -1], rtol=1e-4)
+
+
+def test_relations_expect_what_least_squares_does():
+    rng = np.random.default_rng(2)
+    causes = rng.normal(size=(600, 2))
+    rows = np.c_[causes, causes @ [2, -1] + 5 + 0.1 * rng.normal(size=600)]
+    design = np.c_[causes, np.ones(600)]
+    fitted = design @ np.linalg.lstsq(design, rows[:, 2])[0]
+    expected = RunningRelations().run(prepared(rows), True).columns[EXPECTED, 400:, 2]
+    np.testing.assert_allclose(expected, fitted[400:], atol=0.06)
+
+
+def test_the_peak_tail_is_exponential_over_the_higher_half_of_the_block_peaks():
+    scores, tail = np.random.default_rng(3).exponential(size=48 * 16), np.zeros(TAIL_SIZE)
+    for score in scores:
+        peak_surprisal(tail, score, 0.1, 7.0, 0.5, 1e9, False, True)
+    peaks = np.sort(scores.reshape(48, 16).max(axis=1))
+    beyond_bar = np.log(2 * 16) + (20 - peaks[23]) / ((peaks[24:] - peaks[23]).mean() + 0.1) - 7
+    assert peak_surprisal(tail, 20.0, 0.1, 7.0, 0.5, 1e9, False, False) == pytest.approx(np.log(1e4) + beyond_bar)
+
+
+def test_a_waits_probability_is_that_of_outlasting_the_longest_exponential_one_so_many_times():
+    codes = np.r_[0, 1, 2, np.zeros(6), 3][:, None]
+    waits = np.random.default_rng(4).exponential(size=(200_000, 6))
+    simulated = (waits[:, 0] > 6 / 3 * waits[:, 1:].max(axis=1)).mean()
+    assert np.exp(-NewCategories().run(codes, True).largest[-1]) == pytest.approx(simulated, rel=0.05)
