@@ -107,6 +107,11 @@ def read_notices(connection: Connection, after: int, limit: int) -> list[Notice]
     ]
 
 
+def told_and_open(connection: Connection) -> list[Incident]:
+    """Those whose opening has had a notice, and whose closing will."""
+    return [as_incident(connection, each) for each in stored_incidents.told_and_open(connection)]
+
+
 def as_incident(connection: Connection, stored: StoredIncident) -> Incident:
     reasons = _REASONS.decode(stored.reasons) if stored.reasons else []
     if stored.kind == "fleet":

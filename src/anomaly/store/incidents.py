@@ -184,6 +184,11 @@ def with_news(connection: Connection, noticed_by: float) -> list[StoredIncident]
     return [StoredIncident(*row) for row in rows]
 
 
+def told_and_open(connection: Connection) -> list[StoredIncident]:
+    query = f"SELECT {_FIELDS} FROM {_JOINED} WHERE told < {TOLD_CLOSED} AND told = {TOLD} AND closed IS NULL"
+    return [StoredIncident(*row) for row in connection.execute(query)]
+
+
 def set_told(connection: Connection, incident: int, told: int) -> None:
     connection.execute("UPDATE incidents SET told = ? WHERE id = ?", (told, incident))
 
