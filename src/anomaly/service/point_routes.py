@@ -1,45 +1,78 @@
-"""The two routes that judge a point. They are found by their prefix: a router costs half as much as the judging."""
+"""The routes that take points. Those for one are found by prefix: a router costs half as much as the judging."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any, Literal, TypeAlias
 
 import msgspec
+from msgspec import UNSET, Struct, UnsetType
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope
 
+from anomaly.errors import AnomalyError
 from anomaly.live.model import not_trained
 from anomaly.live.points import Point
 from anomaly.live.settings import check_name
 from anomaly.live.store import Arrival, Store
 from anomaly.live.verdict import Verdict
+from anomaly.service.backlog import Claim, OverloadedError
 from anomaly.service.batches import Batches
+from anomaly.service.bulk_route import BulkRoute
 from anomaly.service.endpoints import Endpoint
+from anomaly.service.intake import Intake
 from anomaly.service.messages import Refusal, answer, read_object
 from anomaly.service.options import ServiceOptions
+from anomaly.service.remote_write import RemoteWrite
+from anomaly.service.tally import refused_for
 
 _NO_POINT = "No parameters provided. Need at least one numeric parameter."
+_Handler: TypeAlias = Callable[[str, Scope, Receive], Awaitable[Response]]
+
+
+class Judged(Struct, kw_only=True):
+    """A verdict. While a model warms up, /detect answers 202 with the status "collecting" and no verdict."""
+
+    status: Literal["success", "collecting"]
+    data_points: int
+    timestamp: float
+    model: str | UnsetType = UNSET
+    anomaly: bool | UnsetType = UNSET
+    probability: float | UnsetType = UNSET
+    alert: bool | UnsetType = UNSET
+    score: float | UnsetType = UNSET
+    reasons: list[dict[str, Any]] | UnsetType = UNSET
+    versions: dict[str, dict[str, Any]] | UnsetType = UNSET
+    late: bool | UnsetType = UNSET
+    incident: int | UnsetType | None = UNSET
+    trained_at: int | UnsetType = UNSET
+    data_point: dict[str, Any] | UnsetType = UNSET
+    model_name: str | UnsetType = UNSET
+    min_data_points: int | UnsetType = UNSET
+    message: str | UnsetType = UNSET
 
 
 class PointRoutes:
     def __init__(self, store: Store, options: ServiceOptions, counts: Counter[str]) -> None:
-        self._store, self._counts = store, counts
+        self._store, self._intake = store, Intake(options.max_body_bytes, counts)
         self._ingest = partial(store.ingest_batch, **options.new_models)
-        # A thread of its own, so that slow reads in the shared pool cannot hold up ingest.
-        self._writer = ThreadPoolExecutor(1, "anomaly-writer")
         self._commits, self._scorings = Batches(self._commit), Batches(self._score)
-        self._handlers: dict[str, Callable[[str, Scope, Receive], Awaitable[Response]]] = {
-            "detect": self._detect,
-            "detect_only": self._detect_only,
-        }
+        self._handlers: dict[str, _Handler] = {"detect": self._detect, "detect_only": self._detect_only}
+        self._bulk = BulkRoute(store, options.new_models, self._intake)
+        self._remote_write = RemoteWrite(store, options.new_models, self._intake)
 
     def endpoints(self) -> list[Endpoint]:
-        return []
+        single = partial(Endpoint, "POST", handler=self._routed, body=dict[str, Any], answer=Judged)
+        return [
+            single("/detect/{name:path}", summary="Store and judge a point", access="ingest"),
+            single("/detect_only/{name:path}", summary="Judge a point without storing it"),
+            *self._bulk.endpoints(),
+            *self._remote_write.endpoints(),
+        ]
 
     def handle(self, scope: Scope, receive: Receive) -> Awaitable[Response] | None:
         """The answer to come, or None if the request is for another route."""
@@ -48,12 +81,32 @@ class PointRoutes:
             return None
         if scope["method"] != "POST":
             raise HTTPException(405, headers={"Allow": "POST"})
-        return self._handlers[route](name, scope, receive)
+        return self._admit(self._handlers[route], name, scope, receive)
+
+    async def _routed(self, request: Request) -> Response:
+        judged = self.handle(request.scope, request.receive)
+        assert judged is not None
+        return await judged
+
+    async def _admit(self, handler: _Handler, name: str, scope: Scope, receive: Receive) -> Response:
+        try:
+            with Claim(self._intake.singles, receive) as claim:
+                return await handler(name, scope, claim.receive)
+        except OverloadedError as error:
+            self._intake.tally.refuse_request(error)
+            raise
 
     async def _detect(self, name: str, scope: Scope, receive: Receive) -> Response:
-        check_name(name)
-        point, body = await read_object(scope, receive, _NO_POINT)
-        verdict = await self._commits.submit(Arrival(name, point, Headers(scope=scope).get("idempotency-key")))
+        try:
+            check_name(name)
+            point, body = await read_object(scope, receive, _NO_POINT)
+            verdict = await self._commits.submit(Arrival(name, point, Headers(scope=scope).get("idempotency-key")))
+        except OverloadedError:
+            raise
+        except (AnomalyError, Refusal) as error:
+            self._intake.tally.add([refused_for(error)])
+            raise
+        self._intake.tally.add([verdict])
         if verdict.ready:
             return _verdict_answer(name, verdict, body)
         message = f"Collecting data ({verdict.data_points}/{verdict.min_data_points} points)."
@@ -73,7 +126,7 @@ class PointRoutes:
         return _verdict_answer(name, verdict, body)
 
     async def _commit(self, _: str, arrivals: list[Arrival]) -> Sequence[Verdict | Exception]:
-        return await asyncio.get_running_loop().run_in_executor(self._writer, self._ingest, arrivals)
+        return await self._intake.write(self._ingest, arrivals)
 
     async def _score(self, name: str, points: list[Point]) -> Sequence[Verdict | Exception]:
         model = self._store.model(name, create=False)
