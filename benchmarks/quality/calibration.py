@@ -31,7 +31,7 @@ JUDGES: dict[str, Judge] = {
     "live, default": partial(live, "default"),
     "live, light": partial(live, "light"),
     **{f"times, {name}": partial(of_file, anomaly.times, name) for name in METHODS},
-    **{f"rows, {name}": partial(of_file, anomaly.rows, name) for name in ("auto", "isolation_forest")},
+    **{f"rows, {name}": partial(of_file, anomaly.rows, name) for name in ("auto", "isolation_forest", "kde")},
 }
 
 

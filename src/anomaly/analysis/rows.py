@@ -12,11 +12,13 @@ from anomaly.analysis.assembly import Arrangement, free_names, note_short_series
 from anomaly.analysis.calibration import between_flags, calibrate_series
 from anomaly.analysis.deviations import LARGEST_VALUE, Deviations, standardise
 from anomaly.analysis.findings import Findings
-from anomaly.analysis.flags import JudgedColumn, verdict_columns
+from anomaly.analysis.flags import JudgedColumn
 from anomaly.analysis.judging import largest_deviation
 from anomaly.analysis.options import FEWEST_ROWS, Criteria, Direction, check_choice
 from anomaly.analysis.result import Result
+from anomaly.analysis.rows_group import Breach, Group
 from anomaly.analysis.rows_methods import METHODS
+from anomaly.analysis.rows_reasons import row_verdicts
 from anomaly.errors import InputError, SettingError
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.tails import TailName
@@ -91,16 +93,7 @@ def find_rows(
     columns = [_judge_column(table[name], arranged, criteria.baseline) for name in values]
 
     distances = largest_deviation([column.judged for column in columns])
-    features = np.stack([_feature(column) for column in columns], axis=1)
-    deviations = np.full(len(distances), np.nan)
-    for start, stop in pairwise(edges.tolist()):
-        progress.report("judging rows", 0.4 + 0.5 * start / len(distances))
-        known = start + np.flatnonzero(~np.isnan(distances[start:stop]))
-        n_fitted = int(known.searchsorted(start + (criteria.baseline or stop)))
-        if n_fitted >= FEWEST_ROWS:
-            part = slice(start, stop) if len(known) == stop - start else known
-            deviations[part] = METHODS[method](features[part], distances[part], n_fitted)
-
+    deviations, explained, breaches = _judge_groups(method, columns, distances, edges, criteria.baseline)
     calibration = calibrate_series(deviations, edges, criteria)
     notes += note_short_series(calibration, edges, bool(keys))
     bands = {}
@@ -108,7 +101,7 @@ def find_rows(
         flagged = calibration.probability < np.repeat(calibration.alpha, np.diff(edges))
         reach = between_flags(calibration.critical, distances, flagged, edges)
         bands[values[0]] = arranged.band(columns[0], reach, calibration)
-    verdicts = arranged.restored_table(verdict_columns(columns, calibration, edges, criteria))
+    verdicts = arranged.restored_table(row_verdicts(explained, breaches, calibration, edges, criteria))
     renames = free_names(table.columns)
     return Findings(
         question="rows",
@@ -124,6 +117,33 @@ def find_rows(
         bands={},
         notes=notes,
     )
+
+
+def _judge_groups(
+    method: str, columns: list[JudgedColumn], distances: Floats, edges: Integers, baseline: int | None
+) -> tuple[Floats, list[JudgedColumn], list[Breach]]:
+    """Each row's deviation, the columns with the deviations that the method sees in them, and the broken relations."""
+    features = np.stack([_feature(column) for column in columns], axis=1)
+    signed = np.stack([_signed(column) for column in columns])
+    codes = {at: _codes(column.categories) for at, column in enumerate(columns) if column.categories is not None}
+    deviations, alone, breaches = np.full(len(distances), np.nan), np.abs(signed), []
+    for start, stop in pairwise(edges.tolist()):
+        progress.report("judging rows", 0.4 + 0.5 * start / len(distances))
+        known = start + np.flatnonzero(~np.isnan(distances[start:stop]))
+        n_fitted = int(known.searchsorted(start + (baseline or stop)))
+        if n_fitted >= FEWEST_ROWS:
+            part = slice(start, stop) if len(known) == stop - start else known
+            own_codes = {at: column[part] for at, column in codes.items()}
+            judged = METHODS[method](Group(features[part], np.ascontiguousarray(signed[:, part]), own_codes, n_fitted))
+            deviations[part] = judged.deviation
+            if judged.alone is not None:
+                alone[:, part] = judged.alone
+            breaches += [breach._replace(rows=known[breach.rows]) for breach in judged.breaches]
+    explained = [
+        column._replace(judged=column.judged._replace(deviation=own))
+        for column, own in zip(columns, alone, strict=True)
+    ]
+    return deviations, explained, breaches
 
 
 def _choose_values(table: pl.DataFrame, value: object, taken: list[str]) -> tuple[list[str], list[str]]:
@@ -167,7 +187,10 @@ def _judge_column(column: pl.Series, arranged: Arrangement, baseline: int | None
     frame, fitted = pl.DataFrame({"x": bounded}, nan_to_null=True), pl.col("x").head(baseline or len(values))
     middle = _over_groups(frame, edges, fitted.quantile(0.5, "lower"))
     gaps = pl.DataFrame({"x": np.abs(bounded - middle)}, nan_to_null=True)
-    scale = _over_groups(gaps, edges, fitted.quantile(0.9, "lower")) / _NORMAL_Q90
+    reach = _over_groups(gaps, edges, fitted.quantile(0.9, "lower"))
+    # Where just over a tenth of the values differ from the rest, the reach is that of the smallest of them.
+    usual_step = _over_groups(gaps, edges, fitted.filter(fitted > 0).quantile(0.5, "lower"))
+    scale = np.where(reach > 0, np.fmax(reach, usual_step), 0.0) / _NORMAL_Q90
     return JudgedColumn(column.name, values, standardise(bounded, middle, scale, edges))
 
 
@@ -181,3 +204,16 @@ def _over_groups(frame: pl.DataFrame, edges: Integers, statistic: pl.Expr, *with
 
 def _feature(column: JudgedColumn) -> Floats:
     return column.values if column.categories is None else column.judged.deviation
+
+
+def _signed(column: JudgedColumn) -> Floats:
+    judged = column.judged
+    return (
+        np.copysign(judged.deviation, column.values - judged.expected)
+        if column.categories is None
+        else judged.deviation
+    )
+
+
+def _codes(categories: pl.Series) -> Integers:
+    return (categories.cast(pl.String).rank("dense").cast(pl.Int64).fill_null(0) - 1).to_numpy()

@@ -21,7 +21,7 @@ _MOST_KERNELS = 2000
 _DONORS, _SWEEPS, _BLOCK = 256, 10, 4096
 
 
-def by_density(features: Floats, distances: Floats, n_fitted: int) -> Floats:
+def by_density(features: Floats, n_fitted: int) -> Floats:
     """The root of a row's surprisal over the least, which for normal data grows as its distance from the centre."""
     table = np.stack([_standardised(column, n_fitted) for column in features.T], axis=1)
     if not (table := table[:, (np.abs(table) > 0).any(axis=0)]).size:

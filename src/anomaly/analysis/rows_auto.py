@@ -1,0 +1,118 @@
+"""The `auto` method of `rows`: the row as a whole, each of its values, and each relation between its columns.
+
+Every view is put on the scale of a normal deviation by its own tail, so that none drowns the others.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from anomaly.analysis.rows_group import Breach, Group, Judgement
+from anomaly.detectors.neighbour_distance import neighbour_distances
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.column_relations import expectations
+from anomaly.stats.core_distance import core_distances
+from anomaly.stats.rarity import category_rarity, dependence, pair_rarity
+from anomaly.stats.sampling import at_most
+from anomaly.stats.taming import straightened, tame
+
+_NORMAL_MEDIAN, _NORMAL_Q90 = 0.6745, 1.645
+_LINEAR_RANGE = 2.0
+_LEAST_DISTANCE, _LEAST_SPREAD = 0.05, 0.1
+# The neighbours alone speak for a row between clusters, which the core finds ordinary.
+_NEIGHBOURS_LAG = 0.3
+# The whole row ranks best. A value or relation overrules it only where far less likely, and then must stand clear.
+_ODDS, _GAIN = 300.0, 1.15
+# A relation that many rows break flags none of them, but still ranks them high: up to a ceiling, by their strain.
+_CEILING, _LEAST_STRAIN = 4.0, 2.5
+_FEWEST_FOR_RELATIONS, _FEWEST_FOR_PAIRS = 20, 100
+_SCREENED_ROWS, _LEAST_DEPENDENCE = 2048, 6.0
+_NOTABLE, _FARTHEST = 3.0, 1e100
+
+
+class _Relation(NamedTuple):
+    """The fields of a `Breach`, for all rows."""
+
+    target: int
+    given: tuple[int, ...]
+    deviation: Floats
+    expected: Floats
+    strain: Floats | float
+    """The deviation before taming; 0 for a line, which the distance from the core already sees."""
+
+
+def by_views(group: Group) -> Judgement:
+    signed, n_fitted = group.signed, group.n_fitted
+    alone = np.abs(signed)
+    if len(signed) == 1 and not group.codes:
+        return Judgement(alone[0])
+    codes = {at: _renumbered(column) for at, column in group.codes.items()}
+    numbers = np.array([at for at in range(len(signed)) if at not in codes], np.int64)
+    for at in numbers.tolist():
+        tame(alone[at], n_fitted)
+    for at, column in codes.items():
+        alone[at] = category_rarity(column, n_fitted).deviation
+    worst, strain, breaches = np.fmax.reduce(alone), np.full(signed.shape[1], _LEAST_STRAIN), []
+    for relation in _relations(signed, numbers, codes, n_fitted):
+        np.fmax(worst, relation.deviation, out=worst)
+        np.fmax(strain, relation.strain, out=strain)
+        if len(rows := np.flatnonzero(np.fmax(relation.deviation, relation.strain) > _NOTABLE)):
+            breaches.append(Breach(*relation[:2], rows, relation.deviation[rows], relation.expected[rows]))
+    parts = np.fmax(discounted(worst, len(signed)), _CEILING * (1 - _LEAST_STRAIN / strain))
+    deviation = np.fmax(_whole_rows(signed, numbers, n_fitted), parts)
+    return Judgement(straightened(deviation, n_fitted), alone, tuple(breaches))
+
+
+def discounted(worst: Floats, n_columns: int) -> Floats:
+    """The largest deviation of any value or relation, on the scale of the whole row's."""
+    return _GAIN * np.sqrt(np.maximum(worst**2 - 2 * math.log(_ODDS * n_columns), 0.0))
+
+
+def _renumbered(codes: Integers) -> Integers:
+    present, places = np.unique(codes, return_inverse=True)
+    return np.asarray(places - (present[0] < 0), np.int64)
+
+
+def _whole_rows(signed: Floats, numbers: Integers, n_fitted: int) -> Floats:
+    """The geometric mean of two distances: to neighbours, which follows clusters, and from the correlated core."""
+    table = np.ascontiguousarray(signed.T) / _LINEAR_RANGE
+    np.arcsinh(table, out=table)
+    table *= _LINEAR_RANGE
+    near = both = neighbour_distances(table, n_fitted) + _LEAST_DISTANCE
+    if len(numbers):
+        cores = core_distances(table.take(numbers, axis=1) if len(numbers) < len(signed) else table, n_fitted)
+        both = np.sqrt(near * (cores + _LEAST_DISTANCE))
+    return np.asarray(np.maximum(_as_deviations(both, n_fitted), _as_deviations(near, n_fitted) - _NEIGHBOURS_LAG))
+
+
+def _as_deviations(distances: Floats, n_fitted: int) -> Floats:
+    usual, high = np.sort(distances[:n_fitted])[[n_fitted // 2, 9 * (n_fitted - 1) // 10]]
+    rise = (distances - usual) * (_NORMAL_Q90 - _NORMAL_MEDIAN) / max(high - usual, _LEAST_SPREAD)
+    deviations = np.where(rise > 0, _NORMAL_MEDIAN + rise, _NORMAL_MEDIAN * distances / usual)
+    tame(deviations, n_fitted)
+    return deviations
+
+
+def _relations(signed: Floats, numbers: Integers, codes: dict[int, Integers], n_fitted: int) -> Iterator[_Relation]:
+    if n_fitted < _FEWEST_FOR_RELATIONS:
+        return
+    for found in expectations(signed, numbers, codes, n_fitted) if len(numbers) else ():
+        deviation = np.minimum(np.abs(signed[found.target] - found.expected) / found.scale, _FARTHEST)
+        strain = 0.0 if found.linear else deviation.copy()
+        tame(deviation, n_fitted)
+        yield _Relation(found.target, found.given, deviation, found.expected, strain)
+    for first, second in _related_categories(codes, n_fitted) if n_fitted >= _FEWEST_FOR_PAIRS else ():
+        pair = pair_rarity(codes[first], codes[second], n_fitted)
+        yield _Relation(second, (first,), pair.deviation, pair.company, np.sqrt(pair.ratio))
+
+
+def _related_categories(codes: dict[int, Integers], n_fitted: int) -> list[tuple[int, int]]:
+    """The pairs that depend on each other most, and no more of them than twice the columns."""
+    screened = at_most(_SCREENED_ROWS, n_fitted)
+    samples = {at: column[screened] for at, column in codes.items()}
+    strengths = {(a, b): dependence(samples[a], samples[b]) for a, b in combinations(codes, 2)}
+    strongest = sorted(strengths, key=strengths.__getitem__, reverse=True)[: 2 * len(codes)]
+    return [pair for pair in strongest if strengths[pair] > _LEAST_DEPENDENCE]

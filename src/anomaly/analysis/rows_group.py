@@ -1,0 +1,36 @@
+"""What a method of `rows` is given, and what it gives back."""
+
+from typing import NamedTuple
+
+from anomaly.stats.arrays import Floats, Integers
+
+
+class Group(NamedTuple):
+    """The rows of one group that have a value."""
+
+    features: Floats
+    """By row and column: a number as given, a category as its rarity."""
+    signed: Floats
+    """By column and row: deviations from the group's median."""
+    codes: dict[int, Integers]
+    """For each categorical column; -1 is a hole."""
+    n_fitted: int
+    """How many of the first rows to learn from."""
+
+
+class Breach(NamedTuple):
+    """The rows in which the column `target` does not go with the columns `given`."""
+
+    target: int
+    given: tuple[int, ...]
+    rows: Integers
+    deviation: Floats
+    expected: Floats
+    """For a number, on the scale of `Group.signed`; for a category, how many rows are alike."""
+
+
+class Judgement(NamedTuple):
+    deviation: Floats
+    alone: Floats | None = None
+    """By column and row, if the method has its own view of how far out each value lies."""
+    breaches: tuple[Breach, ...] = ()

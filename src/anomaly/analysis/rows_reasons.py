@@ -1,0 +1,55 @@
+"""The verdicts of `rows`, with reasons that name the columns of a broken relation."""
+
+import numpy as np
+import polars as pl
+
+from anomaly.analysis.calibration import Calibration
+from anomaly.analysis.flags import JudgedColumn, _counts, number_text, verdict_columns
+from anomaly.analysis.options import Criteria
+from anomaly.analysis.rows_auto import discounted
+from anomaly.analysis.rows_group import Breach
+from anomaly.stats.arrays import Integers
+
+
+def row_verdicts(
+    columns: list[JudgedColumn], breaches: list[Breach], calibration: Calibration, edges: Integers, criteria: Criteria
+) -> pl.DataFrame:
+    """A relation is the reason where it is odder than any one value, and no value would be flagged by itself."""
+    verdicts = verdict_columns(columns, calibration, edges, criteria)
+    flagged = calibration.probability < np.repeat(calibration.alpha, np.diff(edges))
+    reasons: dict[int, tuple[float, str | None]] = {}
+    for breach in breaches:
+        for at in np.flatnonzero(flagged[breach.rows]).tolist():
+            row, deviation = int(breach.rows[at]), float(breach.deviation[at])
+            worst = np.fmax.reduce([column.judged.deviation[row] for column in columns])
+            critical = calibration.critical[edges.searchsorted(row, "right") - 1]
+            if deviation > worst and discounted(worst, len(columns)) < critical:
+                clause = _clause(columns, breach, at, criteria)
+                found = (deviation if clause else 0.0, clause)
+                reasons[row] = max(reasons.get(row, found), found, key=lambda reason: reason[0])
+    rows = pl.Series(list(reasons), dtype=pl.Int64)
+    texts = pl.Series([text for _, text in reasons.values()], dtype=pl.String)
+    return verdicts.with_columns(
+        verdicts["anomaly"].scatter(rows, texts.is_not_null()), verdicts["reason"].scatter(rows, texts)
+    )
+
+
+def _clause(columns: list[JudgedColumn], breach: Breach, at: int, criteria: Criteria) -> str | None:
+    """None if `direction` or `min_deviation` rules it out."""
+    row, target = int(breach.rows[at]), columns[breach.target]
+    given = " and ".join(_statement(columns[other], row) for other in breach.given)
+    if target.categories is not None:
+        company = "in no other row" if breach.expected[at] == 1 else f"in only {breach.expected[at]:,.0f} rows"
+        return f"{_statement(target, row)} while {given}, as {company}"
+    value = float(target.values[row])
+    expected = float(target.judged.expected[row] + target.judged.scale[row] * breach.expected[at])
+    if not _counts(np.array(gap := value - expected), criteria):
+        return None
+    side = "above" if gap > 0 else "below"
+    return f"{target.name} is {number_text(value, gap)}, {side} the {number_text(expected, gap)} expected when {given}"
+
+
+def _statement(column: JudgedColumn, row: int) -> str:
+    if column.categories is not None:
+        return f"{column.name} is {column.categories[row]}"
+    return f"{column.name} is {number_text(float(column.values[row]), float(column.judged.scale[row]))}"

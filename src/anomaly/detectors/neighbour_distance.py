@@ -1,0 +1,203 @@
+"""The distance to the nearest row in each of several small subsamples."""
+
+import math
+import secrets
+from typing import Any, Self
+
+import numpy as np
+
+from anomaly.detectors.arrays import Names, scoring_matrix, training_matrix
+from anomaly.detectors.estimator import Estimator, State, is_whole, names_state, stored_array, stored_names
+from anomaly.errors import InputError, NotTrainedError, SettingError
+from anomaly.jit import kernel
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.sampling import at_most, subsamples
+from anomaly.stats.selection import reach_of_most
+
+_COUNT, _SIZE, _TRIM, _SEED = 32, 16, 0.2, 42
+_POOL = 4096
+_NORMAL_Q90 = 1.645
+_LARGEST_VALUE, _FARTHEST = 1e150, 1e100
+_NO_ROWS = np.empty((0, 0), np.int64)
+
+
+class NeighbourDistance(Estimator):
+    """Ranks rows by their mean distance to the nearest row in each of several small subsamples.
+
+    A small subsample seldom holds an anomaly, so anomalies that resemble each other cannot hide each other, and
+    the cost of a row does not grow with the training data. Columns are scaled robustly, and their gaps are
+    averaged. Unlike a forest's, the score keeps growing outside the range of the training data.
+
+    Input is as for `IsolationForest`. A missing value counts as a typical gap.
+
+    The weak spots: a cluster with under about a twentieth of the rows looks strange, fine structure such as a
+    tight relation between two columns is blurred, and many irrelevant columns dilute a telling one.
+
+    Args:
+        n_estimators: The number of subsamples.
+        max_samples: The rows in each, but no more than half of those that there are to draw from.
+        trim: The share of the training rows, from 0 to 0.5, that a first pass finds strangest and leaves out.
+        random_state: The seed, or None for a fresh one.
+
+    Attributes:
+        n_features_in_: The number of columns.
+
+    Example:
+        >>> import numpy as np
+        >>> detector = NeighbourDistance().fit(np.random.default_rng(0).normal(size=(1000, 3)))
+        >>> detector.anomaly_score([[0, 0, 0], [5, -5, 5], [0, 0, 30]]).round().tolist()
+        [0.0, 4.0, 10.0]
+    """
+
+    _KIND = "NeighbourDistance"
+    _FORMAT_VERSION = 1
+
+    _learned: State | None = None
+    _names: Names = None
+
+    def __init__(
+        self,
+        n_estimators: int = _COUNT,
+        max_samples: int = _SIZE,
+        trim: float = _TRIM,
+        random_state: int | None = _SEED,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.max_samples = max_samples
+        self.trim = trim
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Draw the subsamples from `X`. `y` is ignored."""
+        self._check_settings()
+        rows, names = training_matrix(X)
+        seed = secrets.randbits(64) if self.random_state is None else int(self.random_state) % 2**64
+        count, size = int(self.n_estimators), int(self.max_samples)
+        pool = _bounded(rows[at_most(max(_POOL, 4 * size), len(rows), seed)])
+        centre, scale = np.array([_centre_and_scale(column) for column in np.ascontiguousarray(pool.T)]).T.copy()
+        table = _scaled(pool, centre, scale)
+        drawn, gap = _draw(table, count, size, float(self.trim), seed)
+        learned = {"centre": centre, "scale": scale, "samples": _samples(table, drawn), "gap": np.array(gap)}
+        self._learned, self._names, self.n_features_in_ = learned, names, len(centre)
+        return self
+
+    def anomaly_score(self, X: Any) -> Floats:
+        """The mean gap of a column, in robust standard deviations. Higher is stranger; under 1 is ordinary."""
+        learned = self._fitted()
+        table = _scaled(
+            _bounded(scoring_matrix(X, self.n_features_in_, self._names)), learned["centre"], learned["scale"]
+        )
+        return _mean_nearest(table, learned["samples"], _NO_ROWS, float(learned["gap"]))
+
+    def _check_settings(self) -> None:
+        for name, valid, expected in (
+            ("n_estimators", is_whole(self.n_estimators) and self.n_estimators >= 1, "a whole number from 1"),
+            ("max_samples", is_whole(self.max_samples) and self.max_samples >= 1, "a whole number from 1"),
+            ("trim", isinstance(self.trim, int | float | np.floating) and 0 <= self.trim <= 0.5, "from 0 to 0.5"),
+            ("random_state", self.random_state is None or is_whole(self.random_state), "a whole number or None"),
+        ):
+            if not valid:
+                raise SettingError(f"{name} must be {expected}, got {getattr(self, name)!r}")
+
+    def _fitted(self) -> State:
+        if self._learned is None:
+            raise NotTrainedError("this NeighbourDistance has not been fitted: call fit first")
+        return self._learned
+
+    def _state(self) -> State:
+        return self._fitted() | names_state(self._names)
+
+    def _restore(self, state: State) -> None:
+        dimensions = {"centre": 1, "scale": 1, "samples": 3, "gap": 0}
+        learned = {name: stored_array(state, name, np.float64, ndim) for name, ndim in dimensions.items()}
+        width = len(learned["samples"])
+        if not (learned["samples"].size and width == len(learned["centre"]) == len(learned["scale"])):
+            raise InputError("the arrays do not match each other")
+        in_range = all((np.abs(array) <= 2 * _LARGEST_VALUE).all() for array in learned.values())
+        if not (in_range and (learned["scale"] > 0).all() and learned["gap"] >= 0):
+            raise InputError("a value is out of range")
+        self._learned, self._names, self.n_features_in_ = learned, stored_names(state, width, "samples"), width
+
+
+def neighbour_distances(table: Floats, n_fitted: int) -> Floats:
+    """The detector's score of rows that are already scaled, learned from the first ones. None is its own neighbour."""
+    pool = at_most(_POOL, n_fitted)
+    drawn, gap = _draw(table[pool], _COUNT, _SIZE, _TRIM, _SEED)
+    return _mean_nearest(table, _samples(table, pool[drawn]), pool[drawn], gap)
+
+
+def _draw(table: Floats, count: int, size: int, trim: float, seed: int) -> tuple[Integers, float]:
+    """The rows of each subsample, by column, and the usual gap of a column."""
+
+    def among(n_rows: int) -> Integers:
+        return subsamples(n_rows, min(size, max(n_rows // 2, 2), n_rows), count, seed)
+
+    first = among(len(table))
+    holes = np.isnan(table).mean(axis=1)
+    sums = _mean_nearest(table, _samples(table, first), first if len(first) > 1 else _NO_ROWS, 0.0)
+    gap = float(np.sort(sums / np.maximum(1 - holes, 1e-9))[len(sums) // 2])
+    kept = np.sort((sums + gap * holes).argsort(kind="stable")[: math.ceil((1 - trim) * len(table))])
+    return kept[among(len(kept))], gap
+
+
+def _samples(table: Floats, drawn: Integers) -> Floats:
+    """By column, member and subsample, so that inner loops run over adjacent numbers. Holes go to the centre."""
+    samples = np.ascontiguousarray(table[drawn].transpose(2, 0, 1))
+    samples[np.isnan(samples)] = 0.0
+    return samples
+
+
+@kernel
+def _mean_nearest(table: Floats, samples: Floats, own_rows: Integers, hole_gap: float) -> Floats:
+    """`own_rows`, unless empty, says which row of `table` each member of `samples` is.
+
+    Such a row is scored again without itself, unless another row equals it: equal rows must tie.
+    """
+    width, size, count = samples.shape
+    members, owners = samples.reshape(width, size * count), own_rows.reshape(-1)
+    lone_member = np.zeros(len(table), np.bool_)
+    for owner in owners:
+        lone_member[owner] = True
+    scores, sums, nearest = np.empty(len(table)), np.empty(size * count), np.empty(count)
+    by_member = sums.reshape(size, count)
+    for turn in range(2 * len(table)):
+        row, again = turn % len(table), turn >= len(table)
+        if again and not lone_member[row]:
+            continue
+        sums[:], nearest[:], total, least = 0.0, np.inf, 0.0, np.inf
+        for column in range(width):
+            value = table[row, column]
+            if math.isnan(value):
+                total += hole_gap * count
+            else:
+                for at in range(size * count):
+                    sums[at] += abs(value - members[column, at])
+        for at in range(len(owners) if again else 0):
+            if owners[at] == row:
+                sums[at] = np.inf
+        for member in range(size):
+            for sample in range(count):
+                nearest[sample] = min(nearest[sample], by_member[member, sample])
+        for sample in range(count):
+            total, least = total + nearest[sample], min(least, nearest[sample])
+        scores[row] = total / (count * width)
+        for at in range(len(owners) if least == 0 and not again else 0):
+            if sums[at] == 0 and owners[at] != row:
+                lone_member[owners[at]] = False
+    return scores
+
+
+def _bounded(rows: Any) -> Floats:
+    return np.asarray(np.clip(np.asarray(rows, np.float64), -_LARGEST_VALUE, _LARGEST_VALUE))
+
+
+def _centre_and_scale(column: Floats) -> tuple[float, float]:
+    """A column that never varies goes by its size."""
+    centre, reach, _ = reach_of_most(column, np.empty(len(column)))
+    centre = 0.0 if math.isnan(centre) else centre
+    return centre, reach / _NORMAL_Q90 or 1e-3 * abs(centre) or 1.0
+
+
+def _scaled(rows: Floats, centre: Floats, scale: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        return np.asarray(np.clip((rows - centre) / scale, -_FARTHEST, _FARTHEST))

@@ -1,0 +1,193 @@
+"""What other columns of a table expect of a number: by a line, by a curve, or by a category.
+
+`columns` has a row for each column, centred and scaled, with NaN for a hole. Only relations that stand well clear of
+chance are returned, so unrelated columns add no noise.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from anomaly.jit import kernel
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.sampling import at_most
+from anomaly.stats.selection import reach_of_most
+
+_SCREENED_ROWS, _FITTED_ROWS = 2048, 1 << 15
+_BULK, _NORMAL_Q90, _NORMAL_MAD = 6.0, 1.645, 0.6745
+_LEAST_SCALE = 1e-3
+# A term must cut the variance by a tenth, and twice the log-likelihood must rise by this much.
+_EVIDENCE, _LEAST_GAIN, _MOST_TERMS = 12.0, 0.1, 6
+# As shares of a column's variance. Loose curves are many, and rank worse than none.
+_MOST_LEFT, _MOST_LEFT_BY_CURVE = 0.7, 0.3
+_ROWS_PER_BIN, _FEWEST_BINS, _MOST_BINS = 25, 4, 32
+_FEWEST_IN_CELL, _PRIOR_ROWS = 5, 10
+
+
+class Expectation(NamedTuple):
+    target: int
+    given: tuple[int, ...]
+    expected: Floats
+    scale: Floats
+    linear: bool = False
+
+
+def expectations(
+    columns: Floats, numbers: Integers, codes: dict[int, Integers], n_fitted: int
+) -> Iterator[Expectation]:
+    """For the columns `numbers`. `codes` has the categorical ones, counting from 0, with -1 for a hole."""
+    screened, fitted = at_most(_SCREENED_ROWS, n_fitted), at_most(_FITTED_ROWS, n_fitted)
+    sample = columns[numbers[:, None], screened]
+    bulk = np.where(np.abs(sample) < _BULK, sample, np.nan)
+    correlation, counts = _correlations(bulk)
+    for at, terms in enumerate(_chosen_terms(correlation, counts).tolist()):
+        if terms[0] >= 0:
+            yield _by_line(columns, int(numbers[at]), numbers[[term for term in terms if term >= 0]], fitted)
+    clipped = np.clip(sample, -_BULK, _BULK)
+    if codes:
+        left = _shares_left(clipped, np.stack([column[screened] for column in codes.values()]))
+        for at in np.flatnonzero(left.min(axis=1) < _MOST_LEFT).tolist():
+            target, given = int(numbers[at]), list(codes)[left[at].argmin()]
+            yield Expectation(target, (given,), *_by_category(columns[target], codes[given], fitted))
+    if len(numbers) > 1 and (n_bins := min(len(screened) // _ROWS_PER_BIN, _MOST_BINS)) >= _FEWEST_BINS:
+        cuts = [_cuts(column, n_bins) for column in sample]
+        left = _shares_left(clipped, np.stack([_bins(*each) for each in zip(sample, cuts, strict=True)]))
+        left[left >= _MOST_LEFT * (1 - correlation**2)] = 1.0  # a line does about as well
+        np.fill_diagonal(left, 1.0)
+        for at in np.flatnonzero(left.min(axis=1) < _MOST_LEFT_BY_CURVE).tolist():
+            target, given = int(numbers[at]), int(numbers[best := left[at].argmin()])
+            yield Expectation(target, (given,), *_by_curve(columns[target], columns[given], cuts[best], fitted))
+
+
+def _correlations(columns: Floats) -> tuple[Floats, Floats]:
+    """Of each pair, over the rows that have both; and the number of those."""
+    seen = (~np.isnan(columns)).astype(float)
+    values = np.where(seen, columns, 0.0)
+    counts, sums = np.maximum(seen @ seen.T, 1), values @ seen.T
+    squares = np.maximum(values**2 @ seen.T - sums**2 / counts, 1e-9)
+    return np.clip((values @ values.T - sums * sums.T / counts) / np.sqrt(squares * squares.T), -1, 1), counts
+
+
+@kernel
+def _chosen_terms(correlation: Floats, counts: Floats) -> Integers:
+    """For each column, the others that forward selection takes to predict it, and then -1."""
+    width = len(correlation)
+    terms = np.full((width, _MOST_TERMS), -1)
+    factors, variance, covariance = np.empty((_MOST_TERMS, width)), np.empty(width), np.empty(width)
+    for target in range(width):
+        for column in range(width):
+            variance[column], covariance[column] = 1.0, correlation[target, column]
+        for step in range(_MOST_TERMS):
+            best, most = -1, _LEAST_GAIN
+            for column in range(width):
+                if column != target and min(variance[column], variance[target]) > _LEAST_SCALE**2:
+                    gain = min(covariance[column] ** 2 / (variance[column] * variance[target]), 1 - 1e-9)
+                    evidence = -(counts[target, column] - step - 3) * math.log(1 - gain)
+                    if gain > most and evidence > _EVIDENCE + 2 * math.log(width):
+                        best, most = column, gain
+            if best < 0:
+                break
+            terms[target, step], pivot = best, math.sqrt(variance[best])
+            explained = covariance[best] / pivot
+            for column in range(width):
+                rest = correlation[best, column]
+                for earlier in range(step):
+                    rest -= factors[earlier, best] * factors[earlier, column]
+                factors[step, column] = rest / pivot
+                variance[column] -= factors[step, column] ** 2
+                covariance[column] -= factors[step, column] * explained
+    return terms
+
+
+def _by_line(columns: Floats, target: int, given: Integers, fitted: Integers) -> Expectation:
+    """Least squares on the bulk, and again without the rows that it fits worst."""
+    terms = np.ones((len(given) + 1, columns.shape[1]))
+    terms[1:] = columns[given]
+    x, y = terms[:, fitted], columns[target, fitted]
+    inside = kept = (np.abs(x) < _BULK).all(axis=0) & (np.abs(y) < _BULK)
+    for _ in range(2):
+        used = x[:, kept]
+        inverse = np.linalg.inv(used @ used.T + 1e-9 * np.eye(len(x)))
+        slopes = inverse @ (used @ y[kept])
+        errors = y - slopes @ x
+        scale = max(reach_of_most(errors, np.empty(len(y)))[1] / _NORMAL_Q90, _LEAST_SCALE)
+        kept = inside & (np.abs(errors) < 3 * scale)
+    scale *= 1 + _PRIOR_ROWS / len(y)  # a line chosen and fitted on few rows fits them too well
+    leverage = np.abs(((inverse @ terms) * terms).sum(axis=0))
+    return Expectation(target, tuple(given.tolist()), slopes @ terms, scale * np.sqrt(1 + leverage), linear=True)
+
+
+@kernel
+def _shares_left(targets: Floats, cells: Integers) -> Floats:
+    """For each target and each way to part the rows, the share of variance left in the cells; 1 if by chance."""
+    left = np.ones((len(targets), len(cells)))
+    for way in range(len(cells)):
+        n_cells = 0
+        for cell in cells[way]:
+            n_cells = max(n_cells, cell + 1)
+        for target in range(len(targets)):
+            counts, sums, squares = np.zeros(n_cells), np.zeros(n_cells), 0.0
+            for row in range(cells.shape[1]):
+                cell, value = cells[way, row], targets[target, row]
+                if cell >= 0 and not math.isnan(value):
+                    counts[cell] += 1
+                    sums[cell] += value
+                    squares += value * value
+            count = total = between = filled = 0.0
+            for cell in range(n_cells):
+                if counts[cell]:
+                    count, total, filled = count + counts[cell], total + sums[cell], filled + 1
+                    between += sums[cell] ** 2 / counts[cell]
+            share = (squares - between) / (count - filled) / ((squares - total**2 / count) / (count - 1))
+            if count > filled > 1 and (count - filled) * (1 - share) > _EVIDENCE:
+                left[target, way] = share
+    return left
+
+
+def _cuts(values: Floats, n_bins: int) -> Floats:
+    ordered = np.sort(values[~np.isnan(values)])
+    return ordered[np.arange(1, n_bins) * len(ordered) // n_bins] if len(ordered) else ordered
+
+
+def _bins(values: Floats, cuts: Floats) -> Integers:
+    return np.where(np.isnan(values), -1, cuts.searchsorted(values, "right"))
+
+
+def _by_category(values: Floats, codes: Integers, fitted: Integers) -> tuple[Floats, Floats]:
+    expected = _medians(values[fitted], codes[fitted], codes.max() + 1)[0][codes]
+    return expected, _scales(values - expected, codes, fitted)
+
+
+def _by_curve(values: Floats, given: Floats, cuts: Floats, fitted: Integers) -> tuple[Floats, Floats]:
+    """Straight lines through the medians of the bins. Past the outer ones the curve is ever less certain."""
+    bins = _bins(given, cuts)
+    known = np.where(np.isnan(values[fitted]), -1, bins[fitted])
+    x, y = (_medians(column[fitted], known, len(cuts) + 1)[0] for column in (given, values))
+    x, y = x[~np.isnan(x)], y[~np.isnan(x)]
+    if len(x) < 2:
+        return np.full(len(values), np.nan), np.ones(len(values))
+    slopes = np.diff(y) / np.diff(x)
+    onward = slopes[0] * np.minimum(given - x[0], 0) + slopes[-1] * np.maximum(given - x[-1], 0)
+    expected = np.interp(given, x, y) + onward
+    return expected, _scales(values - expected, bins, fitted) + np.abs(onward) / 2
+
+
+def _medians(values: Floats, cells: Integers, n_cells: int) -> tuple[Floats, Integers]:
+    """And the counts. NaN for a cell with few rows, and for the extra last one, where -1 points."""
+    known = (cells >= 0) & ~np.isnan(values)
+    values, cells = values[known], cells[known]
+    counts = np.bincount(cells, minlength=n_cells + 1)
+    medians, enough = np.full(n_cells + 1, np.nan), counts >= _FEWEST_IN_CELL
+    medians[enough] = values[np.lexsort((values, cells))[(counts.cumsum() - (counts + 1) // 2)[enough]]]
+    return medians, counts
+
+
+def _scales(errors: Floats, cells: Integers, fitted: Integers) -> Floats:
+    """Each cell's own, drawn towards that of all rows as far as it has few. Where most errors are 0, the latter."""
+    errors = errors[fitted]
+    pooled = max(reach_of_most(errors, np.empty(len(errors)))[1] / _NORMAL_Q90, _LEAST_SCALE)
+    own, counts = _medians(np.abs(errors), cells[fitted], cells.max() + 1)
+    ratio = np.where(own > _LEAST_SCALE, own / _NORMAL_MAD / pooled, 1.0)
+    return np.asarray(pooled * ratio ** (counts / (counts + _PRIOR_ROWS)))[cells]

@@ -1,0 +1,19 @@
+"""Seeded draws of rows, remembered because the groups of a table ask for the same ones many times."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from anomaly.stats.arrays import Integers
+
+
+@lru_cache(maxsize=512)
+def subsamples(n_rows: int, size: int, count: int, seed: int = 0) -> Integers:
+    """`count` columns, each of `size` different row numbers. The result is shared: do not change it."""
+    rng = np.random.default_rng(seed)
+    return np.stack([rng.choice(n_rows, size, replace=False) for _ in range(count)], axis=1)
+
+
+def at_most(size: int, n_rows: int, seed: int = 0) -> Integers:
+    """The numbers of all rows, or of `size` of them."""
+    return np.arange(n_rows) if n_rows <= size else np.sort(subsamples(n_rows, size, 1, seed)[:, 0])

@@ -1,0 +1,79 @@
+"""Distances with heavy or short tails, bent until they can be compared with normal ones."""
+
+import math
+
+import numpy as np
+
+from anomaly.jit import inlined, kernel
+from anomaly.stats.arrays import Floats
+from anomaly.stats.selection import select
+
+_BULK, _FIRST_SHARE = 0.25, 0.02
+# A knot has this many distances beyond it, so that five spikes cannot move it far.
+_FEWEST_BEYOND_FIRST, _FEWEST_BEYOND_LATER = 7, 20
+_CHANCE = 0.5
+_SLOPE = 0.4  # about that of normal distances against the log of their share, near 1%
+_RANKS = np.append([1, 3], 9 * 1.4 ** np.arange(60)).astype(np.int64)
+_FEWEST_TO_STRAIGHTEN, _WIDE_GAP = 200, 2.0
+
+
+@inlined
+def _normal_reach(share: float) -> float:
+    """The distance that this share of normal values passes, within 1%, by Tukey's lambda distribution."""
+    return float(4.91 * ((1 - share / 2) ** 0.14 - (share / 2) ** 0.14))
+
+
+@inlined
+def _bend(growth: float, normal: float) -> float:
+    """The b for which log(1 + b growth) / b is `normal`, by Newton's method from above."""
+    bend = 2 * math.log1p(growth / normal) / normal
+    for _ in range(20):
+        bend -= (math.log1p(bend * growth) - bend * normal) / (growth / (1 + bend * growth) - normal)
+    return max(bend, 1e-9)
+
+
+@kernel
+def tame(distances: Floats, n_fitted: int) -> None:
+    """Shrink in place, and in order, as far as the tail of the first `n_fitted` is heavier than a normal one.
+
+    From one knot to the next (a quarter of the distances lie beyond the first, then 2%, 0.2% and so on) normal
+    distances grow by a known factor. Where these grow by more than chance allows, all beyond the nearer knot are
+    bent onto the logarithm that mends it. The knots are placed among the distances above 0, and those up to 1 stay.
+    """
+    spare, inner, outer = np.empty(n_fitted), _BULK, _FIRST_SHARE
+    while True:
+        count = known = 0
+        for row in range(n_fitted):
+            spare[count] = distances[row]
+            count += distances[row] > 0
+            known += distances[row] >= 0
+        beyond = max(int(outer * count), _FEWEST_BEYOND_FIRST)
+        if beyond >= inner * count or (inner < _BULK and beyond < _FEWEST_BEYOND_LATER):
+            return
+        far = select(spare[:count], count - beyond)
+        near = max(select(spare[: count - beyond + 1], count - 1 - int(inner * count)), 1.0)
+        chance = math.exp(_CHANCE / math.sqrt(beyond))
+        growth = far / near / chance - 1
+        normal = _normal_reach(beyond / known) / _normal_reach(inner * count / known) - 1
+        if growth + 1 > (normal + 1) * chance:
+            bend = _bend(growth, normal)
+            for row in range(len(distances)):
+                if distances[row] > near:
+                    distances[row] = near * (1 + math.log1p(bend * (distances[row] / near - 1)) / bend)
+        inner, outer = outer, outer / 10
+
+
+def straightened(distances: Floats, n_fitted: int) -> Floats:
+    """In the same order, but with an exponential tail wherever theirs is shorter, or only a little longer.
+
+    Rows that fill a bounded shape have a tail that bulges and then ends, and a fit to it flags far fewer than alpha.
+    Wide gaps stay as they are, and so do all among the largest few.
+    """
+    if n_fitted < _FEWEST_TO_STRAIGHTEN:
+        return distances
+    ranks = _RANKS[: _RANKS.searchsorted(_BULK * n_fitted)][::-1]
+    knots = np.sort(distances[:n_fitted])[-ranks]
+    steps, even = np.diff(knots), -_SLOPE * np.diff(np.log(ranks + 0.5))
+    limit = even * np.where(ranks[1:] > _FEWEST_BEYOND_FIRST, _WIDE_GAP, 1.0)
+    shifts = np.append(0.0, np.where(steps < limit, even - steps, 0.0).cumsum())
+    return np.asarray(distances + np.interp(distances, knots, shifts))

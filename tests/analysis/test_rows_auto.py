@@ -1,0 +1,133 @@
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+
+import anomaly
+from anomaly.evaluation import roc_auc
+
+ROW = 7
+
+
+def shop(n=2000, seed=0, holes=0.0, **changes):
+    """Related numbers and categories beside a heavy tail. `changes` are made to row `ROW`."""
+    rng = np.random.default_rng(seed)
+    town, x, noise = rng.integers(0, 6, n), rng.uniform(-2, 2, n), rng.normal(size=(6, n))
+    town[ROW], x[ROW], noise[:, ROW] = 0, 0.0, [0, 0, 1, 0, 0, 0]
+    columns = {
+        "town": np.array(list("ABCDEF"))[town],
+        "land": np.array(["north", "south", "west"])[town // 2],
+        "rent": 100 + 10 * (town % 3) + noise[0],
+        "tilt": x,
+        "drag": x**2 + noise[1] / 10,
+        "height": 170 + 10 * noise[2],
+        "span": 170 + 10 * noise[2] + noise[3],
+        "plain": noise[4],
+        "fixed": np.full(n, 7.0),
+        "heavy": np.exp(2 * noise[5]),
+    }
+    empty = (rng.random((len(columns), n)) < holes) & (np.arange(n) != ROW)
+    table = pl.DataFrame([pl.Series(*each).set(pl.Series(empty[at]), None) for at, each in enumerate(columns.items())])
+    for name, value in changes.items():
+        table[ROW, name] = value
+    return table
+
+
+def reason(table, **options):
+    return anomaly.rows(table, **options).table["reason"][ROW]
+
+
+@pytest.mark.parametrize("holes", [0.0, 0.15])
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"span": 160}, r"span is 160, below the 1[78].* when height is 180|height is 180, above .* span is 160"),
+        ({"drag": 3}, r"drag is 3, above the .* expected when tilt is 0"),
+        ({"rent": 110}, r"rent is 110, above the (99|100).* expected when town is A"),
+        ({"land": "west"}, r"land is west while town is A, as in no other row"),
+        ({"town": "Z"}, r"town is Z, as in no other row"),
+        ({"plain": 8}, r"plain is 8, above the expected \S+"),
+        ({"height": 1e7}, r"height is 10,000,000, above the expected \S+"),
+        ({"fixed": 8}, r"fixed is 8, above the expected 7"),
+        ({"heavy": 1e12}, r"heavy is 1,000,000,000,000, above the expected \S+"),
+    ],
+)
+def test_each_kind_of_fault_is_flagged_and_named_beside_a_heavy_tail(change, words, holes):
+    assert re.fullmatch(words, reason(shop(holes=holes, **change)))
+
+
+def test_a_last_digit_wobble_in_a_constant_column_is_ordinary():
+    assert anomaly.rows(shop(fixed=7 + 1e-14)).table["probability"][ROW] > 0.1
+
+
+def test_equal_rows_tie():
+    table = pl.concat([shop(300, holes=0.1)] * 2)
+    first, second = anomaly.rows(table).table["surprisal"].to_numpy().reshape(2, -1)
+    assert first == pytest.approx(second, rel=1e-9)
+
+
+def test_a_total_that_is_not_the_sum_of_its_parts_names_them_all():
+    table = pl.from_numpy(np.random.default_rng(0).lognormal(size=(1000, 3)), ["net", "tax", "fee"])
+    table = table.with_columns(total=pl.sum_horizontal(pl.all()) + (pl.int_range(1000) == ROW))
+    assert all(f"{name} is" in reason(table) for name in table.columns)
+
+
+def test_an_absurd_value_hides_nothing():
+    table = shop(span=160, rent=110)
+    table[100, "span"], table[101, "rent"], table[102, "tilt"], table[103, "span"] = 1e200, -1e308, 1e200, 300
+    assert anomaly.rows(table).table["anomaly"][[ROW, 100, 101, 102, 103]].all()
+
+
+def test_direction_and_min_deviation_apply_to_what_a_relation_expects():
+    table = shop(rent=110)
+    assert reason(table, direction="up", min_deviation=5).startswith("rent is 110, above")
+    assert reason(table, direction="down") is None and reason(table, min_deviation=20) is None
+
+
+def test_relations_are_learned_and_explained_within_each_group():
+    other = shop(seed=1).with_columns(rent=1000 - pl.col("rent"), branch=2)
+    table = pl.concat([other, shop(rent=110).with_columns(branch=1)])
+    table = table.with_columns(pl.when(pl.int_range(4000) != 2001).then(pl.exclude("branch")).name.keep())
+    found = anomaly.rows(table, by="branch").table["reason"][2000 + ROW]
+    assert re.fullmatch(r"rent is 110, above the (99|100).* when town is A", found)
+
+
+def test_a_category_that_the_baseline_never_had_is_flagged_however_often_it_comes():
+    table = shop().with_columns(town=pl.when(pl.int_range(2000) < 1800).then("town").otherwise(pl.lit("Z")))
+    assert anomaly.rows(table, baseline=1000).table["anomaly"][1800:].all()
+
+
+@pytest.mark.parametrize("broken", [pl.col("rent") + 10, pl.col("drag") + 1, pl.col("land").reverse()])
+def test_a_relation_that_many_rows_break_still_ranks_them_high(broken):
+    table = shop()
+    changed = pl.concat([table[:50].with_columns(broken), table[50:]])
+    labels = (changed != table).select(pl.any_horizontal(pl.all())).to_series()
+    assert roc_auc(labels, anomaly.rows(changed).table["surprisal"]) > 0.9
+
+
+@pytest.mark.parametrize(("n", "alpha", "baseline"), [(500, 0.01, None), (3000, 0.001, None), (1000, 0.01, 500)])
+def test_clean_mixed_tables_with_holes_are_flagged_at_about_alpha(n, alpha, baseline):
+    tables = pl.concat(shop(n, seed, holes=0.1).with_columns(table=seed) for seed in range(12))
+    found = anomaly.rows(tables, by="table", baseline=baseline).table["probability"].to_numpy().reshape(12, n)
+    assert alpha / 4 <= (found[:, baseline:] < alpha).mean() <= 2 * alpha
+
+
+@pytest.mark.parametrize("columns", [2, 10])
+def test_five_equal_spikes_in_one_of_several_columns_do_not_mask_each_other(columns):
+    tables = np.random.default_rng(0).normal(size=(100, 500, columns))
+    tables[:, :5, 0] = 12
+    frame = pl.from_numpy(tables.reshape(-1, columns)).with_columns(table=np.arange(50_000) // 500)
+    flags = anomaly.rows(frame, by="table").table["anomaly"].to_numpy().reshape(100, 500)
+    assert flags[:, :5].all(axis=1).mean() >= 0.95
+
+
+@pytest.mark.parametrize("n", [10, 25, 120])
+@pytest.mark.parametrize("holes", [0.0, 0.6, 0.9])
+def test_small_groups_full_of_holes_get_probabilities(n, holes):
+    table = shop(40 * n, holes=holes).with_columns(table=np.arange(40 * n) // n, copy="height")
+    table = table.with_columns(pl.col("plain").fill_null(0.0))
+    for value in (table.drop("table").columns, ["plain", "town"] if holes else ["town", "land"]):
+        assert (
+            anomaly.rows(table, by="table", value=value).table["probability"].is_between(0, 1).all(ignore_nulls=False)
+        )

@@ -1,0 +1,86 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist
+
+from anomaly.detectors.neighbour_distance import NeighbourDistance, neighbour_distances
+from anomaly.errors import InputError, NotTrainedError, SettingError
+
+ROWS = np.random.default_rng(0).normal(size=(600, 4))
+
+
+def saved_arrays(detector, path):
+    detector.save(path)
+    with np.load(path) as archive:
+        return dict(archive)
+
+
+def test_the_score_is_the_mean_city_block_distance_to_the_nearest_of_each_subsample(tmp_path):
+    detector = NeighbourDistance(n_estimators=5).fit(ROWS * [1, 10, 100, 1000])
+    state, new = saved_arrays(detector, tmp_path / "saved"), ROWS[:50] * 70
+    assert state["scale"] == pytest.approx([1, 10, 100, 1000], rel=0.1)
+    scaled = (new - state["centre"]) / state["scale"]
+    nearest = [cdist(scaled, sample, "cityblock").min(axis=1) for sample in state["samples"].T]
+    assert detector.anomaly_score(new) == pytest.approx(np.mean(nearest, axis=0) / 4)
+
+
+def test_no_row_is_its_own_neighbour():
+    assert neighbour_distances(np.eye(12), 12) == pytest.approx(2 / 12)
+
+
+def test_a_clump_of_anomalies_in_the_training_rows_does_not_hide_itself():
+    rows = ROWS.copy()
+    rows[:12] = 6 + rows[:12] / 100
+    scores = NeighbourDistance().fit(rows).anomaly_score(rows)
+    assert scores[:12].min() > 2 * scores[12:].max()
+
+
+def test_the_score_grows_without_bound_and_sees_a_constant_column():
+    rows = np.column_stack([ROWS, np.full(600, 7.0)])
+    rows[0, 0] = 1e200
+    new = [[0, 0, 0, 0, last] for last in (7, 7 + 1e-12, 8, 1e6, 1.7e308)]
+    plain, wobble, *jumps = NeighbourDistance().fit(rows).anomaly_score(new)
+    assert wobble == pytest.approx(plain) and 10 * plain < jumps[0] < jumps[1] < jumps[2] < np.inf
+
+
+def test_a_hole_is_typical():
+    holed = np.where(np.random.default_rng(1).random(ROWS.shape) < 0.2, np.nan, ROWS)
+    detector = NeighbourDistance().fit(np.column_stack([holed, np.full(600, np.nan)]))
+    scores = detector.anomaly_score([[np.nan] * 5, [np.nan, 9, np.nan, 0, 0]])
+    assert scores[0] < 0.6 and scores[1] > 1.5
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_a_few_rows_are_enough(count):
+    assert np.isfinite(NeighbourDistance().fit(ROWS[:count]).anomaly_score(ROWS)).all()
+
+
+def test_a_loaded_detector_gives_the_same_bits_one_row_at_a_time_and_matches_columns_by_name(tmp_path):
+    frame = pd.DataFrame(ROWS, columns=list("abcd"))
+    detector = NeighbourDistance(max_samples=8, random_state=None).fit(frame)
+    detector.save(tmp_path / "saved")
+    loaded, scores = NeighbourDistance.load(tmp_path / "saved"), detector.anomaly_score(frame)
+    assert loaded.max_samples == 8 and (loaded.anomaly_score(frame[list("dcba")]) == scores).all()
+    assert loaded.anomaly_score(ROWS[5]).tolist() == [scores[5]]
+
+
+@pytest.mark.parametrize(
+    "damage", [{"scale": np.zeros(4)}, {"centre": np.zeros(3)}, {"samples": np.ones((4, 0, 2))}, {"gap": np.nan}]
+)
+def test_a_damaged_file_is_refused(tmp_path, damage):
+    np.savez(tmp_path / "bad.npz", **saved_arrays(NeighbourDistance().fit(ROWS), tmp_path / "good") | damage)
+    with pytest.raises(InputError, match="damaged"):
+        NeighbourDistance.load(tmp_path / "bad.npz")
+
+
+@pytest.mark.parametrize("setting", [{"n_estimators": 0}, {"max_samples": 0.5}, {"trim": 0.9}, {"random_state": "x"}])
+def test_a_bad_setting_is_named(setting):
+    with pytest.raises(SettingError, match=next(iter(setting))):
+        NeighbourDistance(**setting).fit(ROWS)
+
+
+def test_scoring_needs_a_fit_and_its_columns():
+    with pytest.raises(NotTrainedError):
+        NeighbourDistance().anomaly_score(ROWS)
+    with pytest.raises(InputError, match="fitted on 4"):
+        NeighbourDistance().fit(ROWS).anomaly_score(ROWS[:, :3])
