@@ -195,6 +195,7 @@ def test_models_are_listed_by_name_without_the_unreadable(http, store, pump):
     assert listing.pop("models")["pump"] == pump.metadata()
     assert listing == {
         "status": "success",
+        "total": 4,
         "min_data_points": 50,
         "max_data_points": 150_000,
         "unreadable_models": ["broken"],

@@ -72,6 +72,13 @@ def test_the_service_does_not_start_with_a_bad_setup(tmp_path, monkeypatch):
             (["-a", f"0.0.0.0:{port}"], "ANOMALY_TOKEN"),
             (["-a", "nonsense"], "HOST:PORT"),
             (["--alpha", 2], "alpha"),
+            (["--max-models", 0], "--max-models"),
+            (["--max-columns", 0], "max_columns"),
+            (["--max-body-mb", 0], "--max-body-mb"),
+            (["--cache-mb", -1], "--cache-mb"),
+            (["--chance-notices", "nan"], "--chance-notices"),
+            (["--slack-webhook", "no-scheme"], "slack"),
+            (["--public-url", "no-scheme"], "--public-url"),
             (["--data-dir", tmp_path / "absent"], "not a folder"),
         ):
             outcome = call("-a", f"127.0.0.1:{port}", "serve", "-s", tmp_path, *flags)

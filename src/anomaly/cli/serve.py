@@ -22,7 +22,7 @@ def serve(arguments: Namespace) -> None:
         server = Server(store, arguments.addr, options)
         load_kernels()
         pages = options.webroot or ("packaged" if options.dashboard else "none")
-        note(f"store {store.folder or 'in memory'}; web root {pages}; listening on {server.url}")
+        note(f"store {store.folder or 'in memory'}; pages {pages}; listening on {server.url}")
         server.run()
 
 

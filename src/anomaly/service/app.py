@@ -1,9 +1,10 @@
 """The service as an ASGI application."""
 
+from asyncio import CancelledError
 from collections import Counter
+from time import perf_counter
 
 from starlette.exceptions import HTTPException
-from starlette.routing import Match, Router
 from starlette.types import Receive, Scope, Send
 
 from anomaly.live.settings import new_settings
@@ -11,11 +12,16 @@ from anomaly.live.store import Store
 from anomaly.service.dashboard import Dashboard
 from anomaly.service.file_routes import FileRoutes
 from anomaly.service.guard import Guard
+from anomaly.service.health import Health
 from anomaly.service.incident_routes import IncidentRoutes
+from anomaly.service.logs import FailureLog
 from anomaly.service.messages import failure, failure_for
+from anomaly.service.metrics import Metrics
 from anomaly.service.model_routes import ModelRoutes
+from anomaly.service.openapi import OpenApi
 from anomaly.service.options import ServiceOptions
 from anomaly.service.point_routes import PointRoutes
+from anomaly.service.router import Router
 
 
 class Service:
@@ -26,33 +32,42 @@ class Service:
         data_dir = options.data_dir or (store.folder / "files" if store.folder else None)
         self.counts: Counter[str] = Counter()
         self._points = PointRoutes(store, options, self.counts)
-        groups = self._points, IncidentRoutes(store), Dashboard(store, options)
-        self._access = [(endpoint.route(), endpoint.access) for group in groups for endpoint in group.endpoints()]
-        routes = [route for route, _ in self._access]
-        routes += [*ModelRoutes(store, options.new_models).routes(), *FileRoutes(data_dir).routes()]
-        self._router = Router(routes, redirect_slashes=False)
-        self._guard = Guard(options, self._access_of)
-
-    def _access_of(self, scope: Scope) -> str:
-        if scope["method"] == "POST" and scope["path"].startswith("/detect/"):  # found without the router
-            return "ingest"
-        return next((access for route, access in self._access if route.matches(scope)[0] is Match.FULL), "full")
+        self._health = Health(store)
+        self._metrics = Metrics(store, self._health, self.counts)
+        groups = (
+            self._points,
+            ModelRoutes(store, options.new_models),
+            FileRoutes(data_dir),
+            IncidentRoutes(store),
+            Dashboard(store, options),
+            self._health,
+            self._metrics,
+        )
+        endpoints = [endpoint for group in groups for endpoint in group.endpoints()]
+        self._router = Router([*endpoints, *OpenApi(endpoints, needs_token=bool(options.token)).endpoints()])
+        self._guard = Guard(options, self._router.access_of)
+        self._failures = FailureLog()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            await self._router(scope, receive, send)
             return
+        scope["app"] = self  # has Starlette report a bad form as an HTTPException
+        began = perf_counter()
         try:
-            response = self._guard.refusal(scope)
-            if response is None and (judged := self._points.handle(scope, receive)):
-                response = await judged
-            if response is None:
-                scope["app"] = self  # has the router raise its 404 and 405, where it would send plain text
-                await self._router(scope, receive, send)
-                return
+            response = self._guard.refusal(scope) or await (
+                self._points.handle(scope, receive) or self._router.answer(scope, receive)
+            )
         except HTTPException as error:
             response = failure(error.status_code, f"{error.detail.rstrip('.')}: {scope['method']} {scope['path']}")
             response.headers.update(error.headers or {})
+        except CancelledError:
+            response = failure(503, "The service stopped before this request was done.")
         except Exception as error:
+            self._health.note(error)
+            self._failures.note_cause(error)
             response = failure_for(error)
+        route = self._router.name_of(scope)
+        self._metrics.note_request(route, response.status_code, perf_counter() - began)
+        if response.status_code >= 400:
+            self._failures.note(scope, route, response)
         await response(scope, receive, send)

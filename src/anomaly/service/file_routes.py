@@ -1,17 +1,17 @@
 """Scoring a whole file, from the data folder or an upload."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 import msgspec
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
 from anomaly.errors import InputError
-from anomaly.service.messages import Refusal, limited, read_object, success
+from anomaly.service.endpoints import Endpoint
+from anomaly.service.messages import Done, Refusal, limited, read_object, success
 from anomaly.tables.options import ReadOptions
 
 MAX_FILE_BYTES = 100 << 20
@@ -20,8 +20,9 @@ _MOST_DETAILS = 100
 _RAW_UPLOAD_TYPES = ("text/csv", "application/octet-stream")
 
 
-class _Fields(msgspec.Struct):
-    file_path: str = ""
+class FileOptions(msgspec.Struct):
+    """In the query, they apply to a raw body."""
+
     has_header: bool = True
     margin: Annotated[float, msgspec.Meta(ge=-1e308, le=1e308)] | None = None
     separator: str | None = None
@@ -30,12 +31,34 @@ class _Fields(msgspec.Struct):
     sheet: str | None = None
 
 
+class FileRequest(FileOptions, kw_only=True):
+    file_path: str
+
+
+class FileReport(TypedDict):
+    file_path: str
+    model_used: str
+    total_rows: int
+    anomaly_count: int
+    anomaly_percentage: float
+    has_anomalies: bool
+    anomaly_indices: list[int]
+    anomaly_details: list[dict[str, float | None]]
+    ignored_columns: list[str]
+
+
+class FileScored(Done):
+    result: FileReport
+
+
 class FileRoutes:
     def __init__(self, data_dir: Path | None) -> None:
         self._data_dir = data_dir.resolve() if data_dir else None
 
-    def routes(self) -> list[Route]:
-        return [Route("/detect_anomalies", self.detect_anomalies, methods=["POST"])]
+    def endpoints(self) -> list[Endpoint]:
+        bodies = FileRequest, "multipart/form-data", *_RAW_UPLOAD_TYPES
+        summary = "Score the rows of a file"
+        return [Endpoint("POST", "/detect_anomalies", self.detect_anomalies, summary, FileOptions, bodies, FileScored)]
 
     async def detect_anomalies(self, request: Request) -> Response:
         content_type = request.headers.get("content-type", "").lower()
@@ -71,18 +94,18 @@ class FileRoutes:
         raise Refusal(404, f"File not found: {file_path}")
 
 
-def _fields(given: dict[str, Any]) -> _Fields:
+def _fields(given: dict[str, Any]) -> FileRequest:
     if "model_name" in given:
         raise Refusal(400, "model_name is not supported: batch scoring trains a stateless forest on the file itself")
     if not given.get("file_path"):
         raise Refusal(400, _NO_PATH)
     try:
-        return msgspec.convert(given, _Fields, strict=False)
+        return msgspec.convert(given, FileRequest, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(str(error)) from None
 
 
-def _report(source: Path | bytes, fields: _Fields) -> dict[str, Any]:
+def _report(source: Path | bytes, fields: FileRequest) -> FileReport:
     # Polars loads at the first file, so a service that only judges points does without it.
     from anomaly.analysis.batch import NO_NUMBERS, score_table
     from anomaly.tables.cells import EmptyFileError

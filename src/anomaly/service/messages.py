@@ -1,8 +1,7 @@
 """Request bodies in, JSON answers out, and the status of each error."""
 
-import logging
 from codecs import BOM_UTF8
-from typing import Any
+from typing import Any, Literal, NotRequired, TypedDict
 
 import msgspec
 from starlette.requests import ClientDisconnect, Request
@@ -20,8 +19,25 @@ from anomaly.errors import (
 from anomaly.live.points import MAX_POINT_BYTES, NotAnObjectError, parse_object
 
 _STATUSES = {ModelNotFoundError: 404, IncidentNotFoundError: 404, ConflictError: 409, LimitError: 413, StoreError: 503}
-_RETRY_SECONDS = {429: "1", 503: "5"}
+_RETRY_SECONDS = "5"
 _ENCODER = msgspec.json.Encoder()
+
+
+class Done(TypedDict):
+    status: Literal["success"]
+    message: str
+
+
+class Error(TypedDict):
+    status: Literal["error"]
+    message: str
+    detail: NotRequired[str]
+
+
+class Failure(Response):
+    """An answer that holds an `Error`."""
+
+    cause: str
 
 
 class Refusal(Exception):
@@ -43,22 +59,25 @@ def success(message: str, **fields: Any) -> Response:
 def failure(status: int, message: str, detail: str | None = None) -> Response:
     content = {"status": "error", "message": message} | ({"detail": detail} if detail else {})
     # A message may quote input that is not valid Unicode.
-    response = answer({key: text.encode(errors="replace").decode() for key, text in content.items()}, status)
-    if status in _RETRY_SECONDS:
-        response.headers["Retry-After"] = _RETRY_SECONDS[status]
+    body = _ENCODER.encode({key: text.encode(errors="replace").decode() for key, text in content.items()})
+    response = Failure(body, status, media_type="application/json")
+    response.cause = detail or message
+    if status in (429, 503):
+        response.headers["Retry-After"] = _RETRY_SECONDS
     return response
 
 
+def is_unexpected(error: Exception) -> bool:
+    return not isinstance(error, Refusal | ClientDisconnect | AnomalyError)
+
+
 def failure_for(error: Exception) -> Response:
+    if is_unexpected(error):
+        return failure(500, "Internal error; the service's log has the cause.")
     if isinstance(error, Refusal):
         return failure(error.status, str(error), error.detail)
     if isinstance(error, ClientDisconnect):
         return failure(400, "The request ended before its body did.")
-    if not isinstance(error, AnomalyError):
-        logging.getLogger("anomaly").error("anomaly: a request failed", exc_info=error)
-        return failure(500, "Internal error; the service's log has the cause.")
-    if isinstance(error, StoreError):
-        logging.getLogger("anomaly").error("anomaly: %s", error)
     return failure(next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 400), str(error))
 
 

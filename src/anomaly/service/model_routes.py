@@ -1,20 +1,25 @@
 """The routes that manage models. Starlette runs the plain functions in threads, and the others on its loop."""
 
+import asyncio
 from typing import Any
 
 import msgspec
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
-from anomaly.errors import ModelNotFoundError, StoreError
-from anomaly.live.description import settings_shown
+from anomaly.errors import StoreError
+from anomaly.live.description import metadata, read_description, settings_shown
 from anomaly.live.model import Model
 from anomaly.live.points import CLOCK_KEY
 from anomaly.live.settings import PRESETS, check_name
 from anomaly.live.store import Store
-from anomaly.service.messages import Refusal, answer, read_object, success
+from anomaly.service import model_shapes as shapes
+from anomaly.service.endpoints import Endpoint, query_of
+from anomaly.service.logs import log
+from anomaly.service.messages import Done, Refusal, answer, read_object, success
+from anomaly.store import queries
+from anomaly.store.listing import described
 
 _NO_DATA = "No data provided"
 _DEFAULT_LIMIT = 100
@@ -23,41 +28,52 @@ _DEFAULT_LIMIT = 100
 class ModelRoutes:
     def __init__(self, store: Store, new_models: dict[str, Any]) -> None:
         self._store, self._new_models = store, new_models
+        self._listing = asyncio.Lock()
 
-    def routes(self) -> list[Route]:
+    def endpoints(self) -> list[Endpoint]:
         # A name may hold slashes here, so that it is refused as a name and not as an unknown route.
+        name = "{name:path}"
+        model, api = f"/models/dynamic/{name}", f"/api/dynamic/{name}"
         table = [
-            ("GET POST", "/force_train/{name:path}", self.train),
-            ("GET", "/models/dynamic", self.list_models),
-            ("GET", "/models/dynamic/{name:path}/metadata", self.metadata),
-            ("GET", "/models/dynamic/{name:path}/data", self.data),
-            ("POST", "/models/dynamic/{name:path}/reset", self.reset),
-            ("DELETE GET", "/delete_model/{name:path}", self.delete),
-            ("PUT", "/api/dynamic/{name:path}/schedule", self.schedule),
-            ("POST", "/api/dynamic/{name:path}/finetune", self.finetune),
-            ("GET PUT", "/api/dynamic/{name:path}/settings", self.settings),
+            ("GET POST", f"/force_train/{name}", self.train, "Train now", None, None, shapes.Trained),
+            ("GET", "/models/dynamic", self.list_models, "List models", shapes.ModelPage, None, shapes.ModelList),
+            ("GET", f"{model}/metadata", self.metadata, "A model's metadata", None, None, shapes.NamedMetadata),
+            ("GET", f"{model}/data", self.data, "A model's newest points", shapes.DataQuery, None, shapes.ModelData),
+            ("POST", f"{model}/reset", self.reset, "Forget the points and keep the settings", None, None, Done),
+            ("DELETE GET", f"/delete_model/{name}", self.delete, "Delete a model", None, None, Done),
+            ("PUT", f"{api}/schedule", self.schedule, "Edit the schedule", None, shapes.ScheduleEdit, shapes.Scheduled),
+            ("POST", f"{api}/finetune", self.finetune, "Pin every margin", None, None, shapes.FineTuned),
+            ("GET", f"{api}/settings", self.settings, "A model's settings", None, None, shapes.ModelSettings),
+            ("PUT", f"{api}/settings", self.settings, "Edit settings", None, shapes.SettingsEdit, shapes.ModelSettings),
         ]
-        routes = [Route(path, handler) for _, path, handler in table]
-        for route, (methods, _, _) in zip(routes, table, strict=True):
-            route.methods = set(methods.split())  # without the implied HEAD, which must not delete or train
-        return routes
+        return [Endpoint(*row) for row in table]
 
     def train(self, request: Request) -> Response:
         model = self._model(request)
         return success(f"Model {model.name} trained", points_used=model.train())
 
-    def list_models(self, _: Request) -> Response:
+    async def list_models(self, request: Request) -> Response:
+        page = query_of(request, shapes.ModelPage)
+        async with self._listing:  # a list of all can take tens of megabytes
+            return await run_in_threadpool(self._list, page)
+
+    def _list(self, page: shapes.ModelPage) -> Response:
         models, unreadable = {}, []
-        for name in self._store.names():
-            try:
-                models[name] = self._store.model(name, create=False).metadata()
-            except StoreError:
-                unreadable.append(name)
-            except ModelNotFoundError:
-                continue
+        with self._store.sessions.database.reading() as connection:
+            total = queries.count_models(connection)
+            stop = total if page.limit is None else min(total, page.offset + page.limit)
+            for name, stored, n_seen, ring_start, labels in described(connection, page.offset, stop):
+                try:
+                    shown = metadata(name, read_description(name, stored), n_seen, ring_start, labels)
+                except StoreError:
+                    unreadable.append(name)
+                else:
+                    models[name] = msgspec.Raw(msgspec.json.encode(shown))  # a fraction of the size of its objects
         preset = PRESETS[self._new_models.get("preset", "default")]
         limits = {"min_data_points": preset.min_points, "max_data_points": preset.max_points}
-        return answer({"status": "success", "models": models, **limits, "unreadable_models": unreadable})
+        return answer(
+            {"status": "success", "models": models, "total": total, **limits, "unreadable_models": unreadable}
+        )
 
     def metadata(self, request: Request) -> Response:
         model = self._model(request)
@@ -74,11 +90,13 @@ class ModelRoutes:
     def reset(self, request: Request) -> Response:
         model = self._model(request)
         model.reset()
+        log.info("reset model %s", model.name)
         return success(f"Model {model.name} reset")
 
     def delete(self, request: Request) -> Response:
         name = _name(request)
         self._store.delete(name)
+        log.info("deleted model %s", name)
         return success(f"Model {name} deleted successfully")
 
     async def schedule(self, request: Request) -> Response:

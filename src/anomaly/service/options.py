@@ -4,7 +4,6 @@ import ipaddress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from anomaly.errors import SettingError
 
@@ -30,28 +29,11 @@ class ServiceOptions:
     chance_notices: float = 10.0
 
     def __post_init__(self) -> None:
-        """No message here quotes a token or an address."""
         for name, token in (("ANOMALY_TOKEN", self.token), ("ANOMALY_INGEST_TOKEN", self.ingest_token)):
             if token and not token.isprintable():
                 raise SettingError(f"{name} holds a character that cannot be sent in a header")
         if self.ingest_token and (not self.token or self.token == self.ingest_token):
             raise SettingError("ANOMALY_INGEST_TOKEN limits nobody unless ANOMALY_TOKEN is set, to another value")
-        for number, (form, address) in enumerate(self.webhooks, 1):
-            if not _is_web_address(address):
-                raise SettingError(f"webhook {number} ({form}) must be an http:// or https:// address")
-        if self.public_url and not _is_web_address(self.public_url):
-            raise SettingError("--public-url must be an http:// or https:// address")
-        if not self.chance_notices >= 0:
-            raise SettingError(f"--chance-notices must be 0 or more; got {self.chance_notices}")
-
-
-def _is_web_address(text: str) -> bool:
-    try:
-        parts = urlsplit(text)
-        whole = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-    return whole and text.isprintable() and " " not in text
 
 
 def is_loopback(host: str) -> bool:

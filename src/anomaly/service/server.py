@@ -7,9 +7,12 @@ from dataclasses import replace
 
 import uvicorn
 
+from anomaly import __version__
 from anomaly.errors import AnomalyError, SettingError
 from anomaly.live.store import Store
 from anomaly.service.app import Service
+from anomaly.service.logs import log, logging_to_stderr
+from anomaly.service.notifier import Notifier
 from anomaly.service.options import ServiceOptions, is_loopback
 
 
@@ -26,6 +29,7 @@ class Server:
                 raise SettingError(f"{host} can be reached from other machines, so set a token in ANOMALY_TOKEN")
             options = replace(options, allowed_hosts=(*options.allowed_hosts, host, socket.gethostname()))
         self._service = Service(store, options)
+        self._options, self._notifier = options, Notifier(store, options, self._service.counts)
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             self._listener = socket.create_server((host, int(port)), family=family, backlog=2048)
@@ -38,6 +42,7 @@ class Server:
             self._service,
             ws="none",
             lifespan="off",
+            log_config=None,
             log_level="warning",
             access_log=False,
             proxy_headers=False,
@@ -45,8 +50,18 @@ class Server:
             timeout_graceful_shutdown=10,
         )
         gc.freeze()  # full collections would otherwise walk all of Numba's objects, in the middle of requests
-        with self._listener, suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([self._listener])
+        with logging_to_stderr(self._options):
+            log.info("anomaly %s started; %s", __version__, _summary(self._options))
+            try:
+                with self._listener, suppress(KeyboardInterrupt), self._notifier:
+                    uvicorn.Server(config).run([self._listener])
+            finally:
+                log.info("stopped")
+
+
+def _summary(options: ServiceOptions) -> str:
+    tokens = "full and ingest" if options.ingest_token else "full" if options.token else "none"
+    return f"tokens: {tokens}; webhooks: {', '.join(form for form, _ in options.webhooks) or 'none'}"
 
 
 def load_kernels() -> None:
