@@ -93,7 +93,7 @@ def _as_deviations(distances: Floats, n_fitted: int) -> Floats:
     rise = (distances - usual) * (_NORMAL_Q90 - _NORMAL_MEDIAN) / max(high - usual, _LEAST_SPREAD)
     deviations = np.where(rise > 0, _NORMAL_MEDIAN + rise, _NORMAL_MEDIAN * distances / usual)
     tame(deviations, n_fitted)
-    return deviations
+    return np.asarray(deviations)
 
 
 def _relations(signed: Floats, numbers: Integers, codes: dict[int, Integers], n_fitted: int) -> Iterator[_Relation]:
