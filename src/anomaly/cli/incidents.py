@@ -32,7 +32,7 @@ def incidents(arguments: Namespace) -> None:
             found, total = page.incidents, page.total
     if arguments.json:
         print_lines(found)
-    elif not found:
+    elif not total:
         print("No open incidents; --state all lists the closed ones." if arguments.state == "open" else "No incidents.")
     else:
         header = ["id", "state", "opened (UTC)", "model", "size", "probability", "what"]

@@ -58,7 +58,7 @@ class IncidentQuery(Struct, forbid_unknown_fields=True, omit_defaults=True):
     kind: Kind | None = None
     model: str | None = None
     search: str | None = None
-    """Text in the model's name or labels, in any case."""
+    """Text in the model's name or labels, whatever the case of its ASCII letters."""
     mark: Literal["expected", "confirmed", "none"] | None = None
     since: _Time | None = None
     until: _Time | None = None
@@ -116,8 +116,9 @@ def as_incident(connection: Connection, stored: StoredIncident) -> Incident:
     reasons = _REASONS.decode(stored.reasons) if stored.reasons else []
     if stored.kind == "fleet":
         worst = stored_incidents.find(connection, {"fleet": stored.id}, "worst", _EXAMPLES, 0)
-        what = "stopped reporting" if all(each.kind == "silence" for each in worst) else "became unusual"
-        summary = f"{stored.size:,} models {what} together, such as {', '.join(each.name or '' for each in worst)}"
+        what = "stopped reporting" if {each.kind for each in worst} == {"silence"} else "became unusual"
+        names = ", ".join(dict.fromkeys(each.name or "" for each in worst))
+        summary = f"{stored.size:,} models {what} together" + (f", such as {names}" if names else "")
     elif stored.kind == "silence":
         summary = f"no point since {datetime.fromtimestamp(stored.opened, UTC):%Y-%m-%d %H:%M:%S} UTC"
     else:

@@ -5,16 +5,20 @@ from typing import Any, NamedTuple
 
 WAITING, TOLD, TOLD_CLOSED, PASSED_OVER = range(4)
 KEPT_PER_MODEL, KEPT_OF_FLEET, KEPT_NOTICES = 200, 1000, 10_000
+HISTORY = 3600.0
+"""An incident that had closed this many seconds before it was noticed comes from a replay."""
 
 _WORST_FIRST = "mark IS 'expected', kind != 'fleet', coalesce(probability, 1e-9), incidents.id DESC"
 _ORDERS = {"worst": _WORST_FIRST, "newest": "opened DESC, incidents.id DESC"}
+_RECENT = f"model IS NOT NULL AND noticed > :since AND (closed IS NULL OR closed >= noticed - {HISTORY})"
 _JOINED = "incidents LEFT JOIN models ON models.id = model"
+_STATES = {"open": "closed IS NULL", "closed": "closed IS NOT NULL"}  # spelled out, so that the index serves
 _CONDITIONS = {
     "id": "incidents.id = :id",
-    "state": "(closed IS NULL) = (:state = 'open')",
     "kind": "kind = :kind",
     "model": "name = :model",
-    "search": "instr(lower(name || ' ' || coalesce(labels, '')), lower(:search))",
+    "search": "model IN (SELECT id FROM models "
+    "WHERE instr(lower(name || ' ' || coalesce(labels, '')), lower(:search)))",
     "mark": "coalesce(mark, 'none') = :mark",
     "since": "coalesce(closed, 1e300) >= :since",
     "until": "opened <= :until",
@@ -55,7 +59,8 @@ def count(connection: Connection, filters: dict[str, Any]) -> int:
 
 
 def _where(filters: dict[str, Any]) -> str:
-    return f"WHERE {' AND '.join(_CONDITIONS[name] for name in filters)}" if filters else ""
+    conditions = [_STATES[value] if name == "state" else _CONDITIONS[name] for name, value in filters.items()]
+    return f"WHERE {' AND '.join(conditions)}" if conditions else ""
 
 
 def add_flag(
@@ -107,12 +112,12 @@ def delete_all(connection: Connection, model: int) -> None:
 
 
 def set_mark(connection: Connection, incident: int, mark: str | None) -> None:
-    connection.execute("UPDATE incidents SET mark = ? WHERE ? IN (id, fleet)", (mark, incident))
+    connection.execute("UPDATE incidents SET mark = ?1 WHERE id = ?2 OR fleet = ?2", (mark, incident))
 
 
 def periods(connection: Connection, incident: int) -> list[tuple[str, float, float]]:
     """The model and the first and last flag of an incident, or of each of its members."""
-    query = f"SELECT name, opened, updated FROM {_JOINED} WHERE kind = 'anomaly' AND ? IN (incidents.id, fleet)"
+    query = f"SELECT name, opened, updated FROM {_JOINED} WHERE kind = 'anomaly' AND (incidents.id = ?1 OR fleet = ?1)"
     return connection.execute(query, (incident,)).fetchall()
 
 
@@ -139,7 +144,7 @@ def open_silences(connection: Connection, now: float, since: float, reports: int
 
 def activity(connection: Connection, since: float) -> tuple[int, int, int]:
     """How many models have reported or had an incident since then, how many the latter, and all points ever."""
-    troubled = "SELECT model FROM incidents WHERE noticed > :since AND model IS NOT NULL"
+    troubled = f"SELECT model FROM incidents WHERE {_RECENT}"
     row = connection.execute(
         f"SELECT total(arrived > :since OR id IN ({troubled})), total(id IN ({troubled})), total(n_seen) FROM models",
         {"since": since},
@@ -147,15 +152,28 @@ def activity(connection: Connection, since: float) -> tuple[int, int, int]:
     return int(row[0]), int(row[1]), int(row[2])
 
 
+def cadence(connection: Connection, reports: int) -> tuple[int, float, float]:
+    """Of the models with so many `reports`: their number, their median gap, and their reports a second."""
+    known = "FROM models WHERE reports >= ?1 AND longest_gap > 0"
+    median = f"SELECT longest_gap {known} ORDER BY longest_gap LIMIT 1 OFFSET (SELECT count(*) / 2 {known})"
+    query = f"SELECT count(*), ({median}), total(1 / longest_gap) {known}"
+    number, gap, rate = connection.execute(query, (reports,)).fetchone()
+    return number, gap or 0.0, rate
+
+
 def gather(connection: Connection, since: float, now: float, probability: float) -> None:
     """Put the incidents since then into the fleet incident that is still growing, or into a new one."""
-    loose = "model IS NOT NULL AND fleet IS NULL AND noticed > ?"
-    if not connection.execute(f"SELECT 1 FROM incidents WHERE {loose}", (since,)).fetchone():
+    loose = f"fleet IS NULL AND {_RECENT}"
+    if not connection.execute(f"SELECT 1 FROM incidents WHERE {loose}", {"since": since}).fetchone():
         return
     growing = "SELECT id FROM incidents WHERE model IS NULL AND closed IS NULL AND updated > ?"
     new = "INSERT INTO incidents (kind, opened, updated, noticed) VALUES ('fleet', ?1, ?1, ?1) RETURNING id"
     (fleet,) = connection.execute(growing, (since,)).fetchone() or connection.execute(new, (now,)).fetchone()
-    connection.execute(f"UPDATE incidents SET fleet = ? WHERE {loose}", (fleet, since))
+    connection.execute(
+        f"""UPDATE incidents SET fleet = :fleet, mark = coalesce(mark, (SELECT mark FROM incidents WHERE id = :fleet))
+        WHERE {loose}""",
+        {"fleet": fleet, "since": since},
+    )
     connection.execute(
         """UPDATE incidents SET updated = :now, probability = min(coalesce(probability, 1), :probability),
         (size, opened) = (SELECT count(DISTINCT model), min(noticed) FROM incidents WHERE fleet = :fleet)
@@ -169,17 +187,18 @@ def close_fleets(connection: Connection, since: float, now: float) -> None:
     """Those that have not grown since then, and in which at most a tenth of the models are still in trouble."""
     connection.execute(
         """UPDATE incidents AS whole SET closed = ? WHERE model IS NULL AND closed IS NULL AND updated <= ?
-        AND size >= 10 * (SELECT count(*) FROM incidents WHERE fleet = whole.id AND closed IS NULL)""",
+        AND size >= 10 * (SELECT count(DISTINCT model) FROM incidents WHERE fleet = whole.id AND closed IS NULL)""",
         (now, since),
     )
 
 
-def with_news(connection: Connection, noticed_by: float) -> list[StoredIncident]:
+def with_news(connection: Connection, noticed_by: float, fleet_noticed_by: float) -> list[StoredIncident]:
     """Those that wait to be told, and those that were told and have closed."""
     rows = connection.execute(
         f"""SELECT {_FIELDS} FROM {_JOINED} WHERE told < {TOLD_CLOSED}
-        AND iif(told = {TOLD} OR fleet IS NOT NULL, closed IS NOT NULL, noticed <= ?) ORDER BY incidents.id""",
-        (noticed_by,),
+        AND iif(told = {TOLD} OR fleet IS NOT NULL, closed IS NOT NULL, noticed <= iif(kind = 'fleet', ?, ?))
+        ORDER BY incidents.id""",
+        (fleet_noticed_by, noticed_by),
     )
     return [StoredIncident(*row) for row in rows]
 
@@ -197,6 +216,16 @@ def add_notice(connection: Connection, event: str, now: float, incident: bytes) 
     query = "INSERT INTO notices (event, made, incident) VALUES (?, ?, ?)"
     newest = connection.execute(query, (event, now, incident)).lastrowid or 0
     connection.execute("DELETE FROM notices WHERE id <= ?", (newest - KEPT_NOTICES,))
+
+
+def told_and_gone(connection: Connection) -> list[bytes]:
+    """The incidents, as their notices hold them, that were deleted before their closing was told."""
+    rows = connection.execute(
+        """SELECT incident FROM notices WHERE event = 'opened' AND id IN (
+            SELECT max(id) FROM (SELECT id, json_extract(CAST(incident AS TEXT), '$.id') AS number FROM notices)
+            GROUP BY number HAVING number NOT IN (SELECT id FROM incidents))"""
+    )
+    return [incident for (incident,) in rows]
 
 
 def notices(connection: Connection, after: int, limit: int) -> list[tuple[int, str, float, bytes]]:
