@@ -4,6 +4,7 @@ import pytest
 from running import InProcess
 
 TOKEN = {"authorization": "Bearer secret"}
+LINK = {"sec-fetch-site": "cross-site", "sec-fetch-mode": "navigate", "sec-fetch-dest": "document"}
 
 
 @pytest.fixture
@@ -60,3 +61,45 @@ def test_our_own_pages_proxies_and_token_holders_are_admitted(store, options, he
 def test_a_token_does_not_excuse_a_foreign_name(store):
     response = InProcess(store, token="secret")("GET", "/models/dynamic", headers=TOKEN | {"host": "other.example"})
     assert response.status_code == 403
+
+
+def test_the_ingest_token_only_stores_points(store, pump):
+    http, headers = InProcess(store, token="secret", ingest_token="part"), {"authorization": "Bearer part"}
+    assert http("POST", "/detect/pump", json={"temp": 1}, headers=headers).status_code == 202
+    assert http("POST", "/api/ingest", json={"model": "pump", "point": {"temp": 2}}, headers=headers).status_code == 200
+    admitted = {
+        (method, path)
+        for path, operations in http("GET", "/openapi.json").json()["paths"].items()
+        for method, operation in operations.items()
+        if "security" in operation
+        and http(method, path.replace("{name}", "pump").replace("{id}", "1"), headers=headers).status_code != 403
+    }
+    assert admitted == {("post", "/detect/{name}"), ("post", "/api/ingest"), ("post", "/api/v1/write")}
+    assert len(pump.points()) == 2
+    assert http("POST", "/detect/pump", json={"temp": 1}, headers={"authorization": "Bearer"}).status_code == 401
+
+
+@pytest.mark.parametrize(
+    "link",
+    [LINK, {"referer": "https://other.example/", "accept": "text/html,*/*"}],
+    ids=["with fetch metadata", "over plain HTTP"],
+)
+def test_a_link_from_another_site_opens_only_what_is_public(store, pump, link):
+    for http in (InProcess(store), InProcess(store, token="secret")):
+        assert http("GET", "/healthz", headers=link).status_code == 200
+        assert http("GET", "/healthz", headers=link | {"host": "other.example"}).status_code == 403
+        assert http("GET", "/delete_model/pump", headers=link | TOKEN).status_code == 403
+    assert store.names() == ["pump"]
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        LINK | {"sec-fetch-dest": "iframe"},
+        LINK | {"sec-fetch-mode": "cors"},
+        {"referer": "https://other.example/", "accept": "image/*"},
+        {"origin": "https://other.example", "accept": "text/html"},
+    ],
+)
+def test_another_site_cannot_frame_or_fetch_what_is_public(http, headers):
+    assert http("GET", "/healthz", headers=headers).status_code == 403

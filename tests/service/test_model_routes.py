@@ -319,3 +319,19 @@ def test_pages_come_from_the_web_root(http, store, tmp_path):
     for file in ("modeltrainer.html", "visualize.html", "anomalies.html"):
         assert refusal(with_pages("GET", f"/{file}")) == (404, f"File not found: {file}")
     assert with_pages("GET", "/store/anomaly.db").status_code == 404
+
+
+def test_the_list_of_models_is_paged_across_chunks(http, store, monkeypatch):
+    monkeypatch.setattr("anomaly.store.listing._CHUNK_MODELS", 3)
+    store.ingest_batch([(f"m{7 * n % 10}", {"temp": n}, None, None, {"rack": f'"{n}"'}) for n in range(10)])
+    whole = [(name, store.model(name).metadata()) for name in store.names()]
+    for query, part in (("", whole), ("limit=4&offset=2", whole[2:6]), ("offset=9", whole[9:]), ("offset=11", [])):
+        page = http("GET", f"/models/dynamic?{query}").json()
+        assert (list(page["models"].items()), page["total"]) == (part, 10)
+    assert http("GET", "/models/dynamic?limit=-1").status_code == 400
+
+
+def test_odd_paths_are_404_and_a_405_names_every_method(http, pump):
+    assert http("GET", f"/api/incidents/{'9' * 5000}").status_code == 404
+    assert http("DELETE", "/delete_model/pump%0A").status_code == 404
+    assert http("POST", "/api/dynamic/pump/settings").headers["allow"] == "GET, PUT"

@@ -57,7 +57,9 @@ class _Writer:
             for part in (endpoint.query, endpoint.body, endpoint.answer):
                 used += [kind for kind in _alternatives(part) if not isinstance(kind, str)]
         # All in one call, so that types of the same name are told apart.
-        schemas, self._components = msgspec.json.schema_components(used, ref_template="#/components/schemas/{name}")
+        schemas, self._components = msgspec.json.schema_components(
+            used, schema_hook=_anything, ref_template="#/components/schemas/{name}"
+        )
         self._schemas = dict(zip(used, schemas, strict=True))
 
     def document(self) -> dict[str, Any]:
@@ -134,6 +136,12 @@ class _Writer:
             else:
                 content[kind] = {"schema": _FORM if kind == "multipart/form-data" else _FILE}
         return {"content": content} if content else {}
+
+
+def _anything(kind: type) -> dict[str, Any]:
+    if kind is not object:
+        raise NotImplementedError
+    return {"description": "Any JSON value."}
 
 
 def _alternatives(kinds: Any) -> tuple[Any, ...]:

@@ -15,6 +15,14 @@ from anomaly.service.logs import log, logging_to_stderr
 from anomaly.service.notifier import Notifier
 from anomaly.service.options import ServiceOptions, is_loopback
 
+_STOP_SECONDS = 10
+
+
+class _Uvicorn(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        log.info("stopping; requests under way have %d seconds to finish", _STOP_SECONDS)
+        await super().shutdown(sockets)
+
 
 class Server:
     """Binds at once, so that a bad address is reported before any slow work. `run` then serves until stopped."""
@@ -47,14 +55,14 @@ class Server:
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            timeout_graceful_shutdown=10,
+            timeout_graceful_shutdown=_STOP_SECONDS,
         )
         gc.freeze()  # full collections would otherwise walk all of Numba's objects, in the middle of requests
         with logging_to_stderr(self._options):
             log.info("anomaly %s started; %s", __version__, _summary(self._options))
             try:
                 with self._listener, suppress(KeyboardInterrupt), self._notifier:
-                    uvicorn.Server(config).run([self._listener])
+                    _Uvicorn(config).run([self._listener])
             finally:
                 log.info("stopped")
 
