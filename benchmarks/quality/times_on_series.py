@@ -1,36 +1,106 @@
-"""Mean VUS-PR and AUC-PR of default `times` by track, beside the published VUS-PR on the same files."""
+"""Mean VUS-PR and AUC-PR of default `times` by track, beside the published VUS-PR on the same files.
 
+With ABLATION=1 in the environment, also what the method gives with each of its parts left out.
+"""
+
+import os
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
-from datasets import series_files
+from datasets import Labelled, series_files
 from report import mean_row, print_table, run
 
 import anomaly
+from anomaly.analysis import stretches
+from anomaly.detectors import strange_windows, window_votes
 from anomaly.evaluation import auc_pr, vus_pr, vus_window
 
 TRACKS = ("U", "M", "ops", "machines")
 _NOT_SCORES = ("file", "track", "rows", "dims", "train_rows", "vus_window")
 
 
+def held_out(name: str) -> bool:
+    """These files had no say in the design."""
+    return zlib.crc32(name.encode()) % 3 == 0
+
+
+def measure(file: Labelled, entry: dict, *, baseline: bool = True) -> dict[str, float]:
+    values = file.table.drop("timestamp", strict=False)
+    rows = entry["train_rows"] if baseline else None
+    scores = anomaly.times(file.table, value=values.columns, by=[], baseline=rows or None).table["surprisal"]
+    return {"AUC-PR": auc_pr(file.labels, scores), "VUS-PR": vus_pr(file.labels, scores, _window(file, entry))}
+
+
+def _window(file: Labelled, entry: dict) -> int:
+    return entry["vus_window"] or vus_window(file.table.drop("timestamp", strict=False)[:, 0])
+
+
 def main(data: Path, per_file: bool) -> None:
     means = []
     for track in TRACKS:
         rows = []
-        for (name, table, labels), entry in series_files(data, track):
-            values = table.drop("timestamp", strict=False)
-            result = anomaly.times(table, value=values.columns, by=[], baseline=entry["train_rows"] or None)
-            scores, window = result.table["surprisal"], entry["vus_window"] or vus_window(values[:, 0])
-            ours = {"AUC-PR": auc_pr(labels, scores), "VUS-PR": vus_pr(labels, scores, window)}
-            chance = vus_pr(labels, np.random.default_rng(0).random(len(labels)), window)
+        for file, entry in series_files(data, track):
+            chance = vus_pr(file.labels, np.random.default_rng(0).random(len(file.labels)), _window(file, entry))
             published = {column: score for column, score in entry.items() if column not in _NOT_SCORES}
-            rows.append({"file": name, **ours, "chance": chance, **published})
-        if rows:
-            means.append(mean_row(rows, track=track, files=len(rows)))
-            if per_file:
-                print_table(f"Track {track}", rows)
+            rows.append({"file": file.name, **measure(file, entry), "chance": chance, **published})
+        for label, kept in (("", (False, True)), (", chosen on", (False,)), (", held out", (True,))):
+            if part := [row for row in rows if held_out(row["file"]) in kept]:
+                means.append(mean_row(part, track=track + label, files=len(part)))
+        if rows and per_file:
+            print_table(f"Track {track}", rows)
     print_table("Default times; then the VUS-PR of random scores, and as published", means)
 
 
+@contextmanager
+def _remembered_searches() -> Iterator[None]:
+    """The searches are most of the work, and leaving a part out changes none of them."""
+    search, known = strange_windows.nearest_distances, {}
+
+    def remembered(queries, references, width):
+        key = hash(queries.features.tobytes()), hash(references.starts.tobytes()), width
+        return known[key] if key in known else known.setdefault(key, search(queries, references, width))
+
+    with patch.object(strange_windows, "nearest_distances", remembered):
+        yield
+
+
+def _without_windows(left_out: Callable[[strange_windows.Scores], bool]) -> AbstractContextManager:
+    def kept(*arguments):
+        return (one for one in strange_windows.window_scores(*arguments) if not left_out(one))
+
+    return patch.object(stretches, "window_scores", kept)
+
+
+def _variants() -> Iterator[tuple[str, AbstractContextManager]]:
+    yield "nothing", nullcontext()
+    yield "baseline=", nullcontext()
+    for view in ("outline", "shape", "summary", "baseline"):
+        yield f"the {view} view", _without_windows(lambda one, view=view: one.view == view)
+    for width in strange_windows.WIDTHS:
+        yield f"windows of {width}", _without_windows(lambda one, width=width: one.width == width)
+    yield "the halo", patch.object(window_votes, "_HALO", 0.0)
+    yield "the low weight of 0/1 columns", patch.object(window_votes, "_SWITCH_WEIGHT", 1.0)
+    yield "changes", patch.object(stretches.Survey, "stretches", lambda _: [])
+
+
+def ablation(data: Path, per_file: bool) -> None:
+    table: dict[str, dict[str, object]] = {}
+    for track in TRACKS:
+        scores: dict[str, list[float]] = {}
+        for file, entry in series_files(data, track):
+            with _remembered_searches():
+                for part, variant in _variants():
+                    with variant:
+                        found = measure(file, entry, baseline=part != "baseline=")
+                    scores.setdefault(part, []).append(found["VUS-PR"])
+        for part, found in scores.items():
+            table.setdefault(part, {"left out": part})[track] = float(np.mean(found))
+    print_table("Mean VUS-PR of times with one part left out", list(table.values()))
+
+
 if __name__ == "__main__":
-    run(main)
+    run(main, *([ablation] if os.environ.get("ABLATION") else []))

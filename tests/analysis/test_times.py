@@ -169,7 +169,7 @@ def test_a_baseline_keeps_many_later_anomalies_from_hiding_each_other():
     values = noise(1000)
     places = 500 + np.random.default_rng(0).choice(500, 50, replace=False)
     values[places] += 14 + 3 * noise(50, 1)
-    assert len(flagged(anomaly.times(values))) < 10
+    assert anomaly.times(values).table["reason"].str.contains("the expected").sum() < 10
     assert len(set(flagged(anomaly.times(values, baseline=500))) & set(places)) >= 45
 
 

@@ -31,6 +31,18 @@ def test_with_no_options_times_says_what_it_inferred_and_what_it_found(sales):
     assert first.startswith("2024-09-07") and "below the expected 1" in first
 
 
+def test_direction_and_min_deviation_repeat_and_name_columns(sales):
+    def found(*flags):
+        assert call("times", sales, "-o", "out.csv", *flags).code == 0
+        return pl.read_csv("out.csv")["anomaly"][250]
+
+    assert found("--direction", "up", "--direction", "sales=down")
+    assert not found("--direction", "sales=up")
+    assert not found("--min-deviation", "sales=50")
+    assert "'sails'" in call("times", sales, "--direction", "sails=up").err
+    assert "'far'" in call("times", sales, "--min-deviation", "sales=far").err
+
+
 @pytest.mark.parametrize("verb", ["times", "rows"])
 @pytest.mark.parametrize("extension", ["csv", "parquet", "jsonl", "xlsx"])
 def test_the_output_file_is_the_librarys_table(sales, verb, extension):

@@ -60,9 +60,13 @@ def calibrate_series(
 
 def between_flags(estimate: Floats, deviations: Floats, flagged: np.ndarray, edges: Integers) -> Floats:
     """Per series, `estimate` moved to lie above the deviations that are not flagged, and below those that are."""
-    largest_passed = per_series(np.fmax, np.where(flagged, np.nan, deviations), edges, 0.0)
     least_flagged = per_series(np.fmin, np.where(flagged, deviations, np.nan), edges, np.nan)
-    return np.fmin(np.fmax(estimate, largest_passed * (1 + _HAIR)), least_flagged * (1 - _HAIR))
+    return np.fmin(np.fmax(estimate, above_passed(deviations, ~flagged, edges)), least_flagged * (1 - _HAIR))
+
+
+def above_passed(deviations: Floats, passed: np.ndarray, edges: Integers) -> Floats:
+    """Per series, a hair more than the largest deviation that `passed` marks."""
+    return per_series(np.fmax, np.where(passed, deviations, np.nan), edges, 0.0) * (1 + _HAIR)
 
 
 def per_series(operation: np.ufunc, values: np.ndarray, edges: Integers, if_empty: float) -> Floats:

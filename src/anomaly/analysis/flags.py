@@ -27,6 +27,7 @@ def verdict_columns(
     columns: list[JudgedColumn], calibration: Calibration, edges: Integers, criteria: Criteria
 ) -> pl.DataFrame:
     """`surprisal`, `probability`, `anomaly` and `reason`. `direction` and `min_deviation` only take flags away."""
+    criteria.check_columns([column.name for column in columns])
     probability = calibration.probability
     rows = np.flatnonzero(probability < np.repeat(calibration.alpha, np.diff(edges)))
     deviations = np.array([column.judged.deviation[rows] for column in columns]).T
@@ -36,7 +37,7 @@ def verdict_columns(
     speaks = deviations >= np.where(worst >= critical, critical, _SHARE_OF_WORST * worst)[:, None]
     for at, column in enumerate(columns):
         if column.categories is None:
-            speaks[:, at] &= _counts(column.values[rows] - column.judged.expected[rows], criteria)
+            speaks[:, at] &= criteria.admits(column.name, column.values[rows] - column.judged.expected[rows])
     kept = speaks.any(axis=1)
     ranking = np.argsort(np.where(speaks, -deviations, np.inf)[kept], axis=1, kind="stable")[:, :_MOST_REASONS]
     reasons = [
@@ -67,8 +68,7 @@ def number_text(value: float, beside: float) -> str:
 
 
 def _counts(gaps: Floats, criteria: Criteria) -> np.ndarray:
-    right_way = gaps > 0 if criteria.direction == "up" else gaps < 0 if criteria.direction == "down" else True
-    return np.asarray(right_way & (np.abs(gaps) >= criteria.min_deviation))
+    return criteria.admits("*", gaps)
 
 
 def _sentence(columns: list[JudgedColumn], row: int, count: int) -> str:

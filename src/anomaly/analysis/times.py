@@ -1,17 +1,18 @@
 """Which times in a history are unusual?"""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from anomaly.analysis import progress
 from anomaly.analysis.assembly import Arrangement, free_names, note_short_series, result_table
-from anomaly.analysis.calibration import calibrate_series, normal_reach
+from anomaly.analysis.calibration import normal_reach
 from anomaly.analysis.findings import Findings
-from anomaly.analysis.flags import JudgedColumn, verdict_columns
-from anomaly.analysis.judging import METHODS, judge_column, largest_deviation
-from anomaly.analysis.options import Criteria, Direction, check_choice, check_count
+from anomaly.analysis.flags import JudgedColumn
+from anomaly.analysis.judging import METHODS, Rows, judge
+from anomaly.analysis.options import Criteria, Direction, Distance, check_choice, check_count
 from anomaly.analysis.result import Result
 from anomaly.analysis.times_methods.fit import MethodOptions, Series
+from anomaly.analysis.times_reasons import times_verdicts
 from anomaly.errors import SettingError
 from anomaly.stats.tails import TailName
 from anomaly.tables.frames import load
@@ -30,7 +31,7 @@ def times(
     tail: TailName = "auto",
     period: int | str | Sequence[int | str] | None = None,
     direction: Direction = "both",
-    min_deviation: float = 0.0,
+    min_deviation: Distance = 0.0,
     timezone: str | None = None,
     baseline: int | None = None,
     window: int | None = None,
@@ -49,6 +50,7 @@ def times(
         tail: How surprisals become probabilities; see `tail_probabilities`.
         period: The seasons, in steps or as text such as "day"; 0 for none. Inferred when left out.
         direction, min_deviation: A flag needs a value on this side of the expected one, and this far from it.
+            Each may be a mapping from column to value, with "*" for the other columns.
         timezone: The zone whose clock the seasons follow.
         baseline: The first this many rows of each series are mostly normal, and alone calibrate it.
         read: How to read a file, where that cannot be inferred.
@@ -81,26 +83,19 @@ def _check_method(method: str, options: MethodOptions) -> None:
 
 
 def _find(panel: Panel, method: str, options: MethodOptions, criteria: Criteria) -> Findings:
+    criteria.check_columns(panel.values)
     known = METHODS[method]
     rows = Arrangement(panel.order, panel.series, len(panel.edges) - 1)
     slots = rows.arranged(panel.slot)
-    one_row_a_slot = len(slots) == len(panel.grid) and bool((slots[1:] > slots[:-1]).all())
-    columns = []
-    for at, name in enumerate(panel.values):
-        progress.report(f"judging {name}", 0.3 + 0.6 * at / len(panel.values))
-        series = Series(panel.grid[:, at], panel.edges, panel.periods)
-        values = rows.arranged(panel.numbers[:, at])
-        judged = judge_column(method, series, options, values, slice(None) if one_row_a_slot else slots, rows.edges)
-        columns.append(JudgedColumn(name, values, judged))
-
-    progress.report("calibrating", 0.9)
-    deviations = largest_deviation([column.judged for column in columns])
-    calibration = calibrate_series(deviations, rows.edges, criteria, n_columns=len(columns), pooled=known.pooled)
+    values = [rows.arranged(panel.numbers[:, at]) for at in range(len(panel.values))]
+    judgement = judge(method, _columns(panel), options, Rows(values, slots, rows.edges), criteria)
+    columns = list(map(JudgedColumn, panel.values, values, judgement.columns))
+    calibration = judgement.calibration
     notes = panel.notes + note_short_series(calibration, rows.edges, bool(panel.by))
     reach = calibration.critical if known.by_distance else normal_reach(calibration.alpha, len(columns))
     renames = free_names(panel.table.columns)
     bands = {renames.get(column.name, column.name): rows.band(column, reach, calibration) for column in columns}
-    verdicts = rows.restored_table(verdict_columns(columns, calibration, rows.edges, criteria))
+    verdicts = rows.restored_table(times_verdicts(columns, judgement, rows.edges, criteria))
     return Findings(
         question="times",
         table=result_table(panel.table.rename(renames), bands, verdicts),
@@ -115,3 +110,10 @@ def _find(panel: Panel, method: str, options: MethodOptions, criteria: Criteria)
         bands=bands,
         notes=notes,
     )
+
+
+def _columns(panel: Panel) -> Iterator[Series]:
+    for at, name in enumerate(panel.values):
+        progress.report(f"judging {name}", 0.3 + 0.6 * at / len(panel.values))
+        yield Series(panel.grid[:, at], panel.edges, panel.periods)
+    progress.report("calibrating", 0.9)

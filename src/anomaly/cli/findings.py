@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from anomaly.analysis import progress
+from anomaly.analysis.options import OTHER_COLUMNS
 from anomaly.analysis.result import Result
 from anomaly.cli.files import read_options, source
 from anomaly.cli.progress import showing_progress
@@ -49,6 +50,10 @@ def watch(arguments: Namespace) -> None:
 def _run(analyse: Callable[..., Result], arguments: Namespace, own_flags: tuple[str, ...]) -> Result:
     _check_outputs(arguments)
     options = {flag: value for flag in (*_SHARED, *own_flags) if (value := getattr(arguments, flag)) is not None}
+    if "direction" in options:
+        options["direction"] = _by_column(options["direction"], str)
+    if "min_deviation" in options:
+        options["min_deviation"] = _by_column(options["min_deviation"], _number)
     data = source(arguments.file)
     with showing_progress():
         result = analyse(data, read=read_options(arguments), **options)
@@ -62,6 +67,18 @@ def _run(analyse: Callable[..., Result], arguments: Namespace, own_flags: tuple[
     print(*map(printable, result.notes), sep="\n", end="\n\n" if result.notes else "")
     print(*result.summary(arguments.top), sep="\n")
     return result
+
+
+def _by_column(texts: list[str], convert: Callable[[str], object]) -> dict[str, object]:
+    """From `COLUMN=VALUE`, or a bare value for the other columns."""
+    return {name or OTHER_COLUMNS: convert(value) for name, _, value in (text.rpartition("=") for text in texts)}
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise SettingError(f"--min-deviation takes a number, or COLUMN=number; got {text!r}") from None
 
 
 def _check_outputs(arguments: Namespace) -> None:

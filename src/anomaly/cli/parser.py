@@ -110,8 +110,15 @@ def _parser() -> ArgumentParser:
     _add_watch_flags(watch)
     _add_evaluate_flags(evaluate)
     for each in (times, rows, watch):
-        each.add_argument("--direction", help="both, up or down (default: both)")
-        each.add_argument("--min-deviation", type=float, metavar="X", help="the least distance from the expected value")
+        each.add_argument(
+            "--direction", action="append", metavar="[COLUMN=]SIDE", help="both, up or down (default: both); repeats"
+        )
+        each.add_argument(
+            "--min-deviation",
+            action="append",
+            metavar="[COLUMN=]X",
+            help="the least distance from the expected value; repeats",
+        )
     for each in (times, rows, evaluate):
         each.add_argument("--baseline", type=int, metavar="N", help="the first N rows of each series are mostly normal")
     for each in (times, series, watch, evaluate):

@@ -1,10 +1,13 @@
 """The `auto` method: take out the seasons, then expect each point from its neighbours."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.analysis.calibration import per_series
-from anomaly.analysis.times_methods.fit import Fit, MethodOptions, Series
+from anomaly.analysis.times_methods.fit import Adjusted, Fit, MethodOptions, Series
+from anomaly.detectors.counters import counter_rates
 from anomaly.detectors.local_level import screen, steady_scale
 from anomaly.detectors.neighbours import expect_from_neighbours
 from anomaly.detectors.recurring import recurring_season
@@ -22,9 +25,31 @@ _CLEAR_RISE = 2.0  # about three standard errors
 _GAIN, _GAIN_PER_POINT = 3.0, 0.01
 
 
+class _Fit(NamedTuple):
+    expected: Floats
+    scale: Floats
+    level: Floats
+    outlying: NDArray[np.bool_]
+
+
 def fit(series: Series, options: MethodOptions) -> Fit:
-    """Fit each series as it is and, if it is never negative, in logarithms or roots where they fit clearly better."""
+    """A counter is fitted by its growth, and is as expected at its start and its resets."""
     series = series._replace(edges=np.require(series.edges, np.int64, ["C", "W"]))
+    if (counters := counter_rates(series.values, series.edges)) is None:
+        expected, scale, level, outlying = _best_fit(series)
+        return Fit(
+            expected, scale, adjusted=Adjusted(series.values, expected, level, outlying, np.zeros(len(scale), np.bool_))
+        )
+    rates, spans = counters
+    usual, scale, level, outlying = _best_fit(series._replace(values=rates))
+    counted = spans != 0
+    expected = np.where(counted, series.values - np.nan_to_num((rates - usual) * spans), usual)
+    scale = np.where(counted, np.nan_to_num(scale * np.sqrt(spans)), scale)
+    return Fit(expected, scale, adjusted=Adjusted(rates, usual, level, outlying, counted))
+
+
+def _best_fit(series: Series) -> _Fit:
+    """Fit each series as it is and, if it is never negative, in logarithms or roots where they fit clearly better."""
     values, edges, _ = series
     lengths = np.diff(edges)
     best = _additive_fit(series)
@@ -47,28 +72,28 @@ def fit(series: Series, options: MethodOptions) -> Fit:
     for rival in rivals:
         gains = per_series(np.add, np.nan_to_num(misfit - _misfit(values, rival)), edges, 0.0)
         better, needed = np.repeat(gains > needed, lengths), np.maximum(gains, needed)
-        best = Fit(np.where(better, rival.expected, best.expected), np.where(better, rival.scale, best.scale))
+        best = _Fit._make(np.where(better, new, old) for new, old in zip(rival, best, strict=True))
     return best
 
 
-def _fit_in_logs(series: Series, floor: Floats) -> Fit:
+def _fit_in_logs(series: Series, floor: Floats) -> _Fit:
     """For noise in proportion to the level. A `floor` of NaN leaves a series out."""
     logs = np.log(np.maximum(series.values, floor))
     fitted = _additive_fit(series._replace(values=logs))
     expected = np.where(fitted.expected == logs, series.values, np.exp(np.minimum(fitted.expected, _LARGEST_LOG)))
-    return Fit(expected, expected * fitted.scale)
+    return fitted._replace(expected=expected, scale=expected * fitted.scale)
 
 
-def _fit_in_roots(series: Series, offset: Floats) -> Fit:
+def _fit_in_roots(series: Series, offset: Floats) -> _Fit:
     """For the noise of counts, whose variance grows with the level. The `offset` leaves some noise at 0."""
     roots = np.sqrt(series.values + offset)
     fitted = _additive_fit(series._replace(values=roots))
     root = np.maximum(fitted.expected, np.sqrt(offset))
     expected = np.where(fitted.expected == roots, series.values, np.maximum(root**2 - offset, 0.0))
-    return Fit(expected, 2 * root * fitted.scale)
+    return fitted._replace(expected=expected, scale=2 * root * fitted.scale)
 
 
-def _noise_follows_level(values: Floats, edges: Integers, fitted: Fit) -> NDArray[np.bool_]:
+def _noise_follows_level(values: Floats, edges: Integers, fitted: _Fit) -> NDArray[np.bool_]:
     """Per series, whether the errors are clearly larger, for their scale, where more is expected."""
     distance = _distance(values, fitted)
     known = ~np.isnan(distance)
@@ -79,7 +104,7 @@ def _noise_follows_level(values: Floats, edges: Integers, fitted: Fit) -> NDArra
     return np.asarray(rise > _CLEAR_RISE * np.sqrt(spread))
 
 
-def _additive_fit(series: Series) -> Fit:
+def _additive_fit(series: Series) -> _Fit:
     """Spikes and short bursts are judged, but kept out of what is expected of any other point."""
     values, edges, periods = series
     screened = screen(values, edges)
@@ -95,15 +120,15 @@ def _additive_fit(series: Series) -> Fit:
     level[unfitted], width[unfitted] = screened.level[unfitted], 1.0
     expected = np.where(np.abs(adjusted - level) <= grain / 10, values, level + season)
     scale = width * steady_scale((values - expected) / width, edges)
-    return Fit(expected, np.where(scale > 0, np.maximum(scale, grain), scale))
+    return _Fit(expected, np.where(scale > 0, np.maximum(scale, grain), scale), adjusted, screened.outlying)
 
 
-def _misfit(values: Floats, fitted: Fit) -> Floats:
+def _misfit(values: Floats, fitted: _Fit) -> Floats:
     """The Laplace -log likelihood of each value, in which an anomaly counts for little. NaN where the scale is 0."""
     scale = np.where(fitted.scale > 0, fitted.scale, np.nan)
     return np.asarray(np.log(scale) + np.sqrt(np.pi / 2) * _distance(values, fitted))
 
 
-def _distance(values: Floats, fitted: Fit) -> Floats:
+def _distance(values: Floats, fitted: _Fit) -> Floats:
     scale = np.where(fitted.scale > 0, fitted.scale, np.nan)
     return np.asarray(np.minimum(np.abs(values - fitted.expected), _LARGEST_DEVIATION * scale) / scale)

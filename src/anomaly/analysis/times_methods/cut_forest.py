@@ -29,7 +29,7 @@ def fit(series: Series, options: MethodOptions) -> Fit:
         if len(observed):
             window = min(options.window or _DEFAULT_WINDOW, max(len(observed) // 4, 1))
             deviation[observed] = _point_scores(detrended[observed], window)
-    return auto.fit(series, MethodOptions())._replace(deviation=deviation)
+    return auto.fit(series, MethodOptions())._replace(deviation=deviation, adjusted=None)
 
 
 def _point_scores(values: Floats, window: int) -> Floats:

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from anomaly.stats.arrays import Floats, Integers
 
 
@@ -20,6 +23,20 @@ class MethodOptions(NamedTuple):
     robust: bool = False
 
 
+class Adjusted(NamedTuple):
+    """What `auto` leaves for the search for changes, aligned with `Series.values`."""
+
+    values: Floats
+    """As given, but for a counter its growth per step."""
+    expected: Floats
+    level: Floats
+    """Without the seasons, and in logarithms or roots where those were fitted."""
+    outlying: NDArray[np.bool_]
+    """The spikes and short bursts."""
+    counted: NDArray[np.bool_]
+    """The points of counters."""
+
+
 class Fit(NamedTuple):
     """Aligned with `Series.values`, and NaN where a point cannot be judged."""
 
@@ -28,3 +45,4 @@ class Fit(NamedTuple):
     """The standard deviation that an ordinary value has about `expected`. 0 says that the data shows none."""
     deviation: Floats | None = None
     """For a method whose strangeness is not the distance from `expected`: its own, about 1 for an ordinary point."""
+    adjusted: Adjusted | None = None

@@ -1,0 +1,190 @@
+"""What `auto` sees beyond single values: clear changes, which are flagged, and strange stretches, which rank high."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, get_args
+
+import numpy as np
+
+from anomaly.analysis.times_methods.fit import Adjusted
+from anomaly.detectors.broken_relations import broken_relations
+from anomaly.detectors.changes import Change, Kind, frozen, odd_shapes
+from anomaly.detectors.shifts import shifts
+from anomaly.detectors.strange_windows import window_scores
+from anomaly.detectors.window_votes import Vote, column_vote, joint_strangeness
+from anomaly.stats.arrays import Floats, Integers
+
+_FEWEST_FOR_CHANGES, _FEWEST_FOR_WINDOWS = 40, 256
+_BAR_PER_LOG_COLUMN = 0.1  # more columns have more chances
+_REACH = 12
+_CELLS_AT_ONCE = 1 << 16
+
+
+class Stretch(NamedTuple):
+    """A change in one column, at slots of the grid."""
+
+    column: int
+    change: Change
+    now: float
+    usual: float
+    """The column's typical value in the stretch, and what it would usually be."""
+    counted: bool = False
+    """Whether those are the growth of a counter."""
+
+
+class Survey:
+    """Takes the columns of series that lie end to end one by one, and keeps little of each."""
+
+    def __init__(self, edges: Integers, baselines: Integers, periods: tuple[int, ...]) -> None:
+        """`baselines` says how many of each series' first slots are mostly normal."""
+        self._edges, self._baselines, self._periods = edges, baselines, periods
+        self._columns: list[Floats] = []
+        self._votes: dict[int, Vote] = {}
+        self._found: list[Stretch] = []
+
+    def add(self, adjusted: Adjusted) -> None:
+        changes = []
+        for series, cells in _equal_lengths(self._edges):
+            holes = np.isnan(adjusted.values[cells])
+            if not (enough := (~holes).sum(axis=1) >= _FEWEST_FOR_CHANGES).all():
+                series, cells, holes = series[enough], cells[enough], holes[enough]
+            values, level = adjusted.values[cells], adjusted.level[cells]
+            spikes = holes | adjusted.outlying[cells]
+            calm, level = _bridged(level, spikes), _bridged(level, holes)
+            found = [*frozen(values), *((at, _named(change, level[at])) for at, change in shifts(level, calm, holes))]
+            if cells.shape[1] >= _FEWEST_FOR_WINDOWS:
+                wholes = _bridged(values, holes)
+                calms = _bridged(np.where(spikes, adjusted.expected[cells], values), holes)
+                for at, (whole, calm) in enumerate(zip(wholes, calms, strict=True)):
+                    found += [(at, one) for one in self._vote(int(series[at]), whole, calm, holes[at], spikes[at])]
+            changes += [self._described(values[at], int(cells[at, 0]), change) for at, change in found]
+        self._found += [one._replace(counted=bool(adjusted.counted[one.change.start])) for one in changes]
+        self._columns.append(adjusted.values)
+
+    def strangeness(self) -> Floats:
+        """For each slot; 0 where its surroundings are ordinary."""
+        strangeness = np.zeros(self._edges[-1])
+        for series, vote in self._votes.items():
+            strangeness[self._edges[series] : self._edges[series + 1]] = joint_strangeness(vote)
+        return strangeness
+
+    def stretches(self) -> list[Stretch]:
+        """With the changes of a column that touch each other made one."""
+        bar = 1 + _BAR_PER_LOG_COLUMN * np.log(len(self._columns))
+        found = [one for one in (*self._found, *self._relations()) if one.change.strength >= bar]
+        found.sort(key=lambda one: (one.column, one.change.start))
+        series = self._edges.searchsorted([one.change.start for one in found], "right").tolist()
+        groups: list[list[Stretch]] = []
+        last, end = (-1, -1), 0
+        for one, key in zip(found, zip([one.column for one in found], series, strict=True), strict=True):
+            reach = _REACH
+            if key != last or one.change.start - reach > end:
+                groups.append([])
+                last, end = key, 0
+            groups[-1].append(one)
+            end = max(end, one.change.stop + reach)
+        return [_joined(group) for group in groups]
+
+    def _vote(
+        self, series: int, values: Floats, calm: Floats, holes: np.ndarray, spikes: np.ndarray
+    ) -> Iterator[Change]:
+        if values.min() == values.max():
+            return
+        scores = list(window_scores(values, calm, holes, int(self._baselines[series])))
+        if scores:
+            vote = column_vote(scores, spikes, switch=bool(((values == 0) | (values == 1) | holes).all()))
+            self._votes[series] = vote.plus(self._votes[series]) if series in self._votes else vote
+        # In mostly tied data any move is an odd shape.
+        if 2 * np.count_nonzero(np.diff(calm)) > len(calm):
+            found: list[Change] = []
+            for one in scores:
+                for change in odd_shapes(one) if one.view == "shape" else ():
+                    near = slice(max(change.start - one.width, 0), change.stop + one.width)
+                    known = any(other.start < near.stop and near.start < other.stop for other in found)
+                    if not known and holes[near].mean() <= 2 * holes.mean():
+                        found.append(change)
+            yield from found
+
+    def _described(self, values: Floats, offset: int, change: Change) -> Stretch:
+        """What is usual is what came a season earlier, or else just before."""
+        start, stop = change.start, change.stop if change.stop > change.start + 1 else change.start + change.width
+        inside = values[start:stop]
+        back = next((period for period in self._periods[::-1] if stop - start <= period <= start), 0)
+        earlier = values[start - back : stop - back] if back else values[max(start - change.width, 0) : start]
+        now, usual = _middle(inside), _middle(earlier)
+        if change.kind in ("noisier", "reshaped", "shape") and np.isfinite(now + usual):
+            now = float(inside[np.nanargmax(np.abs(inside - usual))])
+        if np.isnan(values[start]) and change.stop == start + 1:  # a hole has no row to flag
+            change = _moved(change, int(np.isnan(inside).argmin()))
+        return Stretch(len(self._columns), _moved(change, offset), now, now if np.isnan(usual) else usual)
+
+    def _relations(self) -> Iterator[Stretch]:
+        if len(self._columns) < 2:
+            return
+        for series in np.flatnonzero(np.diff(self._edges) >= _FEWEST_FOR_CHANGES).tolist():
+            first, last = self._edges[series : series + 2].tolist()
+            table = np.stack([column[first:last] for column in self._columns], axis=1)
+            columns = np.flatnonzero(np.isnan(table).mean(axis=0) < 0.5)
+            rows = np.flatnonzero(~np.isnan(table[:, columns]).any(axis=1))
+            if len(columns) < 2 or len(rows) < _FEWEST_FOR_CHANGES:
+                continue
+            table = table[np.ix_(rows, columns)]
+            predicted, found = broken_relations(table, int(rows.searchsorted(self._baselines[series])))
+            for at, change in found:
+                inside = slice(change.start, change.stop)
+                peak = change.start + int(np.abs(table[inside, at] - predicted[inside, at]).argmax())
+                placed = change._replace(start=int(rows[change.start]), stop=int(rows[change.stop - 1]) + 1)
+                yield Stretch(int(columns[at]), _moved(placed, first), table[peak, at], predicted[peak, at])
+
+
+def _equal_lengths(edges: Integers) -> Iterator[tuple[Integers, Integers]]:
+    """Batches of series of one length, and their cells as rows."""
+    lengths = np.diff(edges)
+    for length in np.unique(lengths[lengths >= _FEWEST_FOR_CHANGES]).tolist():
+        alike, at_once = np.flatnonzero(lengths == length), max(_CELLS_AT_ONCE // length, 1)
+        for series in np.split(alike, range(at_once, len(alike), at_once)):
+            yield series, edges[series, None] + np.arange(length)
+
+
+def _bridged(values: Floats, gaps: np.ndarray) -> Floats:
+    """Each row with straight lines across its gaps."""
+    bridged, places = values.copy(), np.arange(values.shape[1])
+    for at in np.flatnonzero(gaps.any(axis=1)).tolist():
+        gap = gaps[at]
+        bridged[at, gap] = 0.0 if gap.all() else np.interp(places[gap], places[~gap], values[at, ~gap])
+    return bridged
+
+
+def _named(change: Change, level: Floats) -> Change:
+    """Larger steps that run smoothly are a new shape and not more noise."""
+    if change.kind != "noisier":
+        return change
+    stop = change.stop if change.stop > change.start + 1 else change.start + change.width
+    ways = np.sign(np.diff(level[change.start : stop + 2]))
+    smooth = (ways[1:] * ways[:-1]).mean() > max(0.25, 2 / np.sqrt(len(ways)))
+    return change._replace(kind="reshaped") if smooth else change
+
+
+def _middle(values: Floats) -> float:
+    known = values[~np.isnan(values)]
+    return float(np.median(known)) if len(known) else np.nan
+
+
+def _moved(change: Change, offset: int) -> Change:
+    return change._replace(start=change.start + offset, stop=change.stop + offset)
+
+
+def _joined(group: list[Stretch]) -> Stretch:
+    """Named after the most telling kind. Any change is also an odd shape, whose bounds are vaguer."""
+    main = min(group, key=lambda one: (get_args(Kind).index(one.change.kind), -one.change.strength))
+    changes = [one.change for one in group]
+    shapes = [change for change in changes if change.kind == "shape"]
+    sharp = [change for change in changes if change.kind != "shape"]
+    if main.change.kind == "level" and len(sharp) > (1 if shapes else 2):  # a level that keeps shifting is a shape
+        main = main._replace(change=main.change._replace(kind="shape"))
+    elif main.change.kind == "frozen":
+        changes = [change for change in changes if change.kind == "frozen"]
+    elif sharp and not any(shape.stop - shape.start > 2 * shape.width for shape in shapes):
+        changes = sharp
+    start, stop = min(change.start for change in changes), max(change.stop for change in changes)
+    strength = max(one.change.strength for one in group)
+    return main._replace(change=main.change._replace(start=start, stop=stop, strength=strength))

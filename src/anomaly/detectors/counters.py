@@ -1,0 +1,45 @@
+"""Counters: totals that only grow, but for a reset now and then."""
+
+import numpy as np
+
+from anomaly.stats.arrays import Floats, Integers
+
+_FEWEST_STEPS = 20
+_MOST_RESETS = 0.05
+_LEAST_GROWING = 0.3
+# Steps between noisy readings of a steep trend undo each other, with a correlation of -0.5. A counter's do not.
+_MOST_UNDOING = -0.25
+
+
+def counter_rates(values: Floats, edges: Integers) -> tuple[Floats, Floats] | None:
+    """`values` with each counter replaced by its growth per step, and how many steps each growth spans.
+
+    The span is 0 outside counters, and NaN, like the growth, at a counter's first value and at its resets.
+    None if no series is a counter.
+    """
+    falls = np.append(0, ((values[1:] < values[:-1]) & (values[1:] > values[:-1] / 2)).cumsum())
+    long = np.flatnonzero(np.diff(edges) > _FEWEST_STEPS)
+    rates, spans, found = values.copy(), np.zeros(len(values)), False
+    for series in long[falls[edges[long + 1] - 1] == falls[edges[long]]].tolist():
+        rows = edges[series] + np.flatnonzero(~np.isnan(values[edges[series] : edges[series + 1]]))
+        seen, gaps = values[rows], np.diff(rows)
+        growth = np.diff(seen) / gaps
+        if len(growth) >= _FEWEST_STEPS and _counts_up(seen, growth):
+            rates[rows] = np.append(np.nan, np.where(growth < 0, np.nan, growth))
+            spans[rows], found = np.append(np.nan, np.where(growth < 0, np.nan, gaps)), True
+    return (rates, spans) if found else None
+
+
+def _counts_up(seen: Floats, growth: Floats) -> bool:
+    resets = growth < 0
+    if seen.min() < 0 or resets.mean() > _MOST_RESETS or (growth > 0).mean() < _LEAST_GROWING:
+        return False
+    low, high = np.quantile(growth[~resets], [0.05, 0.95])
+    if high - low <= 1e-9 * high:
+        return bool(resets.any())
+    # A dip that comes straight back is a spike.
+    if (resets[:-1] & (seen[2:] >= seen[:-2]) & (growth[1:] > 5 * high)).any():
+        return False
+    centred = (np.clip(growth[~resets], low, high) - low) / (high - low)
+    centred -= centred.mean()
+    return bool((centred[1:] * centred[:-1]).sum() > _MOST_UNDOING * (centred * centred).sum())

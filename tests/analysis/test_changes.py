@@ -1,0 +1,233 @@
+"""What `auto` finds beyond single values, and what it leaves alone."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from clean_data import CLEAN
+from numpy.testing import assert_array_equal
+
+import anomaly
+from anomaly.errors import SettingError
+from anomaly.evaluation import auc_pr
+
+N, START, STOP = 1500, 700, 760
+TICKS = np.arange(N)
+WAVE = 10 * np.sin(TICKS * 2 * np.pi / 48)
+AFTER, INSIDE = TICKS >= START, (TICKS >= START) & (TICKS < STOP)
+PEAK = np.abs(TICKS - 734) <= 4
+
+# From two draws of noise: the data, words of the reason, and the last row that may be flagged.
+CHANGES = {
+    "shift": (lambda e, f: e + 5 * AFTER, "shifts up", START + 2),
+    "drop in a trend": (lambda e, f: e + 0.1 * TICKS - 8 * AFTER, "shifts down", START + 2),
+    "shift in a wave": (lambda e, f: e + WAVE + 8 * AFTER, "shifts up", START + 2),
+    "plateau": (lambda e, f: e + 5 * INSIDE, "shifts up", STOP + 2),
+    "more noise": (lambda e, f: e * (1 + 4 * AFTER), "noisier", START + 30),
+    "less noise": (lambda e, f: e / (1 + 4 * AFTER), "quieter", START + 30),
+    "burst of noise": (lambda e, f: WAVE + e * (1 + 5 * INSIDE), "noisier", STOP + 25),
+    "frozen": (lambda e, f: np.where(INSIDE, 3.0, WAVE + e), "frozen at 3", STOP + 2),
+    "square wave": (lambda e, f: np.where(INSIDE, 10 * np.sign(WAVE), WAVE) + e / 2, "shape", STOP + 25),
+    "faster wave": (lambda e, f: np.where(INSIDE, 10 * np.sin(TICKS / 2.5), WAVE) + e / 2, "shape", STOP + 25),
+    "relation": (lambda e, f: np.c_[e, np.where(INSIDE, -e, e) + f / 10], "relation", STOP + 5),
+}
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def flagged(data, **options):
+    return np.flatnonzero(anomaly.times(data, **options).table["anomaly"].fill_null(False))
+
+
+def hourly(values, zone="UTC", start="2024-03-04"):
+    times = pl.Series(np.datetime64(start, "ms") + np.arange(len(values)) * 3_600_000)
+    return pl.DataFrame({"at": times.dt.replace_time_zone("UTC").dt.convert_time_zone(zone), "load": values})
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_clear_change_is_one_episode_that_says_what_it_is(rng, change):
+    make, words, last = CHANGES[change]
+    right = 0
+    for _ in range(10):
+        result = anomaly.times(make(*rng.normal(size=(2, N))))
+        told = result.episodes.filter(pl.col("reason").str.contains(words))
+        right += len(told) == 1 and abs(told["start"][0] - START) <= 25 and told["end"][0] <= last
+        assert result.table["anomaly"].sum() <= STOP - START + 30
+        assert (np.diff(result.table.sort("surprisal")["probability"]) <= 0).all()
+    assert right >= 8
+
+
+@pytest.mark.parametrize("kind", CLEAN)
+def test_clean_data_seldom_shows_a_change(rng, kind):
+    table = pl.DataFrame({"key": np.arange(20).repeat(600), "y": CLEAN[kind](rng, (600, 20)).T.ravel()})
+    episodes = anomaly.times(table, by="key", value="y").episodes
+    assert episodes["reason"].str.contains("shifts|becomes|frozen|shape").sum() <= 1
+
+
+@pytest.mark.parametrize("baseline", [None, 1000])
+def test_a_small_flaw_in_a_chaotic_series_ranks_first(rng, baseline):
+    values = [1.2] * 18
+    for _ in range(6200):
+        values.append(0.9 * values[-1] + 0.2 * values[-18] / (1 + values[-18] ** 10))
+    values, labels = np.array(values[200:]), np.zeros(6018, bool)
+    values[4000:4050], labels[4000:4050] = values[4000:4050][::-1].copy(), True
+    scores = anomaly.times(values + rng.normal(0, 0.01, 6018), baseline=baseline).table["surprisal"]
+    assert auc_pr(labels, scores) > 0.6
+
+
+@pytest.mark.parametrize("alpha", [None, 0.01])
+def test_a_spike_in_noise_is_not_smeared(rng, alpha):
+    beside = 0
+    for _ in range(10):
+        values = rng.normal(size=600)
+        values[300] += 12
+        rows = flagged(values, alpha=alpha)
+        assert 300 in rows
+        beside += (np.abs(rows - 300) <= 8).sum() - 1
+    assert beside <= 5
+
+
+def test_changes_of_several_kinds_and_an_absurd_value_do_not_hide_each_other(rng):
+    values = rng.normal(size=4000)
+    values[500], values[1000], values[1500:1560] = 1e200, 12, 0.5
+    values[2200:] += 6
+    values[3200:] = 6 + 5 * rng.normal(size=800)
+    rows = flagged(values)
+    for place in (500, 1000, 1500, 2200, 3200):
+        assert np.abs(rows - place).min() <= 25
+    assert len(rows) < 120
+
+
+def test_holes_neither_make_a_change_nor_hide_one(rng):
+    values = WAVE + rng.normal(size=N) + 8 * AFTER
+    values[rng.random(N) < 0.05] = values[200:290] = values[START] = np.nan
+    result = anomaly.times(values)
+    assert_array_equal(result.table["probability"].is_null(), np.isnan(values))
+    changes = result.episodes.filter(~pl.col("reason").str.contains("the expected") | (pl.col("rows") > 1))
+    assert len(changes) == 1
+    assert abs(changes["start"][0] - START) <= 2
+
+
+def test_a_value_outside_its_band_is_flagged_even_beside_a_change(rng):
+    table = anomaly.times(pl.DataFrame({"y": rng.standard_t(4, N) + 6 * INSIDE}), alpha=0.02).table
+    outside = table.filter(~pl.col("y").is_between("lower", "upper"))
+    assert len(outside) and outside["anomaly"].all()
+
+
+def test_alpha_moves_no_probability(rng):
+    values = WAVE + rng.normal(size=N) + 9 * INSIDE
+    assert_array_equal(*(anomaly.times(values, alpha=alpha).table["probability"] for alpha in (None, 0.05)))
+
+
+@pytest.mark.parametrize("hours", [1, 6])
+def test_night_time_values_at_the_daily_peak_are_one_episode(rng, hours):
+    values = 50 - 40 * np.cos(np.arange(720) * np.pi / 12) + rng.normal(0, 2, 720)
+    values[370 : 370 + hours] = rng.normal(10, 2, hours)
+    result = anomaly.times(hourly(values))
+    assert result.table["anomaly"][370 : 370 + hours].all()
+    assert result.episodes["rows"][0] <= hours + 2
+
+
+def test_a_clock_change_sets_off_no_burst(rng):
+    table = hourly(np.zeros(1200), "Europe/Paris")
+    load = 10 + 40 * table["at"].dt.hour().is_between(9, 17).to_numpy() + rng.normal(size=1200)
+    assert len(flagged(table.with_columns(load=load), timezone="Europe/Paris")) <= 3
+
+
+def test_a_counter_is_judged_by_its_growth_and_may_reset(rng):
+    growth = rng.poisson(20, N).astype(float)
+    growth[400] = 150
+    total = growth.cumsum()
+    total[900:] -= total[899]
+    table = anomaly.times(total).table
+    assert table["anomaly"][400]
+    assert not table["anomaly"][401:405].any()
+    assert not table["anomaly"][897:904].any()
+    assert table["expected"][400] == pytest.approx(total[399] + 20, abs=4)
+    assert table["probability"].null_count() == 0
+
+
+def test_a_spike_on_a_trend_that_never_falls_is_not_taken_for_growth(rng):
+    values = 50.0 * TICKS + rng.normal(size=N) + 10
+    values[START] += 12
+    rows = flagged(values)
+    assert_array_equal(rows[np.abs(rows - START) < 5], [START])
+
+
+@pytest.mark.parametrize("trend", [0.05 * TICKS, np.exp(TICKS / 300), (TICKS / 100.0 - 7) ** 2])
+def test_the_ends_of_a_trend_are_not_flagged(rng, trend):
+    rows = np.concatenate([flagged(trend + rng.normal(size=N)) for _ in range(5)])
+    assert ((rows < 30) | (rows >= N - 30)).sum() <= 1
+
+
+def test_a_constant_column_that_jumps_is_named_and_outranks_a_wobble(rng):
+    steady = np.full(N, 20.0)
+    steady[300], steady[900] = 20.0001, 35.0
+    table = anomaly.times(pl.DataFrame({"noise": rng.normal(size=N), "steady": steady})).table
+    assert table["reason"][900].startswith("steady is 35")
+    assert table["surprisal"].arg_max() == 900
+
+
+def test_a_huge_spike_in_one_of_ten_columns_names_that_column_alone(rng):
+    values = rng.normal(size=(500, 1)) + rng.normal(0, 0.2, (500, 10))
+    values[250, 3] = 1e6
+    reason = anomaly.times(pl.DataFrame(values, schema=list("abcdefghij"))).table["reason"][250]
+    assert reason.startswith("d is 1,000,000")
+    assert ";" not in reason
+
+
+def test_a_switch_that_keeps_flipping_after_the_baseline_is_routine(rng):
+    pulses = (TICKS > 500) & (TICKS % 100 == 0)
+    table = pl.DataFrame({"load": rng.normal(size=N), "valve": pulses.astype(float)})
+    assert not pulses[flagged(table, baseline=400)].any()
+
+
+def test_direction_applies_to_a_shift(rng):
+    values = rng.normal(size=N) - 8 * AFTER
+    near = [np.abs(flagged(values, direction=side) - START) <= 3 for side in ("up", "down")]
+    assert [side.any() for side in near] == [False, True]
+
+
+@pytest.mark.parametrize("analyse", [anomaly.times, anomaly.rows, anomaly.watch])
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"direction": {"a": "up"}}, [100, 140, 160]),
+        ({"direction": {"a": "up", "*": "down"}}, [100, 160]),
+        ({"min_deviation": {"b": 100}}, [100, 120]),
+    ],
+)
+def test_filters_can_be_set_for_each_column(rng, analyse, options, expected):
+    values = rng.normal(size=(200, 2))
+    values[[100, 120, 140, 160], [0, 0, 1, 1]] = 40, -40, 40, -40
+    flags = analyse(pl.DataFrame(values, schema=["a", "b"]), **options).table["anomaly"]
+    assert [row for row in (100, 120, 140, 160) if flags[row]] == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [({"direction": {"c": "up"}}, "'c'"), ({"direction": {"a": "high"}}, "high"), ({"min_deviation": {"a": -1}}, "-1")],
+)
+def test_a_wrong_filter_is_refused_by_name(rng, options, words):
+    with pytest.raises(SettingError, match=words):
+        anomaly.times(pl.DataFrame({"a": rng.normal(size=50)}), **options)
+
+
+def test_the_order_of_rows_does_not_depend_on_the_thread_count():
+    code = (
+        "import anomaly, numpy as np, zlib;"
+        "y = np.sin(np.arange(9000) / 9) + np.random.default_rng(0).normal(0, .1, 9000);"
+        "y[5000:5040] = 0; print(zlib.crc32(anomaly.times(y).table['surprisal'].to_numpy().tobytes()))"
+    )
+    names = ("OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS")
+    one, two = (
+        subprocess.check_output([sys.executable, "-c", code], env=os.environ | dict.fromkeys(names, count))
+        for count in "12"
+    )
+    assert one == two
