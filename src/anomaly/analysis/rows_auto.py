@@ -20,7 +20,7 @@ from anomaly.stats.sampling import at_most
 from anomaly.stats.taming import straightened, tame
 
 _NORMAL_MEDIAN, _NORMAL_Q90 = 0.6745, 1.645
-_LINEAR_RANGE = 2.0
+_LINEAR_RANGE, _FEW_ROWS = 2.0, 15
 _LEAST_DISTANCE, _LEAST_SPREAD = 0.05, 0.1
 # The neighbours alone speak for a row between clusters, which the core finds ordinary.
 _NEIGHBOURS_LAG = 0.3
@@ -92,6 +92,9 @@ def _as_deviations(distances: Floats, n_fitted: int) -> Floats:
     usual, high = np.sort(distances[:n_fitted])[[n_fitted // 2, 9 * (n_fitted - 1) // 10]]
     rise = (distances - usual) * (_NORMAL_Q90 - _NORMAL_MEDIAN) / max(high - usual, _LEAST_SPREAD)
     deviations = np.where(rise > 0, _NORMAL_MEDIAN + rise, _NORMAL_MEDIAN * distances / usual)
+    # Distances are skewed, and few rows cannot show by how much.
+    bend, beyond = _FEW_ROWS / n_fitted, np.maximum(deviations - _NORMAL_Q90, 0.0)
+    deviations = np.minimum(deviations, _NORMAL_Q90) + np.log1p(bend * beyond) / bend
     tame(deviations, n_fitted)
     return np.asarray(deviations)
 
