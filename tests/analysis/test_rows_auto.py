@@ -83,6 +83,7 @@ def test_direction_and_min_deviation_apply_to_what_a_relation_expects():
     table = shop(rent=110)
     assert reason(table, direction="up", min_deviation=5).startswith("rent is 110, above")
     assert reason(table, direction="down") is None and reason(table, min_deviation=20) is None
+    assert reason(table, direction={"rent": "down"}) is None and reason(table, direction={"plain": "down"})
 
 
 def test_relations_are_learned_and_explained_within_each_group():

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from anomaly.analysis.calibration import Calibration
-from anomaly.analysis.flags import JudgedColumn, _counts, number_text, verdict_columns
+from anomaly.analysis.flags import JudgedColumn, number_text, verdict_columns
 from anomaly.analysis.options import Criteria
 from anomaly.analysis.rows_auto import discounted
 from anomaly.analysis.rows_group import Breach
@@ -43,7 +43,7 @@ def _clause(columns: list[JudgedColumn], breach: Breach, at: int, criteria: Crit
         return f"{_statement(target, row)} while {given}, as {company}"
     value = float(target.values[row])
     expected = float(target.judged.expected[row] + target.judged.scale[row] * breach.expected[at])
-    if not _counts(np.array(gap := value - expected), criteria):
+    if not criteria.admits(target.name, gap := value - expected):
         return None
     side = "above" if gap > 0 else "below"
     return f"{target.name} is {number_text(value, gap)}, {side} the {number_text(expected, gap)} expected when {given}"
