@@ -14,7 +14,7 @@ from anomaly.analysis.deviations import LARGEST_VALUE, Deviations, standardise
 from anomaly.analysis.findings import Findings
 from anomaly.analysis.flags import JudgedColumn
 from anomaly.analysis.judging import largest_deviation
-from anomaly.analysis.options import FEWEST_ROWS, Criteria, Direction, check_choice
+from anomaly.analysis.options import FEWEST_ROWS, Criteria, Direction, Distance, check_choice
 from anomaly.analysis.result import Result
 from anomaly.analysis.rows_group import Breach, Group
 from anomaly.analysis.rows_methods import METHODS
@@ -42,7 +42,7 @@ def rows(
     alpha: float | None = None,
     tail: TailName = "auto",
     direction: Direction = "both",
-    min_deviation: float = 0.0,
+    min_deviation: Distance = 0.0,
     baseline: int | None = None,
     period: object = None,
     timezone: str | None = None,
