@@ -19,6 +19,7 @@ BENCHMARKS = [
     "watch",
     "live",
     "service",
+    "incidents",
     "commands",
 ]
 

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from anomaly.detectors.feature_drift import FeatureDrift
     from anomaly.detectors.hampel import hampel
     from anomaly.detectors.isolation_forest import IsolationForest
+    from anomaly.detectors.neighbour_distance import NeighbourDistance
     from anomaly.detectors.online_stats import OnlineStats
     from anomaly.detectors.spectral_residual import SpectralAnalysis, SpectralResidual
     from anomaly.live.incidents import Incident
@@ -65,6 +66,7 @@ __all__ = [
     "LimitError",
     "Model",
     "ModelNotFoundError",
+    "NeighbourDistance",
     "NotTrainedError",
     "OnlineStats",
     "RandomCutForest",
@@ -105,6 +107,7 @@ _HOMES = {
     "IsolationForest": "detectors.isolation_forest",
     "KernelDensity": "stats.kernel_density",
     "Model": "live.model",
+    "NeighbourDistance": "detectors.neighbour_distance",
     "OnlineStats": "detectors.online_stats",
     "RandomCutForest": "detectors.cut_forest",
     "ReadOptions": "tables.options",

@@ -132,6 +132,18 @@ def test_one_incident_is_told_once_and_its_end_once():
     assert fleet.store.incidents(search="web-3", notified=True).total == 1
 
 
+def test_a_flapping_model_is_told_again_when_its_incident_has_grown():
+    fleet = Fleet(1)
+    fleet.run(300)
+    for size in range(6):
+        fleet.run(1, shifted={0}, by=300 / 2**size)
+        fleet.run(40)
+    before = len(fleet.told())
+    assert before == 10 and fleet.store.incidents().total == 5
+    fleet.run(8, shifted={0}, by=10)
+    assert fleet.told()[before:] == [("opened", "anomaly", "m0")]
+
+
 def test_many_models_that_shift_together_are_one_incident_and_one_notice():
     fleet = Fleet(60)
     fleet.run(100)

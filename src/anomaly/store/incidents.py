@@ -72,14 +72,18 @@ def add_flag(
     probability: float | None,
     reasons: bytes,
 ) -> None:
-    """Open the incident that began at `position`, or grow it, open again if need be. It keeps its worst reasons."""
+    """Open the incident that began at `position`, or grow it, open again if need be. It keeps its worst reasons.
+
+    One whose closing was told is news again at its 8th flag, its 16th, and so on.
+    """
     connection.execute(
         f"""INSERT INTO incidents (kind, model, position, opened, updated, noticed, probability, reasons)
         VALUES ('anomaly', :model, :position, :time, :time, :now, :probability, :reasons)
         ON CONFLICT (model, position) DO UPDATE SET
             size = size + 1, closed = NULL, opened = min(opened, :time), updated = max(updated, :time),
             probability = min(probability, :probability), reasons = iif(:probability < probability, :reasons, reasons),
-            told = iif(told = {PASSED_OVER}, {WAITING}, told)""",
+            told = iif(told = {PASSED_OVER} OR (told = {TOLD_CLOSED} AND size >= 7 AND size & (size + 1) = 0),
+                {WAITING}, told)""",
         {
             "model": model,
             "position": position,
