@@ -309,8 +309,9 @@ def test_unknown_routes_and_methods_are_json_errors(http):
     assert (refusal(response)[0], response.headers["allow"]) == (405, "POST")
 
 
-def test_pages_come_from_the_web_root(http, store, tmp_path):
-    assert refusal(http("GET", "/")) == (404, "Dashboard is not available (no web root configured)")
+def test_pages_come_from_the_web_root(store, tmp_path):
+    without = InProcess(store, dashboard=False)
+    assert refusal(without("GET", "/")) == (404, "Dashboard is not available (no web root configured)")
     (tmp_path / "modelmanager.html").write_text("<h1>Modèles</h1>", encoding="utf-8")
     with_pages = InProcess(store, webroot=tmp_path)
     for path in ("/", "/modelmanager.html"):

@@ -87,7 +87,11 @@ def test_the_service_does_not_start_with_a_bad_setup(tmp_path, monkeypatch):
 
 def test_the_demo_answers_and_cleans_up_on_sigterm(tmp_path):
     with serving(verb="demo", env={"TMPDIR": str(tmp_path)}) as demo:
-        assert list(demo.client.get("/models/dynamic").json()["models"]) == ["checkout", "freezer", "pump"]
+        assert any("history are in" in line for line in demo.process.stderr)
+        assert list(demo.client.get("/models/dynamic").json()["models"])[:3] == ["checkout", "freezer", "pump"]
+        incidents = demo.client.get("/api/incidents?state=open&grouped=true").json()["incidents"]
+        assert incidents[0]["kind"] == "fleet"
+        assert any(each["summary"].startswith("latency_ms is") for each in incidents if each["model"] == "checkout")
         assert demo.client.post("/detect_only/freezer", json={"temp": -5}).json()["anomaly"]
         assert len(list(tmp_path.glob("anomaly-demo-*"))) == 1
         assert demo.stop() == 0

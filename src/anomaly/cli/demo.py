@@ -1,69 +1,42 @@
 """The `demo` verb: the service on a temporary store, fed by generated streams."""
 
-import math
 import os
-import random
 import tempfile
 import threading
 import time
 from argparse import Namespace
-from collections.abc import Callable
-from typing import Any
+from functools import partial
+from itertools import count
 
 from anomaly.cli.common import note, unwinding_on_sigterm
+from anomaly.cli.demo_streams import HOSTS, SERVICES, Streams
 from anomaly.errors import AnomalyError
-from anomaly.live.store import Store
-from anomaly.live.verdict import Verdict
+from anomaly.live.incidents import reason_text
+from anomaly.live.monitor import Monitor
+from anomaly.live.store import Arrival, Store
 from anomaly.service.options import ServiceOptions
 from anomaly.service.server import Server
 
-_HISTORY_POINTS = 600
-_POINTS_BETWEEN_FAULTS = 45
-
-
-def _pump(tick: int, fault: bool, noise: random.Random) -> dict[str, Any]:
-    load = 60 + 15 * math.sin(tick / 120) + noise.gauss(0, 1.5)
-    return {
-        "load": round(load, 1),
-        "temp": round(45 + 0.4 * load + noise.gauss(0, 0.4), 2),
-        "vibration": round(noise.gauss(0.8, 0.05) + 1.2 * fault, 3),
-        "mode": "manual" if tick // 90 % 4 == 0 else "auto",
-    }
-
-
-def _checkout(tick: int, fault: bool, noise: random.Random) -> dict[str, Any]:
-    return {
-        "requests": round(noise.gauss(400 + 120 * math.sin(tick / 200), 15)),
-        "latency_ms": round(noise.gauss(85, 6) + 240 * fault, 1),
-    }
-
-
-def _freezer(tick: int, fault: bool, noise: random.Random) -> dict[str, Any]:
-    return {"temp": round(-18 + 0.6 * math.sin(tick / 40) + noise.gauss(0, 0.1) + 4 * fault, 2)}
-
-
-_STREAMS: dict[str, Callable[[int, bool, random.Random], dict[str, Any]]] = {
-    "pump": _pump,
-    "checkout": _checkout,
-    "freezer": _freezer,
-}
+_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
+_STEP, _HOST_STEP = 5 * _MINUTE, _MINUTE
+_FLEET_TROUBLE = 8 * _MINUTE
+# From and to how many seconds ago, and the size.
+_PAST_FAULTS = {
+    "checkout": [(31 * _HOUR, 31 * _HOUR - _STEP, 0.8), (4 * _STEP, 0, 1.0)],
+    "freezer": [(9 * _HOUR, 9 * _HOUR - 3 * _STEP, 1.0)],
+    "pump": [(20 * _HOUR, 20 * _HOUR - _STEP, 1.0)],
+} | {host: [(_FLEET_TROUBLE, 0, 1.0)] for host in HOSTS[:6]}
+_LIVE_STEP, _TICKS_PER_HOST_POINT, _TICKS_BETWEEN_FAULTS = 3, 5, 25
 
 
 @unwinding_on_sigterm()
 def demo(arguments: Namespace) -> None:
-    noise, stop = random.Random(0), threading.Event()
+    stop = threading.Event()
     with tempfile.TemporaryDirectory(prefix="anomaly-demo-") as folder, Store(folder) as store:
         server = Server(store, arguments.addr, ServiceOptions(token=os.environ.get("ANOMALY_TOKEN")))
-        start = int(time.time()) - _HISTORY_POINTS
-        for name, stream in _STREAMS.items():
-            ticks = range(_HISTORY_POINTS)
-            store.model(name).ingest_many(
-                stream(tick, tick == 500, noise) | {"timestamp": start + tick} for tick in ticks
-            )
-        note(f"listening on {server.url}; {', '.join(_STREAMS)} each get a point a second, and now and then a fault")
-        print(f"Try:  curl {server.url}/models/dynamic/pump/data?limit=3")
-        print(f"      curl -d '{{\"temp\": -5}}' {server.url}/detect_only/freezer", flush=True)
-        feeder = threading.Thread(target=_feed, args=(store, noise, stop), daemon=True)
+        note(f"the dashboard is listening on {server.url}")
+        print(f"Try:  curl -d '{{\"temp\": -5}}' {server.url}/detect_only/freezer", flush=True)
+        feeder = threading.Thread(target=_feed, args=(store, stop), daemon=True)
         feeder.start()
         try:
             server.run()
@@ -72,25 +45,40 @@ def demo(arguments: Namespace) -> None:
             feeder.join()
 
 
-def _feed(store: Store, noise: random.Random, stop: threading.Event) -> None:
-    seconds = 0
-    while not stop.wait(1):
-        seconds += 1
-        for turn, (name, stream) in enumerate(_STREAMS.items()):
-            fault = seconds % _POINTS_BETWEEN_FAULTS == 3 + turn * _POINTS_BETWEEN_FAULTS // len(_STREAMS)
-            try:
-                verdict = store.model(name).ingest(stream(_HISTORY_POINTS + seconds, fault, noise))
-            except AnomalyError as error:  # a visitor may have changed a column's type
-                note(f"{name}: {error}")
-                continue
-            if verdict.alert:
-                print(_alert_line(name, verdict), flush=True)
+def _feed(store: Store, stop: threading.Event) -> None:
+    streams = Streams()
+    _feed_history(store, streams, stop)
+    note("three days of history are in; points now arrive live, with a fault now and then")
+    for tick in count(1):
+        if stop.wait(_LIVE_STEP):
+            return
+        turn, phase = divmod(tick, _TICKS_BETWEEN_FAULTS)
+        faulty = SERVICES[-turn % len(SERVICES) - 1] if 5 <= phase < 8 else None
+        names = SERVICES + HOSTS * (tick % _TICKS_PER_HOST_POINT == 0)
+        arrivals = [streams.arrival(name, round(time.time(), 3), name == faulty) for name in names]
+        for name, verdict in zip(names, store.ingest_batch(arrivals), strict=True):
+            if isinstance(verdict, AnomalyError):  # a visitor may have changed a column's type
+                note(f"{name}: {verdict}")
+            elif verdict.alert:
+                print(f"ALERT {name}: {'; '.join(map(reason_text, verdict.reasons))}", flush=True)
 
 
-def _alert_line(name: str, verdict: Verdict) -> str:
-    reasons = ", ".join(
-        f"{reason.column} is {reason.value}"
-        + ("" if reason.lower is None else f" (expected {reason.lower:.4g} to {reason.upper:.4g})")
-        for reason in verdict.reasons
-    )
-    return f"ALERT {name}: {reasons}; probability {verdict.probability:.0e}"
+def _feed_history(store: Store, streams: Streams, stop: threading.Event) -> None:
+    """In stages, each under a clock of its own, so that only the hosts' trouble is seen to come at once."""
+    now = int(time.time())
+    ages = {name: range(3 * _DAY, 0, -_STEP) for name in SERVICES}
+    ages |= {name: range(2 * _HOUR, 0, -_HOST_STEP) for name in HOSTS}
+
+    def arrival(name: str, age: int) -> Arrival:
+        fault = sum(size for start, end, size in _PAST_FAULTS.get(name, []) if start >= age >= end)
+        return streams.arrival(name, now - age, fault)
+
+    for names, until in (SERVICES, _HOUR), (HOSTS, _FLEET_TROUBLE - 1), (SERVICES + HOSTS, 0):
+        with Store(store.folder, clock=partial(float, now - until)) as then:
+            for name in names:
+                if stop.is_set():
+                    return
+                due = [age for age in ages[name] if age > until]
+                ages[name] = ages[name][len(due) :]
+                then.ingest_batch(arrival(name, age) for age in due)
+            Monitor(then, ServiceOptions.chance_notices).review()

@@ -1,0 +1,149 @@
+"""A model's ring as arrays, with what its `distance` version expected of each value.
+
+Verdicts hold a range only for flagged points, so a copy of that version is run over the stored points. No model
+is opened or locked. A trace is kept, and later takes in only the points that are new.
+"""
+
+import math
+import threading
+from collections import OrderedDict
+from itertools import pairwise
+from sqlite3 import Connection
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from anomaly.detectors.preparation import BASE, VALUE
+from anomaly.detectors.running import AFRESH, EXPECTED, SCALE
+from anomaly.live.columns import Column, Columns
+from anomaly.live.history import Span
+from anomaly.live.records import read_record
+from anomaly.live.running import Readings, RunningVersions
+from anomaly.live.settings import Settings
+from anomaly.stats.arrays import Floats
+from anomaly.store import queries
+from anomaly.store.queries import Head
+
+MOST_POINTS = 500_000
+_CHUNK, _KEPT_BYTES, _KEPT_TRACES = 8192, 96 << 20, 64
+_UNSETTLED = 17  # the distance version judges nothing before it has seen so many values
+
+
+class Trace(NamedTuple):
+    """Points in order of arrival, from lifetime position `start`. NaN stands for none."""
+
+    start: int
+    points: Floats
+    """Rows of time, probability, and 1 for a flag."""
+    columns: Floats
+    """Layers by column and point: the value as it came; the value as judged, which for a counter is its rise;
+    the total that a counter rose from; the expected judged value; and the scale of a miss."""
+
+
+def band_version(settings: Settings) -> str | None:
+    return next((name for name, version in settings.enabled_versions.items() if version.kind == "distance"), None)
+
+
+class Traces:
+    """The most recently used traces, within a budget of memory."""
+
+    def __init__(self) -> None:
+        self._tracers: OrderedDict[object, _Tracer] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def of(self, connection: Connection, head: Head, settings: Settings, columns: list[Column]) -> Trace:
+        key, start = (head.id, head.generation, *columns), max(head.ring_start, head.n_seen - MOST_POINTS)
+        with self._lock:
+            tracer = self._tracers.pop(key, None)
+            if tracer is None or tracer.stop < start:
+                tracer = _Tracer(settings, columns, start)
+            self._tracers[key] = tracer
+            while len(self._tracers) > 1 and (len(self._tracers) > _KEPT_TRACES or self._nbytes() > _KEPT_BYTES):
+                self._tracers.popitem(last=False)
+        try:
+            return tracer.trace(connection, head, start)
+        except BaseException:
+            with self._lock:  # it may have learned points that it did not keep
+                self._tracers.pop(key, None)
+            raise
+
+    def _nbytes(self) -> int:
+        return sum(tracer.nbytes for tracer in self._tracers.values())
+
+
+class _Tracer:
+    def __init__(self, settings: Settings, columns: list[Column], start: int) -> None:
+        self._version = band_version(settings)
+        versions = {self._version: settings.versions[self._version]} if self._version else {}
+        self._settings, self._columns = settings, Columns(settings, columns)
+        self._running = RunningVersions(msgspec.structs.replace(settings, versions=versions), columns, {})
+        self._numeric = [place for place, column in enumerate(columns) if column.type == "numeric"]
+        self._counting = np.array([settings.column_types.get(columns[at].name) == "counter" for at in self._numeric])
+        self._trace = Trace(start, np.empty((3, 0)), np.empty((5, len(columns), 0)))
+        self._first, self._newest, self._lock = start, -math.inf, threading.Lock()
+
+    @property
+    def stop(self) -> int:
+        return self._trace.start + int(self._trace.points.shape[1])
+
+    @property
+    def nbytes(self) -> int:
+        return self._trace.points.nbytes + self._trace.columns.nbytes
+
+    def trace(self, connection: Connection, head: Head, start: int) -> Trace:
+        with self._lock:
+            if self.stop < head.n_seen:
+                edges = [*range(self.stop, head.n_seen, _CHUNK), head.n_seen]
+                kept = _part(self._trace, start, self.stop)
+                parts = [kept, *(self._read(connection, head.id, *edge) for edge in pairwise(edges))]
+                points, columns = (
+                    np.hstack([each.points for each in parts]),
+                    np.dstack([each.columns for each in parts]),
+                )
+                self._trace = Trace(kept.start, points, columns)
+            # Another request may have seen a later store than this one does.
+            return _part(self._trace, start, head.n_seen)
+
+    def _read(self, connection: Connection, model: int, start: int, stop: int) -> Trace:
+        facts, rows, encode = [], [], self._columns.encode
+        for stored in queries.points(connection, model, start, stop):
+            facts.append((stored.time, stored.probability, stored.anomaly, stored.arrived))
+            if self._columns.all:
+                rows.append(encode(read_record(stored), learn=False, strict=False).row)
+        points, values = np.array(facts, float).T, np.array(rows).reshape(stop - start, len(self._columns.all))
+        layers = np.full((5, *values.T.shape), np.nan)
+        layers[0] = values.T
+        if self._version and self._numeric:
+            times, learned = points[0].copy(), self._learned(points[0], points[3])
+            for first, last in pairwise([0, *(np.flatnonzero(np.diff(learned)) + 1).tolist(), len(times)]):
+                learn = bool(learned[first])
+                readings = self._running.read(Span(times[first:last], values[first:last]), learn)
+                layers[1:, self._numeric, first:last] = self._layers(readings, self._version, learn)
+            layers[3:, :, : max(self._first + _UNSETTLED - start, 0)] = np.nan
+        return Trace(start, points[:3], layers)
+
+    def _layers(self, readings: Readings, version: str, learn: bool) -> Floats:
+        prepared, found = readings.points.prepared, readings.by_version[version].columns
+        layers = np.vstack([prepared[[VALUE, BASE]], found[[EXPECTED, SCALE]]])
+        # A column starts afresh when it is found to be a counter, and again if it turns out to be none.
+        afresh = layers[0] == AFRESH
+        counting = self._counting ^ np.logical_xor.accumulate(afresh & learn)
+        self._counting = counting[-1]
+        layers[0, afresh] = layers[1, ~counting] = layers[2:, layers[3] == 0] = np.nan
+        return layers.transpose(0, 2, 1)
+
+    def _learned(self, times: Floats, arrived: Floats) -> np.ndarray:
+        """A model passes over the points that are late or excluded."""
+        stated = np.where(times == arrived, -np.inf, np.minimum(times, arrived))
+        newest = np.maximum.accumulate(np.append(self._newest, stated))
+        self._newest, learned = newest[-1], times >= newest[:-1]
+        for start, end in self._settings.excluded:
+            learned &= (times < start) | (times > end)
+        return learned
+
+
+def _part(trace: Trace, start: int, stop: int) -> Trace:
+    start = max(start, trace.start)
+    part = slice(start - trace.start, max(stop - trace.start, 0))
+    return Trace(start, trace.points[:, part], trace.columns[:, :, part])

@@ -1,0 +1,55 @@
+"""An uploaded file's `times` report."""
+
+import asyncio
+import tempfile
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+
+from anomaly.service.endpoints import Endpoint, query_of
+from anomaly.service.file_routes import MAX_FILE_BYTES
+from anomaly.service.messages import limited
+from anomaly.tables.options import ReadOptions
+
+
+class ReportQuery(Struct, forbid_unknown_fields=True):
+    name: Annotated[str, Meta(max_length=255, description="The file's name, whose ending tells its format.")] = "upload"
+    time: str | None = None
+    value: str | None = None
+    by: str | None = None
+    alpha: Annotated[float, Meta(gt=0, lt=1)] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    decimal: Literal[".", ","] | None = None
+
+
+class ReportRoute:
+    def __init__(self) -> None:
+        self._turn = asyncio.Lock()  # one file at a time is in memory
+
+    def endpoints(self) -> list[Endpoint]:
+        summary, upload = "The times report of an uploaded file", "application/octet-stream"
+        return [Endpoint("POST", "/api/report", self.report, summary, ReportQuery, upload, "text/html")]
+
+    async def report(self, request: Request) -> Response:
+        query = query_of(request, ReportQuery)
+        async with self._turn:
+            page = await run_in_threadpool(_report, await limited(request, MAX_FILE_BYTES).body(), query)
+        return Response(page, headers={"Content-Security-Policy": "sandbox allow-scripts"}, media_type="text/html")
+
+
+def _report(content: bytes, query: ReportQuery) -> bytes:
+    # Polars and Plotly load at the first file.
+    from anomaly.analysis.times import times
+    from anomaly.tables.read import read_table
+
+    options = ReadOptions(decimal=query.decimal, date_order=query.date_order, max_bytes=MAX_FILE_BYTES)
+    table = read_table(content, options, name=query.name)
+    result = times(table, time=query.time, value=query.value, by=query.by, alpha=query.alpha, read=options)
+    with tempfile.TemporaryDirectory(prefix="anomaly-report-") as folder:
+        path = Path(folder, "report.html")
+        result.report(path, title=f"Unusual times in {query.name}")
+        return path.read_bytes()
