@@ -6,8 +6,9 @@ With ABLATION=1 in the environment, also what the method gives with each of its 
 import os
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from types import ModuleType
 from unittest.mock import patch
 
 import numpy as np
@@ -16,6 +17,7 @@ from report import mean_row, print_table, run
 
 import anomaly
 from anomaly.analysis import stretches
+from anomaly.analysis.times_methods import auto
 from anomaly.detectors import strange_windows, window_votes
 from anomaly.evaluation import auc_pr, vus_pr, vus_window
 
@@ -55,34 +57,33 @@ def main(data: Path, per_file: bool) -> None:
     print_table("Default times; then the VUS-PR of random scores, and as published", means)
 
 
-@contextmanager
-def _remembered_searches() -> Iterator[None]:
-    """The searches are most of the work, and leaving a part out changes none of them."""
-    search, known = strange_windows.nearest_distances, {}
+def _remembered(module: ModuleType, name: str, key: Callable[..., object]) -> AbstractContextManager:
+    """For the costly steps, which leaving a part out does not change."""
+    compute, known = getattr(module, name), {}
 
-    def remembered(queries, references, width):
-        key = hash(queries.features.tobytes()), hash(references.starts.tobytes()), width
-        return known[key] if key in known else known.setdefault(key, search(queries, references, width))
+    def remembered(*arguments):
+        if (found := key(*arguments)) not in known:
+            result = compute(*arguments)
+            known[found] = list(result) if isinstance(result, Iterator) else result
+        return known[found]
 
-    with patch.object(strange_windows, "nearest_distances", remembered):
-        yield
+    return patch.object(module, name, remembered)
 
 
 def _without_windows(left_out: Callable[[strange_windows.Scores], bool]) -> AbstractContextManager:
-    def kept(*arguments):
-        return (one for one in strange_windows.window_scores(*arguments) if not left_out(one))
-
-    return patch.object(stretches, "window_scores", kept)
+    every = stretches.window_scores
+    return patch.object(stretches, "window_scores", lambda *given: [one for one in every(*given) if not left_out(one)])
 
 
 def _variants() -> Iterator[tuple[str, AbstractContextManager]]:
     yield "nothing", nullcontext()
     yield "baseline=", nullcontext()
-    for view in ("outline", "shape", "summary", "baseline"):
+    for view in ("values", "outline", "shape", "summary", "baseline"):
         yield f"the {view} view", _without_windows(lambda one, view=view: one.view == view)
     for width in strange_windows.WIDTHS:
         yield f"windows of {width}", _without_windows(lambda one, width=width: one.width == width)
     yield "the halo", patch.object(window_votes, "_HALO", 0.0)
+    yield "the low weight of baseline rows", patch.object(window_votes, "_BASELINE_WEIGHT", 1.0)
     yield "the low weight of 0/1 columns", patch.object(window_votes, "_SWITCH_WEIGHT", 1.0)
     yield "changes", patch.object(stretches.Survey, "stretches", lambda _: [])
 
@@ -92,7 +93,11 @@ def ablation(data: Path, per_file: bool) -> None:
     for track in TRACKS:
         scores: dict[str, list[float]] = {}
         for file, entry in series_files(data, track):
-            with _remembered_searches():
+            with (
+                _remembered(auto, "fit", lambda series, _: series.values.tobytes()),
+                _remembered(stretches, "window_scores", lambda values, _, __, rows: (values.tobytes(), rows)),
+                _remembered(stretches, "shifts", lambda values, *_: values.tobytes()),
+            ):
                 for part, variant in _variants():
                     with variant:
                         found = measure(file, entry, baseline=part != "baseline=")

@@ -61,7 +61,21 @@ def growth() -> None:
         print(f"{label:<18}{small:>8.3f}{large:>8.3f}{large / small:>7.1f}x{much / little:>7.1f}x{much / 1e6:>6.0f}")
 
 
+def default_method() -> None:
+    print("Default times beside hampel, the cheapest method. CPU seconds.")
+    print(f"{'table':<22}{'auto':>8}{'hampel':>8}{'ratio':>8}")
+    tables = {
+        "20,000 rows": seasonal(20_000, 288),
+        "3,000 rows x 50": np.random.default_rng(0).normal(size=(3000, 50)),
+    }
+    for label, table in tables.items():
+        auto, hampel = best_seconds([partial(anomaly.times, table, method=method) for method in ("auto", "hampel")])
+        print(f"{label:<22}{auto:>8.3f}{hampel:>8.3f}{auto / hampel:>7.1f}x")
+
+
 def main() -> None:
+    default_method()
+    print()
     many_groups()
     print()
     growth()

@@ -26,6 +26,7 @@ CHANGES = {
     "drop in a trend": (lambda e, f: e + 0.1 * TICKS - 8 * AFTER, "shifts down", START + 2),
     "shift in a wave": (lambda e, f: e + WAVE + 8 * AFTER, "shifts up", START + 2),
     "plateau": (lambda e, f: e + 5 * INSIDE, "shifts up", STOP + 2),
+    "plateau in a wave": (lambda e, f: e + WAVE + 7 * INSIDE, "shifts up", STOP + 2),
     "more noise": (lambda e, f: e * (1 + 4 * AFTER), "noisier", START + 30),
     "less noise": (lambda e, f: e / (1 + 4 * AFTER), "quieter", START + 30),
     "burst of noise": (lambda e, f: WAVE + e * (1 + 5 * INSIDE), "noisier", STOP + 25),

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from anomaly.analysis.calibration import Calibration, above_passed, calibrate_series
 from anomaly.analysis.deviations import LARGEST_VALUE, Deviations, standardise
 from anomaly.analysis.options import Criteria
-from anomaly.analysis.ranking import Span, backed, ranked, routine_flips, spans_of
+from anomaly.analysis.ranking import Span, backed, beside_frozen, ranked, routine_flips, spans_of
 from anomaly.analysis.stretches import Survey
 from anomaly.analysis.times_methods.fit import Fit, MethodOptions, Series
 from anomaly.stats.arrays import Floats, Integers
@@ -74,6 +74,7 @@ def judge(method: str, grid: Iterable[Series], options: MethodOptions, rows: Row
     strangeness = survey.strangeness()[rows.slots]
     spans = backed(spans_of(survey.stretches(), rows.slots, points, rows.edges), strangeness, rows.edges)
     routine = routine_flips(rows.values, [column.deviation for column in columns], points, rows.edges)
+    routine |= beside_frozen(spans, deviations, points, rows.edges)
     surprisal, probability = ranked(points, strangeness, spans, routine, rows.edges)
     alphas = np.repeat(points.alpha, np.diff(rows.edges))
     critical = np.fmax(points.critical, above_passed(deviations, probability >= alphas, rows.edges))

@@ -20,8 +20,9 @@ _BACKING = 0.4  # of the greatest strangeness in the series
 _UNBACKED_LINE = 0.03  # of the line
 _FEW, _SHORT = 4, 100
 _STRENGTH_POWER = 8  # so that the probability of a change falls far more slowly than a normal tail
-_RIMS = {"level": 1, "frozen": 2, "relation": 2}
+_RIMS = {"level": 1, "frozen": 0, "relation": 2}
 _VAGUE_RIM = 24
+_PLAIN_SPIKE = 9.0
 
 
 class Span(NamedTuple):
@@ -84,6 +85,16 @@ def routine_flips(
     return routine
 
 
+def beside_frozen(spans: list[Span], deviations: Floats, points: Calibration, edges: Integers) -> NDArray[np.bool_]:
+    """The rows that are under the line only because a frozen stretch has shrunk the scale about it."""
+    beside, lines = np.zeros(len(deviations), np.bool_), _lines(edges)
+    for series, rows, stretch in spans:
+        if stretch.change.kind == "frozen":
+            near = slice(max(rows.start - _VAGUE_RIM, edges[series]), min(rows.stop + _VAGUE_RIM, edges[series + 1]))
+            beside[near] = (points.probability[near] < lines[series]) & (deviations[near] < _PLAIN_SPIKE)
+    return beside
+
+
 def ranked(
     points: Calibration, strangeness: Floats, spans: list[Span], routine: NDArray[np.bool_], edges: Integers
 ) -> tuple[Floats, Floats]:
@@ -118,9 +129,10 @@ def _rank_series(
     rest = rest[scores[rest].argsort()]
     shared = np.sort(np.maximum(probability[rest], line))[::-1]
     probability[rest] = shared[scores[rest].searchsorted(scores[rest])]
-    # The last term parts values so absurd that their probabilities are equal.
-    absurd = np.where(probability[sure] <= TINY, scores[sure], 0.0)
-    scores[sure] = scores[rest].max(initial=0.0) - np.log(np.maximum(probability[sure], TINY)) + absurd
+    # Rounded, or adding them to the scores could make ties of unequal probabilities.
+    logs = np.floor(np.log(np.maximum(probability[sure], TINY)) * 1e9) / 1e9
+    absurd = np.where(probability[sure] <= TINY, scores[sure], 0.0)  # too far out for a probability to part
+    scores[sure], probability[sure] = scores[rest].max(initial=0.0) - logs + absurd, np.exp(logs)
     return scores, probability
 
 

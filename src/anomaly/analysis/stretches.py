@@ -56,7 +56,7 @@ class Survey:
                 calms = _bridged(np.where(spikes, adjusted.expected[cells], values), holes)
                 for at, (whole, calm) in enumerate(zip(wholes, calms, strict=True)):
                     found += [(at, one) for one in self._vote(int(series[at]), whole, calm, holes[at], spikes[at])]
-            changes += [self._described(values[at], int(cells[at, 0]), change) for at, change in found]
+            changes += [self._described(values[at], level[at], int(cells[at, 0]), change) for at, change in found]
         self._found += [one._replace(counted=bool(adjusted.counted[one.change.start])) for one in changes]
         self._columns.append(adjusted.values)
 
@@ -64,13 +64,17 @@ class Survey:
         """For each slot; 0 where its surroundings are ordinary."""
         strangeness = np.zeros(self._edges[-1])
         for series, vote in self._votes.items():
-            strangeness[self._edges[series] : self._edges[series + 1]] = joint_strangeness(vote)
+            strangeness[self._edges[series] : self._edges[series + 1]] = joint_strangeness(
+                vote, int(self._baselines[series])
+            )
         return strangeness
 
     def stretches(self) -> list[Stretch]:
         """With the changes of a column that touch each other made one."""
         bar = 1 + _BAR_PER_LOG_COLUMN * np.log(len(self._columns))
-        found = [one for one in (*self._found, *self._relations()) if one.change.strength >= bar]
+        found = [
+            one for one in (*self._found, *self._relations()) if one.change.strength >= bar and not np.isnan(one.now)
+        ]
         found.sort(key=lambda one: (one.column, one.change.start))
         series = self._edges.searchsorted([one.change.start for one in found], "right").tolist()
         groups: list[list[Stretch]] = []
@@ -104,13 +108,17 @@ class Survey:
                         found.append(change)
             yield from found
 
-    def _described(self, values: Floats, offset: int, change: Change) -> Stretch:
-        """What is usual is what came a season earlier, or else just before."""
+    def _described(self, values: Floats, level: Floats, offset: int, change: Change) -> Stretch:
+        """What is usual is what came whole seasons earlier, or else just before."""
         start, stop = change.start, change.stop if change.stop > change.start + 1 else change.start + change.width
         inside = values[start:stop]
-        back = next((period for period in self._periods[::-1] if stop - start <= period <= start), 0)
+        backs = (-((start - stop) // period) * period for period in self._periods[::-1])
+        back = next((back for back in backs if back <= start), 0)
         earlier = values[start - back : stop - back] if back else values[max(start - change.width, 0) : start]
         now, usual = _middle(inside), _middle(earlier)
+        if change.kind == "level":  # a trend or a season can hide which way it went
+            jump = _middle(level[start:stop][: change.width]) - _middle(level[max(start - change.width, 0) : start])
+            usual = usual if np.sign(now - usual) == np.sign(jump) else now - jump
         if change.kind in ("noisier", "reshaped", "shape") and np.isfinite(now + usual):
             now = float(inside[np.nanargmax(np.abs(inside - usual))])
         if np.isnan(values[start]) and change.stop == start + 1:  # a hole has no row to flag
@@ -183,6 +191,8 @@ def _joined(group: list[Stretch]) -> Stretch:
         main = main._replace(change=main.change._replace(kind="shape"))
     elif main.change.kind == "frozen":
         changes = [change for change in changes if change.kind == "frozen"]
+    elif main.change.kind in ("reshaped", "noisier") and main.change.stop > main.change.start + 1:
+        changes = [change for change in sharp if change.kind != "level"]
     elif sharp and not any(shape.stop - shape.start > 2 * shape.width for shape in shapes):
         changes = sharp
     start, stop = min(change.start for change in changes), max(change.stop for change in changes)

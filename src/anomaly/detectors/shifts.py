@@ -15,9 +15,10 @@ from anomaly.detectors.changes import Change, Kind, longest_stretch, peer_bar
 from anomaly.detectors.hampel import NORMAL_MAD
 from anomaly.stats.arrays import Floats
 
-_WIDTHS = (8, 24, 64)
-_WINDOWS_FOR_LEVEL, _WINDOWS_FOR_NOISE = 8, 4
+_WIDTHS = (8, 24, 48, 96)
+_WINDOWS_FOR_LEVEL, _WINDOWS_FOR_NOISE, _WINDOWS_FOR_SPREAD = 8, 3, 16
 _ALONE, _PAIRED = 6.0, 4.5  # in deviations: for one edge, and for each of two that undo each other
+_PEER = 3.5  # smaller peaks are chance
 _LEAST_ROUGHENING = 0.4  # about a doubling of the noise
 _ROUGHNESS_SPREAD = 0.68  # of white noise, for each point of a window
 _ROUNDING = 1e-9
@@ -35,20 +36,27 @@ def shifts(values: Floats, calm: Floats, holes: NDArray[np.bool_]) -> Iterator[t
     steps, calm = _step_sizes(values), calm - _medians(calm)
     roughness = _roughness(steps, holes, rounding)
     # In coarse data ordinary values can pass for spikes, so `calm` alone may show too little noise.
-    steps = np.maximum(_step_sizes(calm), np.minimum(steps, _quantiles(steps, 0.85)))
-    noise = np.maximum(steps.mean(axis=1, keepdims=True) * np.sqrt(np.pi) / 2, rounding)
+    large = _quantiles(steps, 0.85)
+    limit = np.where(large > rounding, 1e9 * large, np.inf)  # or one absurd stretch would swamp the running sums
+    calm = np.clip(calm, -limit, limit)
+    noise = np.maximum(_step_sizes(calm), np.minimum(steps, large)) * np.sqrt(np.pi) / 2
+    least = np.maximum(noise.mean(axis=1, keepdims=True), rounding)
     rough_sums, calm_sums = (np.pad(each, ((0, 0), (1, 0))).cumsum(axis=1) for each in (roughness, calm))
     edges: dict[tuple[int, bool], list[_Edge]] = defaultdict(list)
     for width in (width for width in _WIDTHS if _WINDOWS_FOR_NOISE * width <= n):
         before, after = _means_about(rough_sums, width)
-        # In few windows the change itself widens the spread.
-        rougher = _standardised(after - before, _ROUGHNESS_SPREAD * np.sqrt(2 / width), 1 + 6 * width / n)
-        scores = {False: np.where(np.abs(after - before) < _LEAST_ROUGHENING, rougher / 2, rougher)}
+        differences, plain = after - before, _ROUGHNESS_SPREAD * np.sqrt(2 / width)
+        # In few windows the change itself would widen the spread, so that of narrower ones is scaled down.
+        if width == _WIDTHS[0] or _WINDOWS_FOR_SPREAD * width <= n:
+            excess = np.maximum(_medians(np.abs(differences)) / NORMAL_MAD / plain / (1 + 4 * width / n), 1.0)
+        # Where both sides are rough the offset in the logs damps less, and they spread more.
+        rougher = differences / (plain * excess * np.clip(0.9 + 0.45 * np.minimum(before, after), 1.0, 1.6))
+        scores = {False: np.where(np.abs(differences) < _LEAST_ROUGHENING, rougher / 2, rougher)}
         if _WINDOWS_FOR_LEVEL * width <= n:
             local = np.maximum(before, after)
             wider = np.exp(np.maximum(local - _medians(local) - 1.5 / np.sqrt(width), 0.0))
             before, after = _means_about(calm_sums, width)
-            scores[True] = _standardised(after - before, noise * np.sqrt(2 / width), 1.0) / wider
+            scores[True] = _standardised(after - before, np.sqrt(2 / width) * least, wider, _nearby(noise, width))
         for is_level, curves in scores.items():
             for series in np.flatnonzero((np.abs(curves) > _PAIRED).any(axis=1)).tolist():
                 _add_edges(edges[series, is_level], _sharp_peaks(curves[series], width), holes[series])
@@ -65,6 +73,9 @@ def _step_sizes(values: Floats) -> Floats:
 def _roughness(steps: Floats, holes: NDArray[np.bool_], rounding: Floats) -> Floats:
     """The log of each step's size, bounded so that neither a spike nor a tie counts for much. Flat for tied data."""
     usual, real = _medians(steps), ~(holes[:, 1:] | holes[:, :-1])
+    large = steps > 8 * usual
+    counts = np.pad(large, ((0, 0), (5, 4))).cumsum(axis=1, dtype=np.int32)
+    steps = np.where(large & (counts[:, 9:] - counts[:, :-9] <= 2), usual, steps)  # a lone spike or shift
     logs = np.log(np.minimum(steps, 20 * usual) / np.where(usual > rounding, usual, np.inf) + 0.3)
     if not real.all():
         logs = np.where(real, logs, (logs * real).sum(axis=1, keepdims=True) / (real.sum(axis=1, keepdims=True) + 1e-9))
@@ -87,9 +98,16 @@ def _means_about(sums: Floats, width: int) -> tuple[Floats, Floats]:
     return means[:, :-width], means[:, width:]
 
 
-def _standardised(differences: Floats, least_spread: Floats | float, inflation: float) -> Floats:
+def _nearby(noise: Floats, width: int) -> Floats:
+    """The spread that the noise on the rougher side of each place would give to a difference of means."""
+    reach = max(width, _WIDTHS[1])
+    sums = np.pad(noise, ((0, 0), (reach - width + 1, reach - width + 1)), mode="reflect").cumsum(axis=1)
+    return np.asarray(0.9 * np.sqrt(2 / width) * np.maximum(*_means_about(sums, reach)))
+
+
+def _standardised(differences: Floats, least: Floats, wider: Floats, nearby: Floats) -> Floats:
     differences = differences - _medians(differences)
-    spread = np.maximum(_medians(np.abs(differences)) / NORMAL_MAD / inflation, least_spread)
+    spread = np.maximum(np.maximum(_medians(np.abs(differences)) / NORMAL_MAD, least) * wider, nearby)
     return np.asarray(differences / np.maximum(spread, 1e-100 * np.abs(differences)))
 
 
@@ -99,7 +117,7 @@ def _sharp_peaks(scores: Floats, width: int) -> list[_Edge]:
 
     found = []
     for signed in (scores, -scores):
-        tops = np.flatnonzero((signed > _PAIRED / 2) & (signed == maximum_filter1d(signed, 2 * width + 1)))
+        tops = np.flatnonzero((signed > _PEER) & (signed == maximum_filter1d(signed, 2 * width + 1)))
         found.append(tops[np.diff(tops, prepend=-2 * width) > width])
     places = np.concatenate(found)
     before, after = (
@@ -124,17 +142,25 @@ def _add_edges(known: list[_Edge], found: list[_Edge], holes: NDArray[np.bool_])
 def _paired(edges: list[_Edge], signal: Floats, is_level: bool) -> Iterator[Change]:
     """An edge that the next one undoes opens a stretch. Any other is a change that lasts."""
     edges = sorted(edge._replace(row=_best_split(signal, edge)) for edge in edges)
-    sizes = [signal[row : row + width].mean() - signal[max(row - width, 0) : row].mean() for row, _, width in edges]
     kinds: list[Kind] = ["level" if is_level else "noisier" if edge.score > 0 else "quieter" for edge in edges]
     scores, single = np.abs([edge.score for edge in edges]), np.ones(len(edges), np.bool_)
     for at in np.argsort(-(scores[:-1] + scores[1:]), kind="stable").tolist():
-        (start, _, width), stop, size, back = edges[at], edges[at + 1].row, sizes[at], sizes[at + 1]
-        undone = abs(size + back) < max(abs(size), abs(back)) / 2
-        if undone and single[at : at + 2].all() and 0 < stop - start <= longest_stretch(len(signal)):
+        (start, score, width), (stop, back, _) = edges[at : at + 2]
+        near = score * back < 0 < stop - start <= longest_stretch(len(signal))
+        if near and single[at : at + 2].all() and _undone(signal, start, stop, width, is_level):
             single[at : at + 2] = False
             yield Change(start, stop, kinds[at], float(scores[at : at + 2].mean()) / _PAIRED, width)
     for at in np.flatnonzero(single & (scores > _ALONE)).tolist():
         yield Change(edges[at].row, edges[at].row + 1, kinds[at], float(scores[at]) / _ALONE, edges[at].width)
+
+
+def _undone(signal: Floats, start: int, stop: int, width: int, is_level: bool) -> bool:
+    """Whether the step at `stop` is about as large as that at `start`. A level may drift, so it is read close by."""
+    reach = width if is_level else max(width, stop - start)
+    inner = min(reach, stop - start)
+    rise = signal[start : start + inner].mean() - signal[max(start - reach, 0) : start].mean()
+    fall = signal[stop - inner : stop].mean() - signal[stop : stop + reach].mean()
+    return bool(abs(rise - fall) < max(abs(rise), abs(fall)) / 2)
 
 
 def _best_split(signal: Floats, edge: _Edge) -> int:

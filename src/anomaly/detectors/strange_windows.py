@@ -13,6 +13,7 @@ from anomaly.stats.arrays import Floats, Integers
 WIDTHS = (16, 64, 256)
 _FEWEST_WINDOWS, _FEWEST_STARTS = 4, 16
 _PARTS = 16
+_FLOORS = {"values": 1.0, "outline": 0.01, "shape": 0.1}  # see `_whitening`
 _MOST_REFERENCES = 100_000
 _FLAT = 0.05  # of the series' deviation: smaller wiggles are not blown up into shapes
 _LARGEST_VALUE = 20.0  # in ranges of the middle 98%
@@ -38,8 +39,10 @@ def window_scores(values: Floats, calm: Floats, holes: NDArray[np.bool_], baseli
         starts, places = (_starts(missing, width, step) for step in (width // 8, max(width // 64, sparse, 1)))
         if len(starts) < _FEWEST_STARTS or not len(places):
             continue
-        for view, totals, floor in (("outline", sums, 0.01), ("shape", calm_sums, 0.1)):
-            asked, known = (_outlines(totals, at, width, scaled=view == "shape") for at in (starts, places))
+        for view, floor in _FLOORS.items():
+            if view == "values" and width == _PARTS:  # single values are judged elsewhere
+                continue
+            asked, known = (_parts(calm_sums if view == "shape" else sums, at, width, view) for at in (starts, places))
             turn = _whitening(asked, floor)
             pair = Windows(_turned(asked, turn), starts), Windows(_turned(known, turn), places)
             yield Scores(view, width, starts, nearest_distances(*pair, width))
@@ -77,14 +80,16 @@ def _starts(missing: Floats, width: int, step: int) -> Integers:
     return starts[holes <= np.quantile(holes, 0.75) + width / 16] if missing[-1] else starts
 
 
-def _outlines(sums: Floats, starts: Integers, width: int, *, scaled: bool) -> Features:
-    """The means of each window's parts, about their own mean."""
+def _parts(sums: Floats, starts: Integers, width: int, view: str) -> Features:
+    """The means of each window's parts: as they are, about their own mean, or also scaled to one size."""
     part = width // _PARTS
     means = np.lib.stride_tricks.sliding_window_view((sums[part:] - sums[:-part]) / part, width - part + 1)
-    outlines = means[starts, ::part] - ((sums[starts + width] - sums[starts]) / width)[:, None]
-    if scaled:
-        outlines /= np.sqrt(np.einsum("ij,ij->i", outlines, outlines) / _PARTS)[:, None] + _FLAT
-    return np.asarray(outlines, np.float32)
+    parts = means[starts, ::part]
+    if view != "values":
+        parts -= ((sums[starts + width] - sums[starts]) / width)[:, None]
+    if view == "shape":
+        parts /= np.sqrt(np.einsum("ij,ij->i", parts, parts) / _PARTS)[:, None] + _FLAT
+    return np.asarray(parts, np.float32)
 
 
 def _among(view: str, summaries: Features, starts: Integers, width: int, stop: int) -> Scores:

@@ -11,6 +11,7 @@ from anomaly.stats.arrays import Floats
 
 _WIDTH_POWER = 0.25  # narrow windows peak higher by chance, having more tries
 _SWITCH_WEIGHT = 0.02
+_BASELINE_WEIGHT = 0.5  # of the rows that are known to be mostly normal
 _HALO, _HALO_ROWS = 0.1, 301
 
 
@@ -47,13 +48,14 @@ def column_vote(scores: list[Scores], spikes: NDArray[np.bool_], *, switch: bool
     return Vote((weight * total) ** 2, weight**2, _contrast(scores, spikes))
 
 
-def joint_strangeness(vote: Vote) -> Floats:
+def joint_strangeness(vote: Vote, baseline: int) -> Floats:
     """About 1 at the edge of the ordinary; 0 throughout if no window stands out more than in noise."""
     from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
     if vote.contrast < 0.25 + 0.04 * math.log(len(vote.squares)):
         return np.zeros(len(vote.squares))
     curve = np.sqrt(vote.squares / (vote.weight + 1e-300))
+    curve[:baseline] *= _BASELINE_WEIGHT
     # An event seldom ends where it stops being plain to see, so rows near a peak outrank weak peaks elsewhere.
     halo = uniform_filter1d(maximum_filter1d(curve, _HALO_ROWS), _HALO_ROWS)
     return np.asarray(curve + _HALO * np.maximum(halo, 0.0))
