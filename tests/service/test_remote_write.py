@@ -213,3 +213,12 @@ def test_a_damaged_request_is_never_the_services_fault():
             assert receiver.post(snappy(whole[:at] + noise + whole[at + len(noise) :])).status_code in (204, 400)
 
         check()
+
+
+def test_extreme_values_and_gaps_fail_no_batch_which_a_sender_would_repeat_for_ever(receiver):
+    draw, extremes = random.Random(0), [0.0, -0.0, 5e-324, 1.0, 2.0**63, 1.7e308, -1.7e308]
+    times = [0.001, *(1e9 + n / 1000 for n in range(100)), *range(START, START + 10**7, 10**5)]
+    for metric in ("wild", "wild_total", "wild_count"):
+        receiver.write(series(metric, *((each, draw.choice(extremes)) for each in times)))
+        receiver.write(series(f"late_{metric}", *((each, 1.7e308 * (each > START)) for each in times)))
+    assert (receiver.counts["points"], receiver.refused()) == (6 * len(times), {})
