@@ -22,11 +22,13 @@ DETECTORS = {
     "relations": (RunningRelations, lambda it, _, layers, learn: it.run(layers, learn)),
     "distance": (RunningDistance, lambda it, _, layers, learn: it.run(layers[VALUE], learn)),
     "frozen": (FrozenValues, lambda it, _, layers, learn: it.run(layers[VALUE], learn)),
-    "bursts": (
-        Bursts,
-        lambda it, _, layers, learn: it.run(Reading(np.nan_to_num(abs(layers[[2, 4, 2]]), posinf=0), None), learn),
-    ),
+    "bursts": (Bursts, lambda it, _, layers, learn: it.run(as_distances(layers[VALUE]), learn)),
 }
+
+
+def as_distances(values):
+    known = np.isfinite(values)
+    return Reading(np.array([0 * known, known, np.where(known, abs(values), 0).clip(max=1e30)], float), None)
 
 
 def prepared(rows):
@@ -91,7 +93,7 @@ def test_the_peak_tail_is_exponential_over_the_higher_half_of_the_block_peaks():
 
 
 def test_a_waits_probability_is_that_of_outlasting_the_longest_exponential_one_so_many_times():
-    codes = np.r_[0, 1, 2, np.zeros(6), 3][:, None]
-    waits = np.random.default_rng(4).exponential(size=(200_000, 6))
-    simulated = (waits[:, 0] > 6 / 3 * waits[:, 1:].max(axis=1)).mean()
+    codes = np.r_[0, 1, 2, np.zeros(50), 3][:, None]
+    waits = np.random.default_rng(4).exponential(size=(400_000, 16))
+    simulated = (waits[:, 0] > 50 / 25 * waits[:, 1:].max(axis=1)).mean()
     assert np.exp(-NewCategories().run(codes, True).largest[-1]) == pytest.approx(simulated, rel=0.05)

@@ -218,3 +218,82 @@ def test_a_setting_for_one_column_keeps_those_of_the_others(store):
     assert model.metadata()["settings"]["direction"] == {"*": "up", "a": "down"}
     with pytest.raises(SettingError, match=r"direction.*both, up or down"):
         model.configure(direction={"a": "sideways"})
+
+
+@pytest.mark.parametrize(("flat", "glitch"), [(0, 65_535), (0, 1e200), (320, 1e200)])
+def test_a_glitch_hides_no_small_change_later(flat, glitch):
+    found = 0
+    for seed in range(8):
+        values = noise(1500, 1, seed)[:, 0]
+        values[:flat], values[300] = 0, glitch
+        values[1400:] += 3
+        found += bool(flagged(verdicts_on(values, preset="light")[1400:]))
+    assert found >= 7
+
+
+def test_equal_readings_at_the_start_do_not_hide_a_later_freeze():
+    values = 50 + noise(1100, 1)[:, 0]
+    values[:5], values[1000:] = 0, 50
+    assert len(alerts(verdicts_on(values, preset="light")[1000:])) == 1
+
+
+def test_a_late_second_category_does_not_hide_a_third(store):
+    modes = ["ok"] * 1600
+    modes[100], modes[1500] = "warn", "fault"
+    assert store.model("m", preset="light").ingest_many({"mode": mode} for mode in modes)[1500].anomaly
+
+
+def test_a_gauge_that_rose_at_the_start_and_then_held_is_flagged_when_it_falls():
+    battery = np.r_[np.arange(0, 101, 5.0), np.full(679, 100.0)]
+    battery[600:] = 3
+    assert verdicts_on(battery, preset="light")[600].anomaly
+
+
+@pytest.mark.parametrize("step", [1.0, 0.7])
+def test_a_perfectly_steady_counter_with_uneven_times_is_quiet(store, step):
+    times = START + 60 * np.arange(5000) + noise(5000, 1)[:, 0] / 100
+    points = [{"timestamp": time, "n": at * step} for at, time in enumerate(times.tolist())]
+    assert flagged(store.model("m", preset="light").ingest_many(points)) == []
+
+
+def test_a_counter_that_is_reset_at_once_or_arrives_late_is_still_a_counter(store):
+    totals = counter(900)
+    totals[:4] += 5000
+    totals[500:] -= totals[499]
+    points = as_points(totals)
+    points.insert(703, points.pop(700))
+    assert flagged(store.model("m", preset="light").ingest_many(points)) == []
+
+
+def test_a_counter_that_slowed_across_a_gap_is_below_what_was_expected(store):
+    totals = counter(700)
+    totals[611:] -= 900
+    points = as_points(totals)
+    verdict = store.model("m", preset="light", direction="down").ingest_many(points[:600] + points[611:])[600]
+    assert verdict.reasons[0].expected == pytest.approx(totals[599] + 1200, abs=40)
+
+
+def test_a_clean_schedule_that_is_not_kept_is_flagged(store):
+    hours = np.arange(480) % 24
+    heating = np.where((hours >= 7) & (hours < 22), 21.0, 17.0)
+    heating[415:] = 17
+    [first] = alerts(store.model("m", preset="light").ingest_many(as_points(heating, step=3600))[72:])
+    assert 415 <= first + 72 <= 417
+
+
+@both_presets
+def test_a_nightly_job_is_ordinary_from_the_third_night_unless_far_larger(preset):
+    values = 10 + noise(9 * DAY, 1)[:, 0]
+    values[24::DAY] += 200
+    values[24 + 8 * DAY] += 1000
+    assert flagged(verdicts_on(values, preset=preset)[2 * DAY :]) == [24 + 6 * DAY]
+
+
+@pytest.mark.parametrize("trouble", ["glitch", "shift"])
+def test_relations_recover_from_trouble_and_blame_no_partner_for_a_spike(trouble):
+    load, miss = noise(900).T
+    rows = np.c_[load, 2 * load + 0.05 * miss]
+    rows[800], rows[850, 1] = (1, -2), 500
+    rows[14 if trouble == "glitch" else slice(300, None), 1] += 999
+    verdicts = verdicts_on(rows)
+    assert ("c1", "relations") in blamed(verdicts[800]) and blamed(verdicts[850]) == {("c1", "distance")}

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly.detectors.preparation import ORIGIN, STEP, TAMED
+from anomaly.detectors.preparation import LOOSE, LOOSE_ORIGIN, STEP
 from anomaly.detectors.running import AFRESH, EXPECTED, SCALE, STRANGENESS, Reading, RunningDetector
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, NamedArrays
@@ -16,7 +16,8 @@ _LOW, _HIGH = range(2)
 _STARTED, _NEWEST, _COMPARED, _MEAN, _MEAN_MISS, _BEST_MISS = range(TAIL_SIZE, TAIL_SIZE + 6)
 _VISITS, _OFFSET, _MISS = range(3)
 _WIDTH, _OFFSET_MEMORY, _LONG_MEMORY = 3, 32, 1000
-_USEFUL, _PER_LOG_COLUMN = 0.8, 1.5
+_USEFUL, _PER_LOG_COLUMN, _LEAST_OF_STEP = 0.8, 1.5, 0.1
+_MOST_STEPS = 30.0
 _BAR, _SHARE, _CLIP = 7.0, 0.5, 2.0
 
 
@@ -64,27 +65,34 @@ def _run(
             _BAR + lift[0] + _PER_LOG_COLUMN * math.log(len(states)),
         )
         for column in range(prepared.shape[2]):
-            value, step = prepared[TAMED, row, column], prepared[STEP, row, column]
+            value, step = prepared[LOOSE, row, column], prepared[STEP, row, column]
             ranges, days, state = all_ranges[column], all_days[column], states[column]
             unexplained[row, column] = math.inf
             if value == AFRESH and learn:
                 days[:], state[:] = 0.0, 0.0
             if not math.isfinite(value):
                 continue
-            score, expected, second = _compare(ranges, days, state, slot, value, learn)
+            score, expected, second = _compare(ranges, days, state, slot, value, _MOST_STEPS * step, learn)
             if second < math.inf:
                 unexplained[row, column] = second
-                surprisal = peak_surprisal(state, score, step / _WIDTH, bar, _SHARE, _CLIP, True, learn)
+                # On a clean schedule the only steps are its whole swings.
+                least = min(step, max(_WIDTH * state[_BEST_MISS], _LEAST_OF_STEP * step)) / _WIDTH
+                surprisal = peak_surprisal(state, score, least, bar, _SHARE, _CLIP, True, learn)
                 if state[_BEST_MISS] < _USEFUL * state[_MEAN_MISS]:
                     out[STRANGENESS, row, column] = surprisal
                     largest[row] = max(largest[row], surprisal)
-                out[EXPECTED, row, column], out[SCALE, row, column] = prepared[ORIGIN, row, column] + expected, step
+                out[EXPECTED, row, column], out[SCALE, row, column] = (
+                    prepared[LOOSE_ORIGIN, row, column] + expected,
+                    step,
+                )
                 if learn:
                     state[_COMPARED] += 1
                     rate = 1 / min(state[_COMPARED], _LONG_MEMORY)
-                    state[_MEAN] += rate * (value - state[_MEAN])
-                    state[_MEAN_MISS] += rate * (abs(value - state[_MEAN]) - state[_MEAN_MISS])
-                    state[_BEST_MISS] += rate * (abs(value - expected) - state[_BEST_MISS])
+                    most = max(_MOST_STEPS * step, _WIDTH * state[_MEAN_MISS])
+                    miss = min(abs(value - expected), most)
+                    state[_MEAN] += rate * min(max(value - state[_MEAN], -most), most)
+                    state[_MEAN_MISS] += rate * (min(abs(value - state[_MEAN]), most) - state[_MEAN_MISS])
+                    state[_BEST_MISS] += rate * (miss - state[_BEST_MISS])
             if learn:
                 _keep(ranges, state, slot, value)
         if learn:
@@ -93,7 +101,7 @@ def _run(
 
 @kernel
 def _compare(
-    ranges: NDArray[np.float32], days: Floats, state: Floats, slot: int, value: float, learn: bool
+    ranges: NDArray[np.float32], days: Floats, state: Floats, slot: int, value: float, most: float, learn: bool
 ) -> tuple[float, float, float]:
     """The least recent miss, the forecast of the day that had fitted best, and this value's second least miss."""
     score = best = nearest = second = math.inf
@@ -112,8 +120,9 @@ def _compare(
         unmoved = min(miss, max(low - value, value - high, 0.0))  # a weekend leaves the offsets of weekdays wrong
         score, nearest, second = min(score, recent), min(nearest, unmoved), min(second, max(nearest, unmoved))
         if learn:
+            reach = max(most, _WIDTH * days[day, _MISS])  # so that a shift moves the offset, and a spike hardly
             days[day, _VISITS], days[day, _MISS] = visits, recent
-            days[day, _OFFSET] += (value - middle - offset) / min(visits, _OFFSET_MEMORY)
+            days[day, _OFFSET] += min(max(value - middle - offset, -reach), reach) / min(visits, _OFFSET_MEMORY)
     return score, expected, second
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from anomaly.detectors.running import AFRESH, Reading, RunningDetector
+from anomaly.detectors.running import AFRESH, NO_SEASON, Reading, RunningDetector, season_explains
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers, NamedArrays
 
@@ -18,8 +18,6 @@ _SMOOTH = 0.7
 _ROUNDING = 1e-13
 _LARGEST_VALUE = 1e300
 _LARGEST_DISTANCE = 1e30
-_FAR, _EXPLAINED = 4.0, 0.3
-_NONE = np.empty((0, 0))
 
 # Each column has a ring, and a sorted copy of it, of: its values; their distances from the median;
 # their distances from the value before; and the steps by which they left a flat stretch. They lie end to end.
@@ -41,17 +39,17 @@ class RunningDistance(RunningDetector):
         rings = (sum(_SIZES),), float
         super().__init__(saved, rings, rings, ((len(_SIZES),), np.int64))
 
-    def run(self, rows: Floats, learn: bool, unexplained: Floats | None = None) -> Reading:
+    def run(self, rows: Floats, learn: bool, unexplained: Floats = NO_SEASON) -> Reading:
         """Judge `rows`, C-ordered with NaN for missing; with `learn`, learn each before the next.
 
         A far value counts only by its `unexplained` part, where a season accounts for most of it.
         """
         reading = Reading.blank(*rows.shape)
         rings, ordered, counts = self._state_for(rows.shape[1])
-        _run(rings, ordered, counts, self._shared, rows, _NONE if unexplained is None else unexplained, learn, *reading)
+        _run(rings, ordered, counts, self._shared, rows, unexplained, learn, *reading)
         return reading
 
-    def start(self, rows: Floats, unexplained: Floats | None = None) -> Reading:
+    def start(self, rows: Floats, unexplained: Floats = NO_SEASON) -> Reading:
         """Learn the first rows, and return the distances that they get from the scales known afterwards.
 
         The scales that were known earlier are too noisy to stand for the ones that later rows will get.
@@ -113,7 +111,7 @@ def _run(
                 out[0, row, column], out[1, row, column] = expected, scale
                 if count[_RESIDUALS] >= _FEWEST_RESIDUALS:
                     gap = _gap(value, expected)
-                    if len(unexplained) and gap > _FAR * scale and unexplained[row, column] < _EXPLAINED * gap:
+                    if season_explains(unexplained, row, column, gap, scale):
                         gap = unexplained[row, column]
                     out[2, row, column] = min(gap / scale, _LARGEST_DISTANCE)
                     largest[row] = max(largest[row], out[2, row, column])

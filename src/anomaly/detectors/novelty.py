@@ -6,7 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.detectors.preparation import ORIGIN, STEP, TAMED
-from anomaly.detectors.running import AFRESH, EXPECTED, SCALE, STRANGENESS, Reading, RunningDetector
+from anomaly.detectors.running import (
+    AFRESH,
+    EXPECTED,
+    NO_SEASON,
+    SCALE,
+    STRANGENESS,
+    Reading,
+    RunningDetector,
+    season_explains,
+)
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, NamedArrays
 from anomaly.stats.peak_tail import TAIL_SIZE, learn_lift, peak_surprisal
@@ -38,11 +47,11 @@ class RunningNovelty(RunningDetector):
         layouts = ((1 + n_shapes, memory), np.float32), ((len(_VIEWS), _SLOW + 1), float), ((1,), float)
         super().__init__(saved, *layouts)
 
-    def run(self, prepared: Floats, learn: bool) -> Reading:
+    def run(self, prepared: Floats, learn: bool, unexplained: Floats = NO_SEASON) -> Reading:
         """Strangeness is minus the log of a probability."""
         reading = Reading.blank(*prepared.shape[1:])
         lags, tails, counts = self._state_for(prepared.shape[2])
-        _run(lags, tails, counts, self._shared, _VIEWS, prepared, learn, *reading)
+        _run(lags, tails, counts, self._shared, _VIEWS, prepared, unexplained, learn, *reading)
         return reading
 
 
@@ -54,6 +63,7 @@ def _run(
     lift: Floats,
     views: Floats,
     prepared: Floats,
+    unexplained: Floats,
     learn: bool,
     out: Floats,
     largest: Floats,
@@ -100,6 +110,8 @@ def _run(
                 )
                 out[STRANGENESS, row, column] = max(out[STRANGENESS, row, column], surprisal)
             out[EXPECTED, row, column], out[SCALE, row, column] = prepared[ORIGIN, row, column] + expected, step
+            if season_explains(unexplained, row, column, abs(value - expected), step):
+                out[STRANGENESS, row, column] = 0.0
             largest[row] = max(largest[row], out[STRANGENESS, row, column])
             if learn:
                 ring[(newest - 1) % memory] = value

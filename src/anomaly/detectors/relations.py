@@ -10,10 +10,10 @@ from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, NamedArrays
 
 MOST_COLUMNS = 64
-_COUNT, _MEAN, _SPREAD, _PREVIOUS, _MOVING, _FORECASTS, _MISS = range(7)
+_COUNT, _MEAN, _SPREAD, _PREVIOUS, _MOVING, _BROKEN, _FORECASTS, _MISS = range(8)
 _MEAN_MEMORY, _SPREAD_MEMORY, _PRODUCT_MEMORY = 200, 400, 2000
 _REFIT_EVERY, _FEWEST_FORECASTS = 16, 32
-_CLIP = 5.0
+_CLIP, _LASTING = 5.0, 8
 _USEFUL, _TIGHTEST = 0.6, 0.01
 _RIDGE = 1e-5
 _MOST_UNKNOWN = 0.1
@@ -87,6 +87,12 @@ def _run(
                 miss = min(miss, _CLIP * (usual if state[_FORECASTS] > 1 else state[_SPREAD]))
                 state[_MISS] += (miss - state[_MISS]) / min(state[_FORECASTS], _MEAN_MEMORY)
         if learn:
+            # A broken row would spoil the weights. If such rows last, the means have moved.
+            broken = states[0, _BROKEN] = (states[0, _BROKEN] + 1) * (largest[row] > _CLIP)
+            if broken:
+                for column in range(width if broken % _LASTING == 0 else 0):
+                    states[column, _MEAN] += gaps[column]
+                continue
             n_rows[0] += 1
             _learn(states, products, gaps, prepared[TAMED, row], 1 / min(n_rows[0], _PRODUCT_MEMORY))
             if n_rows[0] % _REFIT_EVERY == 0 and n_rows[0] > 2 * width + _REFIT_EVERY:

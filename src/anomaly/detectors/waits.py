@@ -2,14 +2,16 @@
 
 import math
 
-from anomaly.detectors.running import AFRESH, EXPECTED, STRANGENESS, Reading, RunningDetector
+from anomaly.detectors.running import EXPECTED, STRANGENESS, Reading, RunningDetector
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, NamedArrays
 
 _WAIT, _LONGEST, _WAITS, _LAST, _KNOWN = range(5)
-_SLACK, _MOST_WAITS, _LONGEST_MEMORY = 3, 500, 20_000
+_MOST_WAITS, _LONGEST_MEMORY = 500, 20_000
+_FROZEN_SLACK, _CATEGORY_SLACK = 3.0, 25.0
 _TOLD = 16.0  # a surprisal after which a frozen value is the new normal
-_PRIOR_WAITS = 2
+_PRIOR_WAITS = 12
+_FLAGGED, _SHORT_WAIT = 9.0, 0.1
 
 
 class FrozenValues(RunningDetector):
@@ -45,20 +47,18 @@ def _run_frozen(states: Floats, values: Floats, learn: bool, out: Floats, larges
     for row in range(len(values)):
         for column in range(values.shape[1]):
             state, value = states[column], values[row, column]
-            if value == AFRESH and learn:
-                state[:] = 0.0
-            if not math.isfinite(value):
+            if math.isnan(value):
                 continue
             repeats = state[_KNOWN] > 0 and value == state[_LAST]
             if repeats:
                 wait = state[_WAIT] + 1
                 # A long wait holds many points, each of which would be flagged.
-                surprisal = _surprisal(wait, state[_LONGEST], state[_WAITS]) - math.log((wait + 1) * values.shape[1])
+                surprisal = _surprisal(wait, state, _FROZEN_SLACK) - math.log((wait + 1) * values.shape[1])
                 out[EXPECTED, row, column] = value
                 out[STRANGENESS, row, column] = surprisal if 0 < surprisal < _TOLD else 0.0
                 largest[row] = max(largest[row], out[STRANGENESS, row, column])
             if learn:
-                _learn(state, not repeats and state[_KNOWN] > 0)
+                _learn(state, not repeats and state[_KNOWN] > 0, _FROZEN_SLACK)
                 state[_LAST], state[_KNOWN] = value, 1.0
 
 
@@ -71,30 +71,31 @@ def _run_categories(states: Floats, codes: Floats, learn: bool, out: Floats, lar
                 continue
             new = code >= state[_KNOWN]
             if new:
-                surprisal = _surprisal(state[_WAIT], state[_LONGEST], state[_WAITS] + _PRIOR_WAITS)
+                surprisal = _surprisal(state[_WAIT], state, _CATEGORY_SLACK)
                 out[EXPECTED, row, column] = state[_LAST]
                 out[STRANGENESS, row, column] = max(surprisal - math.log(codes.shape[1]), 0.0)
                 largest[row] = max(largest[row], out[STRANGENESS, row, column])
             if learn:
-                _learn(state, new)
+                state[_WAITS] = max(state[_WAITS], _PRIOR_WAITS)
+                _learn(state, new, _CATEGORY_SLACK)
                 state[_LAST], state[_KNOWN] = code, max(state[_KNOWN], code + 1)
 
 
 @kernel
-def _surprisal(wait: float, longest: float, waits: float) -> float:
-    """Of a wait this many times the longest of `waits` exponential ones, whatever their rate."""
-    ratio = wait / (longest + _SLACK)
+def _surprisal(wait: float, state: Floats, slack: float) -> float:
+    """Of a wait this many times the longest of so many exponential ones, whatever their rate."""
+    ratio, waits = wait / (state[_LONGEST] + slack), state[_WAITS]
     return math.lgamma(waits + ratio + 1) - math.lgamma(waits + 1) - math.lgamma(ratio + 1)
 
 
 @kernel
-def _learn(state: Floats, ended: bool) -> None:
-    """One very long wait only doubles the longest, so that it does not hide the next."""
+def _learn(state: Floats, ended: bool, slack: float) -> None:
+    """A wait that was flagged only doubles the longest, so that it does not hide the next."""
     wait, longest = state[_WAIT], state[_LONGEST] * (1 - 1 / _LONGEST_MEMORY)
     state[_WAIT] = 0 if ended else wait + 1
     if ended:
-        # Waits far shorter than the longest, as between the pulses of a flag, say nothing of it.
-        state[_WAITS] = min(state[_WAITS] + (10 * wait >= longest - _SLACK), _MOST_WAITS)
-        told = _surprisal(wait, longest, state[_WAITS]) > _TOLD
-        longest = max(longest, min(wait, 2 * (longest + _SLACK)) if told else wait)
+        # Waits far shorter than the longest, as between the pulses of a flag, say little of it.
+        weight = 1.0 if wait >= _SHORT_WAIT * (longest - slack) else _SHORT_WAIT
+        longest = max(longest, min(wait, 2 * (longest + slack)) if _surprisal(wait, state, slack) > _FLAGGED else wait)
+        state[_WAITS] = min(state[_WAITS] + weight, _MOST_WAITS)
     state[_LONGEST] = longest

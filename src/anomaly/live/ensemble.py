@@ -158,8 +158,10 @@ class Ensemble:
     ) -> list[tuple[str, Finding]]:
         """Running versions speak first, in order, as their ranges are the sharper; then the most surprised forest."""
         flagging = [at for at, version in enumerate(versions.values()) if version.anomaly]
-        findings = []
+        findings: list[tuple[str, Finding]] = []
         for name in (self._names[at] for at in flagging if at >= self._n_forests):
+            if findings and self._running.versions[name].defers:
+                continue
             limit = max(_NEUTRAL / max(0.5 - versions[name].margin, 1e-30) - _NEUTRAL, 0.0)
             findings += [(name, finding) for finding in self._running.findings(name, readings, row, limit)]
         if not findings and flagging[0] < self._n_forests:

@@ -6,7 +6,7 @@ from anomaly.detectors.bursts import Bursts
 from anomaly.detectors.clock_season import ClockSeason
 from anomaly.detectors.distance import RunningDistance
 from anomaly.detectors.novelty import RunningNovelty
-from anomaly.detectors.preparation import VALUE
+from anomaly.detectors.preparation import GIVEN, VALUE
 from anomaly.detectors.relations import RunningRelations
 from anomaly.detectors.running import Reading, RunningDetector
 from anomaly.detectors.waits import FrozenValues, NewCategories
@@ -63,6 +63,7 @@ class BurstVersion(_OfDetector[Bursts]):
 class RelationsVersion(_OfDetector[RunningRelations]):
     __slots__ = ()
     unit, reach = ScoreUnit(least_spread=1.6), None
+    defers = True
 
     def __init__(self, version: VersionSettings, saved: NamedArrays | None) -> None:
         self._detector = RunningRelations(saved)
@@ -91,24 +92,24 @@ class NoveltyVersion(_OfDetector[RunningNovelty]):
         self._detector = RunningNovelty(version.window_points, saved)
 
     def read(self, points: Inputs, learn: bool) -> Reading:
-        return self._detector.run(points.prepared, learn)
+        return self._detector.run(points.prepared, learn, points.unexplained)
 
 
 class FrozenVersion(_OfDetector[FrozenValues]):
     __slots__ = ()
-    knows_precedent = True
+    knows_precedent = as_given = True
 
     def __init__(self, version: VersionSettings, saved: NamedArrays | None) -> None:
         self._detector = FrozenValues(saved)
 
     def read(self, points: Inputs, learn: bool) -> Reading:
-        return self._detector.run(points.prepared[VALUE], learn)
+        return self._detector.run(points.prepared[GIVEN], learn)
 
 
 class CategoryVersion(_OfDetector[NewCategories]):
     __slots__ = ()
     knows_precedent = True
-    categorical = True
+    categorical = as_given = True
 
     def __init__(self, version: VersionSettings, saved: NamedArrays | None) -> None:
         self._detector = NewCategories(saved)

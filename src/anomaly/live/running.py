@@ -7,8 +7,9 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from anomaly.detectors.preparation import BASE, COUNTER, GAUGE, UNDECIDED, Preparation
+from anomaly.detectors.preparation import BASE, STRETCH, Preparation
 from anomaly.detectors.running import Reading
+from anomaly.detectors.running_rates import COUNTER, GAUGE, UNDECIDED
 from anomaly.live.columns import Column
 from anomaly.live.history import Span
 from anomaly.live.settings import Settings
@@ -81,8 +82,9 @@ class RunningVersions:
         findings = []
         for at in sorted(range(len(places)), key=lambda at: -strangeness[at]):
             if strangeness[at] > 0 and strangeness[at] >= limit:
-                middle = expected[at] + (0.0 if version.categorical else float(readings.points.prepared[BASE, row, at]))
-                width = min((limit if version.reach is None else version.reach) * scale[at], _WIDEST)
+                base, stretch = (0.0, 1.0) if version.as_given else readings.points.prepared[[BASE, STRETCH], row, at]
+                middle = float(base + expected[at] * stretch)
+                width = min((limit if version.reach is None else version.reach) * scale[at] * float(stretch), _WIDEST)
                 findings.append(Finding(places[at], middle, middle - width, middle + width))
         return findings
 

@@ -3,7 +3,7 @@
 from pkgutil import resolve_name
 from typing import NamedTuple
 
-from anomaly.detectors.running import Reading
+from anomaly.detectors.running import NO_SEASON, Reading
 from anomaly.live.settings import VersionKind, VersionSettings
 from anomaly.stats.arrays import Floats, NamedArrays
 from anomaly.stats.joint_tail import ScoreUnit
@@ -30,7 +30,7 @@ class Inputs:
         """The numeric columns, in the layers of `Preparation`."""
         self.codes = codes
         """The categorical columns."""
-        self.unexplained: Floats | None = None
+        self.unexplained = NO_SEASON
         """How far each number lies from what its time of day accounts for, once a version has said."""
         self.distances: Reading | None = None
         """What the `distance` version found, likewise."""
@@ -48,6 +48,10 @@ class RunningVersion:
     """Whether it passes what has happened before, so that its flag is news even in a model that is flapping."""
     categorical = False
     """Whether it reads the categorical columns, and not the numeric ones."""
+    as_given = False
+    """Whether it reads values as they came, and not a counter's as a rate."""
+    defers = False
+    """Whether it gives no reasons where a version before it has: one far value breaks all its column's relations."""
     reach: float | None = 3.0
     """The half-width of a reason's range, in scales. With None it is the strangeness that would just pass."""
 
