@@ -6,6 +6,7 @@ from scipy.stats import binom
 from anomaly import IncidentNotFoundError, LimitError, SettingError, Store
 from anomaly.live.monitor import Monitor
 from anomaly.live.store import Arrival
+from anomaly.store import incidents
 
 
 class Fleet:
@@ -132,16 +133,16 @@ def test_one_incident_is_told_once_and_its_end_once():
     assert fleet.store.incidents(search="web-3", notified=True).total == 1
 
 
-def test_a_flapping_model_is_told_again_when_its_incident_has_grown():
-    fleet = Fleet(1)
-    fleet.run(300)
-    for size in range(6):
-        fleet.run(1, shifted={0}, by=300 / 2**size)
-        fleet.run(40)
-    before = len(fleet.told())
-    assert before == 10 and fleet.store.incidents().total == 5
-    fleet.run(8, shifted={0}, by=10)
-    assert fleet.told()[before:] == [("opened", "anomaly", "m0")]
+def test_a_reopened_incident_is_told_again_at_its_eighth_flag():
+    fleet, told = Fleet(1), []
+    fleet.run(1)
+    for _ in range(9):
+        with fleet.store.sessions.database.writing() as connection:
+            incidents.add_flag(connection, 1, 60, fleet.now, fleet.now, 1e-9, b"")
+            incidents.close_all(connection, 1, fleet.now)
+        fleet.run(1)
+        told.append(len(fleet.told()))
+    assert told == [2] * 7 + [4] * 2
 
 
 def test_many_models_that_shift_together_are_one_incident_and_one_notice():
@@ -153,6 +154,15 @@ def test_many_models_that_shift_together_are_one_incident_and_one_notice():
     assert whole.probability == pytest.approx(binom.sf(19, 60, 5e-4 * 6), rel=0.01)
     fleet.run(60, shifted=range(20))
     assert fleet.told() == [("opened", "fleet", None), ("closed", "fleet", None)]
+
+
+def test_a_model_with_an_untold_flag_joins_the_fleet_incident_that_follows():
+    fleet = Fleet(60, chance_notices=1e-300)
+    fleet.run(100)
+    fleet.run(1, shifted={0})
+    fleet.run(10)
+    fleet.run(4, shifted=range(20))
+    assert fleet.told() == [("opened", "fleet", None)]
 
 
 def test_a_model_that_stops_reporting_is_an_incident_until_it_is_back():

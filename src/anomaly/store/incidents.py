@@ -74,7 +74,8 @@ def add_flag(
 ) -> None:
     """Open the incident that began at `position`, or grow it, open again if need be. It keeps its worst reasons.
 
-    One whose closing was told is news again at its 8th flag, its 16th, and so on.
+    One whose closing was told is news again at its 8th flag, its 16th, and so on. A lone flag that was not told
+    may have been chance, so the next one starts the wait for a fleet incident again.
     """
     connection.execute(
         f"""INSERT INTO incidents (kind, model, position, opened, updated, noticed, probability, reasons)
@@ -82,6 +83,7 @@ def add_flag(
         ON CONFLICT (model, position) DO UPDATE SET
             size = size + 1, closed = NULL, opened = min(opened, :time), updated = max(updated, :time),
             probability = min(probability, :probability), reasons = iif(:probability < probability, :reasons, reasons),
+            noticed = iif(told != {TOLD} AND fleet IS NULL AND size < 3, :now, noticed),
             told = iif(told = {PASSED_OVER} OR (told = {TOLD_CLOSED} AND size >= 7 AND size & (size + 1) = 0),
                 {WAITING}, told)""",
         {
