@@ -20,6 +20,7 @@ BENCHMARKS = [
     "live",
     "service",
     "incidents",
+    "operating",
     "commands",
 ]
 

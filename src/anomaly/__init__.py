@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from anomaly.stats.stl import decompose
     from anomaly.stats.surprisals import surprisals
     from anomaly.stats.tails import tail_probabilities
+    from anomaly.store.backup import back_up
     from anomaly.tables.options import ReadOptions
 
 __version__ = "0.1.0"
@@ -82,6 +83,7 @@ __all__ = [
     "StoreError",
     "Verdict",
     "WatchResult",
+    "back_up",
     "decompose",
     "evaluation",
     "features",
@@ -120,6 +122,7 @@ _HOMES = {
     "Store": "live.store",
     "Verdict": "live.verdict",
     "WatchResult": "analysis.watch_result",
+    "back_up": "store.backup",
     "decompose": "stats.stl",
     "features": "stats.features",
     "fit_ets": "stats.ets",

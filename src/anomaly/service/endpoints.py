@@ -22,9 +22,9 @@ class Endpoint(NamedTuple):
     query: Any = None
     """A msgspec struct of its query parameters."""
     body: Any = None
-    """The type of its JSON body, or the media type of another."""
+    """The type of its JSON body, the media type of another, or a tuple of the forms that it takes."""
     answer: Any = None
-    """The type of its JSON answer, or the media type of another."""
+    """The type of its JSON answer, or the media type of another. With None it answers 204."""
     access: str = "full"
     """Who may call: "full" needs the token, "ingest" takes the ingest token too, and "public" needs none."""
 
