@@ -43,6 +43,8 @@ def store(service):
     yield service[1]
     for name in service[1].names():
         service[1].delete(name)
+    with service[1].sessions.database.writing() as connection:  # a fleet incident outlives its models
+        connection.execute("DELETE FROM incidents")
 
 
 @contextmanager
@@ -83,10 +85,11 @@ def button(scope, name):
     return scope.get_by_role("button", name=name, exact=True)
 
 
-def hover_over_the_flag(page):
+def tip_of_the_flag(page, point_at):
+    expect(page.locator(".plot.low .point")).to_be_attached()  # the last chart to be drawn
     plot = page.locator(".panel").first
     box = plot.locator(".scatterlayer .trace").last.locator(".point").last.bounding_box()
-    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
+    point_at(box["x"] + box["width"] / 2 - 2, box["y"] + box["height"] / 2)
     return plot.locator(".tip")
 
 
@@ -121,8 +124,7 @@ def test_a_fleet_incident_is_one_row_and_its_link_shows_its_members(page, store)
     expect(page.locator("#members .name")).to_have_count(6)
     button(page.locator("#linked"), "Confirmed").click()
     expect(page.locator('#members [aria-pressed="true"]')).to_have_count(6)
-    with store.sessions.database.writing() as connection:  # it would outlive its models, into the next test
-        connection.execute("DELETE FROM incidents")
+    page.goto(f"/?incident={fleet.id + 1000}")
     expect(page.locator("#linked")).to_contain_text("That incident is not here")
     page.goto("about:blank")
     expect_refusals(page, "404")
@@ -210,7 +212,7 @@ def test_a_notices_link_opens_its_incident_which_can_be_excluded_and_tuned(page,
     expect(page.locator("#featured")).to_contain_text(summary)
     expect(page.locator("#rate")).to_contain_text("1 of 80 scored")
     expect(page.locator("#flags tr")).to_contain_text([summary])
-    expect(hover_over_the_flag(page)).to_contain_text(summary)
+    expect(tip_of_the_flag(page, page.mouse.move)).to_contain_text(summary)
     page.get_by_role("slider").press("End")
     with store.sessions.database.reading() as connection:
         [flags] = connection.execute("SELECT count(*) FROM points WHERE probability < 0.01").fetchone()
@@ -230,7 +232,8 @@ def test_a_notices_link_opens_its_incident_which_can_be_excluded_and_tuned(page,
 def test_markup_stays_text_and_nothing_overflows_a_phone(browser, service, store):
     store.ingest_batch([Arrival("odd", {"timestamp": START - 60, "mode": MARKUP}, labels={MARKUP: MARKUP})])
     troubled(store, "odd", column=MARKUP, count=100)
-    with visiting(browser, service[0], viewport={"width": 360, "height": 1400}, color_scheme="dark") as page:
+    phone = {"viewport": {"width": 360, "height": 1400}, "color_scheme": "dark", "has_touch": True}
+    with visiting(browser, service[0], **phone) as page:
         for path in ("/", "/modelmanager.html", "/anomalies.html?model=odd", "/modeltrainer.html?model=odd"):
             page.goto(path)
             if "trainer" in path:
@@ -241,7 +244,7 @@ def test_markup_stays_text_and_nothing_overflows_a_phone(browser, service, store
                 expect(page.get_by_role("dialog")).to_contain_text(f"categorical: {MARKUP}")
             elif "anomalies" in path:
                 expect(page.locator(".ytick", has_text="<script")).to_have_count(1)
-                expect(hover_over_the_flag(page)).to_contain_text(f"{MARKUP} is ")
+                expect(tip_of_the_flag(page, page.touchscreen.tap)).to_contain_text(f"{MARKUP} is ")
             expect(page.locator("main")).to_contain_text(MARKUP)
             assert page.locator("main img, main script, dialog img").count() == 0
             assert page.evaluate("[window.ran, document.documentElement.scrollWidth]") == [None, 360]

@@ -73,7 +73,8 @@ def _feed_history(store: Store, streams: Streams, stop: threading.Event) -> None
         fault = sum(size for start, end, size in _PAST_FAULTS.get(name, []) if start >= age >= end)
         return streams.arrival(name, now - age, fault)
 
-    for names, until in (SERVICES, _HOUR), (HOSTS, _FLEET_TROUBLE - 1), (SERVICES + HOSTS, 0):
+    # The first stage needs nothing compiled, so even a first run shows its models at once.
+    for names, until in (SERVICES, 3 * _DAY - 1), (SERVICES, _HOUR), (HOSTS, _FLEET_TROUBLE - 1), (SERVICES + HOSTS, 0):
         with Store(store.folder, clock=partial(float, now - until)) as then:
             for name in names:
                 if stop.is_set():

@@ -25,12 +25,15 @@ export async function request(method, path, body) {
       throw new Error("The service cannot be reached.");
     });
     if (response.ok) return response;
-    const { message = `The service answered ${response.status}.`, detail = "" } = await response.json().catch(() => ({}));
+    const { message = `The service answered ${response.status}.`, detail = "" } = await response
+      .json()
+      .catch(() => ({}));
     const mayOnlyIngest = response.status === 403 && sent && message.includes("token");
     if (response.status !== 401 && !mayOnlyIngest) {
       throw Object.assign(new Error(`${message} ${detail}`.trim()), { status: response.status });
     }
-    if (token() === sent) await (asking ??= askForToken(mayOnlyIngest ? message : sent && "That token was not accepted."));
+    if (token() === sent)
+      await (asking ??= askForToken(mayOnlyIngest ? message : sent && "That token was not accepted."));
   }
 }
 
@@ -42,16 +45,29 @@ export const send = async (method, path, content) => (await request(method, path
 export const searchTerm = (text) => text.trim().replace(/^([^=]+)=/, '$1":"');
 
 function askForToken(problem) {
-  const field = h("input", { type: "password", required: true, pattern: "[ -~]+", "aria-label": "Token", autocomplete: "off" });
+  const field = h("input", {
+    type: "password",
+    required: true,
+    pattern: "[ -~]+",
+    "aria-label": "Token",
+    placeholder: "Token",
+    autocomplete: "off",
+  });
   const remember = h("input", { type: "checkbox" });
-  const dialog = h("dialog", { "aria-label": "Token needed", closedby: "none" },
-    h("form.stack", { method: "dialog" },
+  const dialog = h(
+    "dialog",
+    { "aria-label": "Token needed", closedby: "none" },
+    h(
+      "form.stack",
+      { method: "dialog" },
       h("h2", "This service needs a token"),
       h("p.faint", "Enter the value of ANOMALY_TOKEN. It is kept in this tab, and sent only to this service."),
       problem && h("p.notice.red", { role: "alert" }, problem),
       field,
       h("label.check", remember, "Remember it on this device"),
-      h("div.row.end", h("button.primary", "Continue"))));
+      h("div.row.end", h("button.primary", "Continue")),
+    ),
+  );
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) => {

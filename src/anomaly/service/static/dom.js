@@ -37,8 +37,26 @@ export const badge = (tone, text) => h(`span.badge.${tone}`, text);
 export const empty = (heading, text, ...more) => h("div.empty", h("h3", heading), text && h("p", text), more);
 
 export function table(headings, rows) {
-  const head = h("thead", h("tr", headings.map((heading) => h("th", heading))));
-  return h("table", head, h("tbody", rows.map((cells) => h("tr", cells.map((cell) => h("td.wide", cell))))));
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      headings.map((heading) => h("th", heading)),
+    ),
+  );
+  return h(
+    "table",
+    head,
+    h(
+      "tbody",
+      rows.map((cells) =>
+        h(
+          "tr",
+          cells.map((cell) => h("td.wide", cell)),
+        ),
+      ),
+    ),
+  );
 }
 
 /** A cell that shows its heading where a narrow screen has turned the rows into cards. */

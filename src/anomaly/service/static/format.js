@@ -8,7 +8,10 @@ export function number(value, digits = 5) {
   if (value == null) return "–";
   const size = Math.abs(value);
   if (size && (size < 1e-4 || size >= 1e15)) return value.toExponential(2);
-  return value.toLocaleString("en", size >= 10 ** digits ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits });
+  return value.toLocaleString(
+    "en",
+    size >= 10 ** digits ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits },
+  );
 }
 
 export function probability(value) {
@@ -17,7 +20,12 @@ export function probability(value) {
 }
 
 const MOMENT = new Intl.DateTimeFormat("en", {
-  month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23",
+  month: "short",
+  day: "numeric",
+  hour: "2-digit",
+  minute: "2-digit",
+  second: "2-digit",
+  hourCycle: "h23",
 });
 
 export function moment(time) {
@@ -27,7 +35,11 @@ export function moment(time) {
 }
 
 export function duration(seconds) {
-  const units = [["d", 86400], ["h", 3600], ["min", 60]];
+  const units = [
+    ["d", 86400],
+    ["h", 3600],
+    ["min", 60],
+  ];
   const [unit, size] = units.find(([, size]) => seconds >= 1.5 * size) ?? ["s", 1];
   return `${count(Math.round(Math.max(seconds, 0) / size))} ${unit}`;
 }

@@ -6,29 +6,54 @@ import { labels } from "./models.js";
 import { acting, confirmed } from "./shell.js";
 
 /** `changed` is called after a marking. On its model's own page, a row is named by its time. */
-export function incidentRow(incident, changed, { picture, ofModel } = {}) {
+export function incidentRow(incident, changed, { picture, ofModel, linked } = {}) {
   const { id, kind, model, mark, fleet } = incident;
   const tone = incident.state === "closed" || mark === "expected" ? "grey" : kind === "silence" ? "amber" : "red";
   const href = address(model ? "/anomalies.html" : "/", { model, incident: id });
   const name = ofModel ? moment(incident.opened) : (model ?? "Many models at once");
-  return h("li.incident", { "data-incident": id },
-    h("div.what",
-      h("div.row",
+  return h(
+    "li.incident",
+    { "data-incident": id },
+    h(
+      "div.what",
+      h(
+        "div.row",
         h(`a.name.dot.${tone}`, { href, "data-key": `link ${id}` }, name),
         (ofModel || tone === "grey") && incident.state === "open" && badge(tone, "open"),
         kind !== "anomaly" && badge(tone, kind === "fleet" ? "fleet" : "silent"),
-        !ofModel && labels(incident.labels)),
+        !ofModel && labels(incident.labels),
+      ),
       h("p", incident.summary),
-      h("p.faint", { title: `Opened ${moment(incident.opened)}` },
+      h(
+        "p.faint",
+        { title: `Opened ${moment(incident.opened)}` },
         facts(incident).join(" · "),
-        kind === "fleet" && [" · ", h("a", { href }, "Show its models")],
-        fleet && ofModel && [" · ", h("a", { href: address("/", { incident: fleet }) }, "Part of a fleet incident")])),
+        kind === "fleet" && !linked && [" · ", h("a.tight", { href }, "Show its models")],
+        fleet &&
+          ofModel && [" · ", h("a.tight", { href: address("/", { incident: fleet }) }, "Part of a fleet incident")],
+      ),
+    ),
     picture,
-    h("div.actions", { role: "group", "aria-label": `Mark incident ${id}` },
+    h(
+      "div.actions",
+      { role: "group", "aria-label": `Mark incident ${id}` },
       h("span.faint", "Mark as"),
-      markButton(incident, "expected", "Expected", "Planned or harmless: it sinks in the list, and gets no new notice", changed),
+      markButton(
+        incident,
+        "expected",
+        "Expected",
+        "Planned or harmless: it sinks in the list, and gets no new notice",
+        changed,
+      ),
       markButton(incident, "confirmed", "Confirmed", "A real problem", changed),
-      kind !== "silence" && h("button.quiet", { "data-key": `exclude ${id}`, onclick: acting(() => exclude(incident, changed)) }, "Exclude…")));
+      kind !== "silence" &&
+        h(
+          "button.quiet",
+          { "data-key": `exclude ${id}`, onclick: acting(() => exclude(incident, changed)) },
+          "Exclude…",
+        ),
+    ),
+  );
 }
 
 function facts({ kind, state, opened, closed, size, probability: chance }) {
@@ -45,7 +70,11 @@ function markButton(incident, mark, text, title, changed) {
     await send("PUT", `/api/incidents/${incident.id}/mark`, { mark: pressed ? null : mark });
     await changed();
   }
-  return h("button.mark", { title, "aria-pressed": `${pressed}`, "data-key": `${mark} ${incident.id}`, onclick: acting(toggle) }, text);
+  return h(
+    "button.mark",
+    { title, "aria-pressed": `${pressed}`, "data-key": `${mark} ${incident.id}`, onclick: acting(toggle) },
+    text,
+  );
 }
 
 async function exclude({ id, model, mark }, changed) {

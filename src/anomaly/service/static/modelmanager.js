@@ -10,8 +10,18 @@ import { acting, confirmed, live, parameters, remember } from "./shell.js";
 const ACTIONS = [
   { verb: "Train", method: "POST", path: (name) => `/force_train/${name}`, needsTraining: true },
   { verb: "Fine-tune", method: "POST", path: (name) => `/api/dynamic/${name}/finetune`, needsTraining: true },
-  { verb: "Reset", method: "POST", path: (name) => `/models/dynamic/${name}/reset`, loss: "Its points, its incidents and all that it has learned are lost. Its settings stay." },
-  { verb: "Delete", method: "DELETE", path: (name) => `/delete_model/${name}`, loss: "Its points, incidents and settings are lost for good." },
+  {
+    verb: "Reset",
+    method: "POST",
+    path: (name) => `/models/dynamic/${name}/reset`,
+    loss: "Its points, its incidents and all that it has learned are lost. Its settings stay.",
+  },
+  {
+    verb: "Delete",
+    method: "DELETE",
+    path: (name) => `/delete_model/${name}`,
+    loss: "Its points, incidents and settings are lost for good.",
+  },
 ];
 const search = byId("search");
 const refresh = live(load, draw, 5, () => byId("refresh").checked);
@@ -26,11 +36,18 @@ byId("trouble").addEventListener("change", () => pager.turnTo(0));
 byId("refresh").addEventListener("change", refresh);
 
 function load() {
-  return get("/api/models", { search: searchTerm(search.value), order: byId("trouble").checked ? "trouble" : "name", ...pager.query });
+  return get("/api/models", {
+    search: searchTerm(search.value),
+    order: byId("trouble").checked ? "trouble" : "name",
+    ...pager.query,
+  });
 }
 
 function draw({ models, total, troubled }) {
-  show(byId("subline"), `${plural(total, "model")}${search.value ? " found" : ""}, ${count(troubled)} with an open incident`);
+  show(
+    byId("subline"),
+    `${plural(total, "model")}${search.value ? " found" : ""}, ${count(troubled)} with an open incident`,
+  );
   byId("table").hidden = !total;
   show(byId("models"), models.map(row));
   show(byId("none"), !total && (search.value ? noMatch() : noModels()));
@@ -39,14 +56,31 @@ function draw({ models, total, troubled }) {
 
 function row(model) {
   const { name, versions } = model;
-  return h("tr", { "data-model": name },
-    h("td.wide", h("button.name", { "data-key": name, "aria-haspopup": "dialog", onclick: acting(() => openDrawer(name)) }, name), labels(model.labels)),
+  return h(
+    "tr",
+    { "data-model": name },
+    h(
+      "td.wide",
+      h("button.name", { "data-key": name, "aria-haspopup": "dialog", onclick: acting(() => openDrawer(name)) }, name),
+      labels(model.labels),
+    ),
     cell("State", "tight", stateBadge(model)),
     cell("Points seen", "number", count(model.n_points_seen)),
     cell("Trained at", "number", model.last_trained_at ? `point ${count(model.last_trained_at)}` : "–"),
-    cell("Versions", "tight", h("span", { title: versions.join(", ") }, `${versions.length} `, h("span.faint", model.preset))),
-    cell("Created", "tight", model.created?.slice(0, 10) ?? "–"),
-    h("td", h("div.actions", ACTIONS.map((action) => button(model, action)))));
+    cell(
+      "Versions",
+      "tight",
+      h("span", { title: versions.join(", ") }, `${versions.length} `, h("span.faint", model.preset)),
+    ),
+    cell("Created", "tight.roomy", model.created?.slice(0, 10) ?? "–"),
+    h(
+      "td.wide",
+      h(
+        "div.actions",
+        ACTIONS.map((action) => button(model, action)),
+      ),
+    ),
+  );
 }
 
 function button({ name, state }, { verb, method, path, needsTraining, loss }) {
@@ -57,5 +91,9 @@ function button({ name, state }, { verb, method, path, needsTraining, loss }) {
     return message;
   }
   const disabled = Boolean(needsTraining) && state !== "trained";
-  return h("button.quiet", { disabled, "aria-label": `${verb} ${name}`, "data-key": `${verb} ${name}`, onclick: acting(work) }, verb);
+  return h(
+    "button.quiet",
+    { disabled, "aria-label": `${verb} ${name}`, "data-key": `${verb} ${name}`, onclick: acting(work) },
+    verb,
+  );
 }

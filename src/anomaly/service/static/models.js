@@ -6,21 +6,27 @@ import { count } from "./format.js";
 /** Each leads to the models that share it. */
 export function labels(given) {
   const texts = Object.entries(given).map(([key, value]) => `${key}=${value}`);
-  return h("span.labels", texts.map((search) => h("a.label", { href: address("/modelmanager.html", { search }) }, search)));
+  return h(
+    "span.labels",
+    texts.map((search) => h("a.label", { href: address("/modelmanager.html", { search }) }, search)),
+  );
 }
 
 export function stateBadge(model) {
   if (model.state === "damaged") return badge("red", "damaged");
-  if (model.open_incident) return model.open_incident === "silence" ? badge("amber", "silent") : badge("red", "incident");
+  if (model.open_incident)
+    return model.open_incident === "silence" ? badge("amber", "silent") : badge("red", "incident");
   if (model.state === "trained") return badge("green", "trained");
   return badge("grey", `warming ${count(model.data_points)}/${count(model.min_data_points)}`);
 }
 
-export const noModels = () => empty(
-  "No models yet",
-  "A model appears with its first point, and starts to judge after a short warm-up.",
-  h("pre", `curl -d '{"temp": 71.2}' ${location.origin}/detect/pump`),
-  h("a", { href: "/modeltrainer.html" }, "Or feed one from here"));
+export const noModels = () =>
+  empty(
+    "No models yet",
+    "A model appears with its first point, and starts to judge after a short warm-up.",
+    h("pre", `curl -d '{"temp": 71.2}' ${location.origin}/detect/pump`),
+    h("a", { href: "/modeltrainer.html" }, "Or feed one from here"),
+  );
 
 export const noMatch = () => empty("Nothing matches", "Search for a part of a name, or for a label such as job=api.");
 
@@ -33,8 +39,21 @@ export const modelLinks = (model) => [
 export function suggestModels(input) {
   const list = h("datalist", { id: "known-models" });
   async function suggest() {
-    const { models } = await get("/api/models", { search: searchTerm(input.value), limit: 20 }).catch(() => ({ models: [] }));
-    show(list, models.map(({ name, labels }) => h("option", { value: name }, Object.entries(labels).map((pair) => pair.join("=")).join(" "))));
+    const { models } = await get("/api/models", { search: searchTerm(input.value), limit: 20 }).catch(() => ({
+      models: [],
+    }));
+    show(
+      list,
+      models.map(({ name, labels }) =>
+        h(
+          "option",
+          { value: name },
+          Object.entries(labels)
+            .map((pair) => pair.join("="))
+            .join(" "),
+        ),
+      ),
+    );
   }
   input.setAttribute("list", list.id);
   input.addEventListener("focus", suggest);

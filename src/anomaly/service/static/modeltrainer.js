@@ -6,7 +6,8 @@ import { modelLinks, suggestModels } from "./models.js";
 import { acting, parameters, remember } from "./shell.js";
 
 const LISTED_FAILURES = 5;
-const model = byId("model"), fields = byId("fields");
+const model = byId("model"),
+  fields = byId("fields");
 let stopped = false;
 
 model.value = parameters.get("model") ?? "";
@@ -20,19 +21,36 @@ show(byId("verdict"), empty("No verdict yet", "Ingest stores a point and learns 
 offerNewestPoint();
 
 const named = (work) => acting(() => model.reportValidity() && work(model.value));
-byId("point").addEventListener("submit", named((name) => judge("detect", name)));
-byId("score").addEventListener("click", named((name) => judge("detect_only", name)));
-byId("train").addEventListener("click", named(async (name) => (await send("POST", `/force_train/${name}`)).message));
+byId("point").addEventListener(
+  "submit",
+  named((name) => judge("detect", name)),
+);
+byId("score").addEventListener(
+  "click",
+  named((name) => judge("detect_only", name)),
+);
+byId("train").addEventListener(
+  "click",
+  named(async (name) => (await send("POST", `/force_train/${name}`)).message),
+);
 byId("add").addEventListener("click", () => fields.appendChild(field()).firstChild.focus());
 byId("send").addEventListener("click", named(sendLines));
 byId("stop").addEventListener("click", () => (stopped = true));
-byId("generate").addEventListener("click", () => (byId("lines").value = demoPoints().map((point) => JSON.stringify(point)).join("\n")));
+byId("generate").addEventListener(
+  "click",
+  () =>
+    (byId("lines").value = demoPoints()
+      .map((point) => JSON.stringify(point))
+      .join("\n")),
+);
 
 function field(column = "", value = "") {
-  const row = h("div.pair",
+  const row = h(
+    "div.pair",
     h("input", { type: "text", "aria-label": "Column", placeholder: "column", value: column }),
     h("input", { type: "text", "aria-label": "Value", placeholder: "value", value }),
-    h("button.quiet", { type: "button", onclick: () => (row.remove(), byId("add").focus()) }, "Remove"));
+    h("button.quiet", { type: "button", onclick: () => (row.remove(), byId("add").focus()) }, "Remove"),
+  );
   return row;
 }
 
@@ -44,8 +62,12 @@ async function offerNewestPoint() {
     // A name may well be new, and asking for its data would then be an error.
     const { models } = await get("/api/models", { search: name, limit: 100 });
     if (!models.some((each) => each.name === name)) return;
-    const { data: [{ timestamp, ...point } = {}] } = await get(`/models/dynamic/${name}/data`, { limit: 1 });
-    const rows = Object.entries(point).map(([column, value]) => field(column, typeof value === "string" ? value : JSON.stringify(value)));
+    const {
+      data: [{ timestamp, ...point } = {}],
+    } = await get(`/models/dynamic/${name}/data`, { limit: 1 });
+    const rows = Object.entries(point).map(([column, value]) =>
+      field(column, typeof value === "string" ? value : JSON.stringify(value)),
+    );
     if (rows.length && !Object.keys(typedPoint()).length) fields.replaceChildren(...rows);
   } catch {
     // The form works without the offer.
@@ -54,7 +76,8 @@ async function offerNewestPoint() {
 
 function typedPoint() {
   const pairs = [...fields.children].map(({ children: [column, value] }) => [column.value.trim(), value.value.trim()]);
-  const typed = (text) => (text === "" || text === "null" ? null : /^-?\d*\.?\d+(e[+-]?\d{1,2})?$/i.test(text) ? Number(text) : text);
+  const typed = (text) =>
+    text === "" || text === "null" ? null : /^-?\d*\.?\d+(e[+-]?\d{1,2})?$/i.test(text) ? Number(text) : text;
   return Object.fromEntries(pairs.filter(([column]) => column).map(([column, text]) => [column, typed(text)]));
 }
 
@@ -67,18 +90,33 @@ async function judge(route, name) {
 function drawVerdict(name, verdict) {
   show(byId("links"), modelLinks(name));
   if (verdict.status === "collecting") {
-    const progress = h("progress", { max: verdict.min_data_points, value: verdict.data_points, "aria-label": "Warm-up" });
+    const progress = h("progress", {
+      max: verdict.min_data_points,
+      value: verdict.data_points,
+      "aria-label": "Warm-up",
+    });
     return show(byId("verdict"), empty("Warming up", verdict.message, progress));
   }
   const versions = Object.entries(verdict.versions).map(([version, { anomaly, score, threshold_info }]) => [
-    version, anomaly ? badge("red", "flags") : h("span.faint", "passes"), score.toFixed(3), (-threshold_info.margin).toFixed(3),
+    version,
+    anomaly ? badge("red", "flags") : h("span.faint", "passes"),
+    score.toFixed(3),
+    (-threshold_info.margin).toFixed(3),
   ]);
-  show(byId("verdict"),
-    h("div.body.stack",
+  show(
+    byId("verdict"),
+    h(
+      "div.body.stack",
       h(`h3.outcome.dot.${verdict.anomaly ? "red" : "green"}`, verdict.anomaly ? "Anomaly" : "Normal"),
       verdict.reasons.map((reason) => h("p", reasonText(reason))),
-      h("p.faint", `Probability ${probability(verdict.probability)} · ${count(verdict.data_points)} points kept`, verdict.alert && " · it opens an incident")),
-    table(["Version", "Verdict", "Score", "Flags from"], versions));
+      h(
+        "p.faint",
+        `Probability ${probability(verdict.probability)} · ${count(verdict.data_points)} points kept`,
+        verdict.alert && " · it opens an incident",
+      ),
+    ),
+    table(["Version", "Verdict", "Score", "Flags from"], versions),
+  );
 }
 
 function reasonText({ column, value, expected, lower, upper }) {
@@ -104,7 +142,12 @@ async function sendLines(name) {
       if (++counts.failed <= LISTED_FAILURES) byId("failures").append(h("li", `Line ${at + 1}: ${error.message}`));
     }
     progress.value++;
-    show(byId("counts"), Object.entries(counts).map(([what, total]) => `${count(total)} ${what}`).join(" · "));
+    show(
+      byId("counts"),
+      Object.entries(counts)
+        .map(([what, total]) => `${count(total)} ${what}`)
+        .join(" · "),
+    );
   }
   byId("stop").hidden = true;
 }

@@ -40,7 +40,15 @@ async function load() {
   const members = linked?.kind === "fleet" ? await list("members", { fleet: linked.id }) : null;
   const pictured = (members ?? open).incidents.filter(({ state }) => state === "open").slice(0, PICTURES);
   const pictures = new Map(await Promise.all(pictured.map(async (each) => [each, await sparkline(each)])));
-  return { models, total: all.total, expected: expected.total, lists: { open, closed, members }, linked, pictures, term };
+  return {
+    models,
+    total: all.total,
+    expected: expected.total,
+    lists: { open, closed, members },
+    linked,
+    pictures,
+    term,
+  };
 }
 
 async function findLinked() {
@@ -55,7 +63,9 @@ async function findLinked() {
 function draw({ models, total, expected, lists, linked, pictures, term }) {
   drawHeadline(models, total, expected);
   const ifNone = {
-    open: models.total ? empty("Nothing is open", "No model has an unusual run of points, and none has fallen silent.") : noModels(),
+    open: models.total
+      ? empty("Nothing is open", "No model has an unusual run of points, and none has fallen silent.")
+      : noModels(),
     closed: empty("None yet", "An incident closes once its model has been calm for 30 points."),
     members: empty("None left", "Its models, or their incidents, have been removed."),
   };
@@ -67,14 +77,27 @@ function draw({ models, total, expected, lists, linked, pictures, term }) {
     pagers[name].draw(list.total);
   }
   byId("linked-section").hidden = !linkedId;
-  show(byId("linked"), linked ? incidentRow(linked, refresh) : h("li", empty("That incident is not here", "Old incidents are dropped, and so are those of a model that is reset or deleted.")));
+  show(
+    byId("linked"),
+    linked
+      ? incidentRow(linked, refresh, { linked: true })
+      : h(
+          "li",
+          empty(
+            "That incident is not here",
+            "Old incidents are dropped, and so are those of a model that is reset or deleted.",
+          ),
+        ),
+  );
 }
 
 function drawHeadline(models, total, expected) {
   const headline = total ? plural(total, "open incident") : models.total ? "All quiet" : "Overview";
   byId("headline").className = models.total ? `dot ${total > expected ? "red" : total ? "grey" : "green"}` : "";
   show(byId("headline"), headline);
-  const affected = total ? `${count(models.troubled)} of ${plural(models.total, "model")} affected` : `Watching ${plural(models.total, "model")}`;
-  show(byId("subline"), affected, expected > 0 && ` · ${count(expected)} marked as expected`);
+  const affected = total
+    ? `${count(models.troubled)} of ${plural(models.total, "model")} affected`
+    : `Watching ${plural(models.total, "model")}`;
+  show(byId("subline"), models.total > 0 && affected, expected > 0 && ` · ${count(expected)} marked as expected`);
   document.title = `${total > expected ? `(${total - expected}) ` : ""}Overview · anomaly`;
 }

@@ -18,11 +18,14 @@ export class Pager {
     const last = Math.min(this.offset + this.limit, total);
     const button = (text, step, disabled) =>
       h("button.quiet", { disabled, "data-key": text, onclick: () => this.turnTo(this.offset + step) }, text);
-    show(this.element, total > this.limit && [
-      h("span", `${count(this.offset + 1)}–${count(last)} of ${count(total)}`),
-      button("Previous", -this.limit, !this.offset),
-      button("Next", this.limit, last === total),
-    ]);
+    show(
+      this.element,
+      total > this.limit && [
+        h("span", `${count(this.offset + 1)}–${count(last)} of ${count(total)}`),
+        button("Previous", -this.limit, !this.offset),
+        button("Next", this.limit, last === total),
+      ],
+    );
   }
 
   turnTo(offset) {

@@ -3,8 +3,11 @@ import { address, request } from "./api.js";
 import { byId, h, show } from "./dom.js";
 import "./shell.js";
 
-const drop = byId("drop"), status = byId("status");
-let file, download, turn = 0;
+const drop = byId("drop"),
+  status = byId("status");
+let file,
+  download,
+  turn = 0;
 
 byId("file").addEventListener("change", ({ target }) => {
   check(target.files[0]);
@@ -43,7 +46,11 @@ async function check(chosen) {
 }
 
 function showReport(page) {
-  const frame = h("iframe", { src: "/dashboard/frame.html", sandbox: "allow-scripts", title: `Report on ${file.name}` });
+  const frame = h("iframe", {
+    src: "/dashboard/frame.html",
+    sandbox: "allow-scripts",
+    title: `Report on ${file.name}`,
+  });
   frame.addEventListener("load", () => frame.contentWindow.postMessage(page, "*"), { once: true });
   show(byId("report"), frame);
   URL.revokeObjectURL(download);

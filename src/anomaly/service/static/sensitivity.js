@@ -19,14 +19,17 @@ export class Sensitivity {
       this.draw(this.preview);
       onTry(this.tried);
     });
-    byId("apply").addEventListener("click", acting(async () => {
-      const alpha = this.tried;
-      await send("PUT", `/api/dynamic/${model}/settings`, { alpha });
-      Object.assign(this, { tried: null, loaded: 0 });
-      onTry(null);
-      await refresh();
-      return `Alpha is now ${probability(alpha)}, for the points to come.`;
-    }));
+    byId("apply").addEventListener(
+      "click",
+      acting(async () => {
+        const alpha = this.tried;
+        await send("PUT", `/api/dynamic/${model}/settings`, { alpha });
+        Object.assign(this, { tried: null, loaded: 0 });
+        onTry(null);
+        await refresh();
+        return `Alpha is now ${probability(alpha)}, for the points to come.`;
+      }),
+    );
   }
 
   async load() {
@@ -43,13 +46,19 @@ export class Sensitivity {
     const shown = outcomes.find((each) => each.alpha === this.tried) ?? own;
     const raised = ({ alerts, flags }) => `${plural(alerts, "alert")} from ${plural(flags, "flag")}`;
     byId("sensitivity").hidden = !scored;
-    Object.assign(this.slider, { max: outcomes.length - 1, value: outcomes.indexOf(shown), ariaValueText: probability(shown.alpha) });
+    Object.assign(this.slider, {
+      max: outcomes.length - 1,
+      value: outcomes.indexOf(shown),
+      ariaValueText: probability(shown.alpha),
+    });
     byId("apply").disabled = shown === own;
     show(byId("alpha-now"), `alpha is ${probability(alpha)}`);
     show(byId("alpha-value"), probability(shown.alpha));
     show(byId("alpha-outcome"), h("b", raised(shown)), shown !== own && `, against ${raised(own)} now`);
-    show(byId("alpha-note"),
+    show(
+      byId("alpha-note"),
       `Estimated over the ${plural(scored, "stored verdict")}.`,
-      !exact && " This model's pinned margins or filters also decide, and are left out here.");
+      !exact && " This model's pinned margins or filters also decide, and are left out here.",
+    );
   }
 }

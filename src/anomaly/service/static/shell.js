@@ -15,16 +15,26 @@ const PAGES = [
 ];
 const nav = h("nav", { "aria-label": "Pages" });
 const connection = h("span.faint", { role: "status" });
-const signOut = h("button.quiet", { hidden: !token(), onclick: () => (forgetToken(), location.reload()) }, "Forget token");
+const signOut = h(
+  "button.quiet",
+  { hidden: !token(), onclick: () => (forgetToken(), location.reload()) },
+  "Forget token",
+);
 const banner = h("p.notice.red", { role: "alert", hidden: true });
 const toasts = h("div.toasts", { role: "status" });
 
 document.body.prepend(
   h("a.skip", { href: "#main" }, "Skip to content"),
-  h("header.bar", h("div",
-    h("a.brand", { href: "/" }, h("img", { src: "/dashboard/icon.svg", alt: "", width: 22, height: 22 }), "anomaly"),
-    nav,
-    h("div.row", signOut, connection))));
+  h(
+    "header.bar",
+    h(
+      "div",
+      h("a.brand", { href: "/" }, h("img", { src: "/dashboard/icon.svg", alt: "", width: 22, height: 22 }), "anomaly"),
+      nav,
+      h("div.row", signOut, connection),
+    ),
+  ),
+);
 document.body.append(toasts);
 byId("main").prepend(banner);
 remember({});
@@ -36,10 +46,19 @@ export function remember(changes) {
     else parameters.set(name, value);
   }
   history.replaceState(null, "", address(location.pathname, Object.fromEntries(parameters)));
-  show(nav, PAGES.map(([path, name, ofModel]) => h("a", {
-    href: address(path, { model: ofModel ? parameters.get("model") : null }),
-    "aria-current": path === location.pathname && "page",
-  }, name)));
+  show(
+    nav,
+    PAGES.map(([path, name, ofModel]) =>
+      h(
+        "a",
+        {
+          href: address(path, { model: ofModel ? parameters.get("model") : null }),
+          "aria-current": path === location.pathname && "page",
+        },
+        name,
+      ),
+    ),
+  );
 }
 
 /**
@@ -47,7 +66,9 @@ export function remember(changes) {
  * result. Returns a function that refreshes at once, and drops any answer that is still on its way.
  */
 export function live(load, draw, seconds, wanted = () => true) {
-  let turn = 0, timer, lastGood;
+  let turn = 0,
+    timer,
+    lastGood;
   async function refresh() {
     const mine = ++turn;
     clearTimeout(timer);
@@ -105,15 +126,23 @@ export function acting(work) {
 }
 
 export function confirmed(question, consequence, verb) {
-  const dialog = h("dialog", { "aria-label": question },
-    h("form.stack", { method: "dialog" },
+  const dialog = h(
+    "dialog",
+    { "aria-label": question },
+    h(
+      "form.stack",
+      { method: "dialog" },
       h("h2", question),
       h("p", consequence),
-      h("div.row.end", h("button", "Cancel"), h("button.danger", { value: "yes" }, verb))));
+      h("div.row.end", h("button", "Cancel"), h("button.danger", { value: "yes" }, verb)),
+    ),
+  );
   document.body.append(dialog);
   dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", () => {
-    dialog.remove();
-    resolve(dialog.returnValue === "yes");
-  }));
+  return new Promise((resolve) =>
+    dialog.addEventListener("close", () => {
+      dialog.remove();
+      resolve(dialog.returnValue === "yes");
+    }),
+  );
 }

@@ -1,7 +1,9 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 
-const POINTS = 90, WIDTH = 150, HEIGHT = 38;
+const POINTS = 90,
+  WIDTH = 150,
+  HEIGHT = 38;
 
 /** The newest values of the column that an incident blames, shaded from when it opened. Null if there are none. */
 export async function sparkline({ model, reasons, opened }) {
@@ -10,15 +12,24 @@ export async function sparkline({ model, reasons, opened }) {
   const { data } = await get(`/models/dynamic/${model}/data`, { limit: POINTS }).catch(() => ({ data: [] }));
   const points = data.filter((point) => typeof point[column] === "number");
   const values = points.map((point) => point[column]);
-  const lowest = Math.min(...values), range = Math.max(...values) - lowest || 1;
+  const lowest = Math.min(...values),
+    range = Math.max(...values) - lowest || 1;
   if (values.length < 2 || !Number.isFinite(range)) return null;
   const x = (at) => (at / (values.length - 1)) * WIDTH;
   const first = points.findIndex((point) => point.timestamp >= Math.floor(opened));
   const from = x(Math.max(first - 1, 0));
-  return h("svg.spark", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", role: "img", "aria-label": `Recent values of ${column}` },
+  return h(
+    "svg.spark",
+    {
+      viewBox: `0 0 ${WIDTH} ${HEIGHT}`,
+      preserveAspectRatio: "none",
+      role: "img",
+      "aria-label": `Recent values of ${column}`,
+    },
     first >= 0 && h("rect", { x: from, width: WIDTH - from, height: HEIGHT }),
     h("polyline", {
       "vector-effect": "non-scaling-stroke",
       points: values.map((value, at) => `${x(at)},${HEIGHT - 3 - ((value - lowest) / range) * (HEIGHT - 6)}`).join(" "),
-    }));
+    }),
+  );
 }
