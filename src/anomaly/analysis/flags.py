@@ -67,10 +67,6 @@ def number_text(value: float, beside: float) -> str:
     return "0" if text == "-0" else text
 
 
-def _counts(gaps: Floats, criteria: Criteria) -> np.ndarray:
-    return criteria.admits("*", gaps)
-
-
 def _sentence(columns: list[JudgedColumn], row: int, count: int) -> str:
     more = [f"and {count - len(columns)} more"] if count > len(columns) else []
     return "; ".join([*(_clause(column, row) for column in columns), *more])

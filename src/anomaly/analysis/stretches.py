@@ -64,9 +64,8 @@ class Survey:
         """For each slot; 0 where its surroundings are ordinary."""
         strangeness = np.zeros(self._edges[-1])
         for series, vote in self._votes.items():
-            strangeness[self._edges[series] : self._edges[series + 1]] = joint_strangeness(
-                vote, int(self._baselines[series])
-            )
+            first, last = self._edges[series : series + 2]
+            strangeness[first:last] = joint_strangeness(vote, int(self._baselines[series]))
         return strangeness
 
     def stretches(self) -> list[Stretch]:
@@ -80,12 +79,11 @@ class Survey:
         groups: list[list[Stretch]] = []
         last, end = (-1, -1), 0
         for one, key in zip(found, zip([one.column for one in found], series, strict=True), strict=True):
-            reach = _REACH
-            if key != last or one.change.start - reach > end:
+            if key != last or one.change.start - _REACH > end:
                 groups.append([])
                 last, end = key, 0
             groups[-1].append(one)
-            end = max(end, one.change.stop + reach)
+            end = max(end, one.change.stop + _REACH)
         return [_joined(group) for group in groups]
 
     def _vote(
