@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import NamedTuple
 from unittest.mock import patch
@@ -56,6 +57,14 @@ def csv_text(points):
 
 def pairs(point):
     return [f"{column}={value}" for column, value in point.items()]
+
+
+def until(condition, pause=0.01):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(pause)
+    return found
 
 
 def call(*arguments, stdin=""):

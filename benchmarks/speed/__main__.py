@@ -21,6 +21,7 @@ BENCHMARKS = [
     "service",
     "incidents",
     "operating",
+    "dashboard",
     "commands",
 ]
 

@@ -13,6 +13,14 @@ class LimitError(InputError):
     """Input is larger than a stated limit."""
 
 
+class TooManyModelsError(LimitError):
+    """A new model would take the store past `max_models`."""
+
+
+class TooManyColumnsError(LimitError):
+    """A new column would take its model past `max_columns`."""
+
+
 class ConflictError(InputError):
     """The request contradicts something already stored."""
 

@@ -4,8 +4,10 @@ from feeding import START, as_points, noise
 from scipy.stats import binom
 
 from anomaly import IncidentNotFoundError, LimitError, SettingError, Store
+from anomaly.live.incidents import reason_text
 from anomaly.live.monitor import Monitor
 from anomaly.live.store import Arrival
+from anomaly.live.verdict import Reason
 from anomaly.store import incidents
 
 
@@ -46,6 +48,12 @@ def test_an_incident_opens_grows_and_closes(store):
     assert grown.summary.startswith("c1 is 40, outside the expected -") and grown.reasons[0]["value"] == 40
     model.ingest_many(points[340:])
     assert store.incident(opened.id).closed == points[340]["timestamp"] and store.incidents(state="open").total == 0
+
+
+def test_a_value_within_its_range_is_not_said_to_be_outside_it():
+    usual = {"column": "x", "expected": 5.0, "lower": 2.0, "upper": 8.0, "version": "daily"}
+    assert reason_text(Reason(value=9.0, **usual)) == "x is 9, outside the expected 2 to 8"
+    assert reason_text(Reason(value=3.0, **usual)) == "x is 3, within the usual 2 to 8, but adds to the score"
 
 
 def test_incidents_are_filtered_ranked_and_paged(store):

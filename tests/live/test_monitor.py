@@ -85,14 +85,17 @@ def test_the_end_of_a_deleted_models_incident_is_told_once():
         assert (closing.incident.model, closing.incident.state) == ("m0", "closed")
 
 
-def test_a_fleet_incident_closes_when_its_models_are_deleted_and_claims_no_silence():
+def test_a_fleet_incident_goes_with_the_last_of_its_models_and_its_end_is_told():
     with scraped(10, 10) as fleet:
         fleet.run(20, flagged=range(10))
         for name in fleet.store.names():
+            assert fleet.store.incidents(kind="fleet", state="open").total == 1
             fleet.store.delete(name)
+            fleet.monitor.review()
+        assert fleet.store.incidents().total == 0
         fleet.run(70)
         assert fleet.told() == [("opened", "fleet"), ("closed", "fleet")]
-        assert fleet.store.notices()[1].incident.summary == "10 models became unusual together"
+        assert fleet.store.notices()[1].incident.summary == "its models were deleted or reset"
 
 
 def test_models_that_join_a_marked_fleet_incident_take_its_mark():

@@ -43,8 +43,7 @@ def store(service):
     yield service[1]
     for name in service[1].names():
         service[1].delete(name)
-    with service[1].sessions.database.writing() as connection:  # a fleet incident outlives its models
-        connection.execute("DELETE FROM incidents")
+    Monitor(service[1], 10).review()  # takes away the fleet incidents of those
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from running import START, InProcess, csv_text, noise
 
 from anomaly.live import timeline as timelines
 from anomaly.live.store import Arrival
-from anomaly.service import report_route
+from anomaly.service import uploads
 
 PAGES = ["/", "/modelmanager.html", "/modeltrainer.html", "/visualize.html", "/anomalies.html", "/report.html"]
 
@@ -46,6 +46,26 @@ def test_models_are_paged_and_searched_without_being_opened(store, http):
     assert (warming["state"], warming["open_incident"], warming["labels"]) == ("warming", None, {"job": "API"})
     timeline(http, "troubled")
     assert not any(map(store.sessions.cache.get, store.names()))
+
+
+@pytest.mark.parametrize(
+    ("search", "total"),
+    [
+        ("job=AP", 1),
+        ("job=db", 0),
+        ("ob=api", 0),
+        ("?q=1", 1),
+        ("url=/a?q=1", 1),
+        ("C:\\tmp", 1),
+        ('"x"', 1),
+        ('"job"', 0),
+    ],
+)
+def test_models_and_incidents_are_found_by_labels_as_they_are_shown(store, http, search, total):
+    labels = {"job": "api", "url": "/a?q=1", "path": 'C:\\tmp "x"'}
+    store.ingest_batch((Arrival("m", point, labels=labels) for point in spiked(100, 99)), preset="light")
+    for path in ("/api/models", "/api/incidents"):
+        assert http("GET", path, params={"search": search}).json()["total"] == total
 
 
 def test_a_model_with_damaged_settings_is_listed_as_such(store, http, pump):
@@ -149,6 +169,40 @@ def test_counters_are_drawn_as_rises_and_categories_by_name(store, http):
     assert [mode["categories"][int(code)] for code in mode["values"]] == [point["mode"] for point in points]
 
 
+def counted(rises):
+    return [{"timestamp": START + 60 * at, "sent": total} for at, total in enumerate(accumulate(rises))]
+
+
+def drawn_at(series, minute):
+    at = series["times"].index(START + 60 * minute)
+    return series["lower"][at], series["values"][at], series["upper"][at]
+
+
+def test_a_counter_keeps_to_its_band_over_a_gap_and_a_reset_even_if_it_ends_as_a_gauge(store, http):
+    rises = [round(point["load"]) for point in noise(300)]
+    rises[200] -= sum(rises[:200])
+    points, model = counted(rises), store.model("m", preset="light")
+    model.ingest_many(points[:100] + points[105:])
+    [sent] = timeline(http)["series"]
+    lower, rise, upper = drawn_at(sent, 105)
+    assert 0 < lower < rise == pytest.approx(np.mean(rises[100:106])) and rise < upper < 100
+    assert START + 60 * 200 not in sent["times"] and drawn_at(sent, 201)[1] == rises[201]
+    model.ingest_many({"timestamp": START + 60 * at, "sent": points[-1]["sent"] - at} for at in range(300, 310))
+    [sent] = timeline(http)["series"]
+    lower, total, upper = drawn_at(sent, 105)
+    assert sent["kind"] == "number"
+    assert lower < total == points[105]["sent"] < upper
+
+
+def test_excluding_a_counters_jump_leaves_its_rises_as_they_were(store, http):
+    rises = [round(point["load"]) for point in noise(300)]
+    rises[200] = 5000
+    model = store.model("m", preset="light")
+    model.ingest_many(counted(rises))
+    model.exclude(START + 60 * 200, START + 60 * 210)
+    assert timeline(http)["series"][0]["values"][-200:] == rises[-200:]
+
+
 def test_an_outage_breaks_the_line(store, http):
     store.model("m", preset="light").ingest_many(noise(300)[:100] + noise(300)[200:])
     for width in (10, 600):
@@ -228,5 +282,5 @@ def test_an_upload_over_the_limit_or_with_a_wrong_column_is_refused(http, monkey
     text = csv_text(noise(50))
     wrong = http("POST", "/api/report?value=pressure", content=text)
     assert (wrong.status_code, "pressure" in wrong.json()["message"]) == (400, True)
-    monkeypatch.setattr(report_route, "MAX_FILE_BYTES", 100)
+    monkeypatch.setattr(uploads, "MAX_FILE_BYTES", 100)
     assert http("POST", "/api/report", content=text).status_code == 413

@@ -4,7 +4,7 @@ import random
 import pytest
 from running import InProcess, csv_text
 
-from anomaly.service import file_routes
+from anomaly.service import file_routes, uploads
 
 PATH = "/detect_anomalies"
 
@@ -101,6 +101,7 @@ def test_a_bad_request_names_its_cause(http, files, request_, status, message):
 
 def test_the_size_limit_holds_for_uploads_and_after_unpacking(http, monkeypatch):
     monkeypatch.setattr(file_routes, "MAX_FILE_BYTES", 1000)
+    monkeypatch.setattr(uploads, "MAX_FILE_BYTES", 1000)
     large = b"1\n" * 1000
     for content in (large, gzip.compress(large)):
         response = http("POST", PATH, files={"file": ("a.csv", content)})

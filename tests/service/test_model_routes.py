@@ -323,7 +323,7 @@ def test_pages_come_from_the_web_root(store, tmp_path):
 
 
 def test_the_list_of_models_is_paged_across_chunks(http, store, monkeypatch):
-    monkeypatch.setattr("anomaly.store.listing._CHUNK_MODELS", 3)
+    monkeypatch.setattr("anomaly.store.browsing._CHUNK_MODELS", 3)
     store.ingest_batch([(f"m{7 * n % 10}", {"temp": n}, None, None, {"rack": f'"{n}"'}) for n in range(10)])
     whole = [(name, store.model(name).metadata()) for name in store.names()]
     for query, part in (("", whole), ("limit=4&offset=2", whole[2:6]), ("offset=9", whole[9:]), ("offset=11", [])):

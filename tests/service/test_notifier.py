@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 import msgspec
 import pytest
-from running import PATIENCE_SECONDS, noise
+from running import PATIENCE_SECONDS, noise, until
 
 from anomaly import SettingError, Store, StoreError
 from anomaly.live.incidents import Incident, Notice
@@ -68,14 +68,6 @@ def dead():
 
 def ids(receiver):
     return [body["id"] for _, _, body in receiver.posts]
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return found
 
 
 def add_notices(store, number=1, age=0):

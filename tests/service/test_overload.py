@@ -15,7 +15,7 @@ from remote_writing import HEADERS, field, series, snappy
 from running import PATIENCE_SECONDS, START, async_client, serving
 
 from anomaly import Store
-from anomaly.service import backlog
+from anomaly.service import backlog, uploads
 
 PADDING = b" " * 900_000
 REQUESTS = 150
@@ -93,6 +93,28 @@ def test_bodies_being_read_take_room_and_a_stalled_one_gives_it_back(store, pump
         return statuses, (await client.post("/detect_only/pump", content=b"{}" + PADDING)).status_code
 
     assert asyncio.run(stall()) == ([408, 408, 503], 200)
+
+
+@pytest.mark.parametrize("path", ["/api/report", "/detect_anomalies"])
+def test_files_take_turns_and_a_stalled_one_gives_up_its_own(store, monkeypatch, path):
+    monkeypatch.setattr(uploads, "_STALL_SECONDS", 0.05)
+    events = []
+
+    async def stalling():
+        events.append("reading")
+        try:
+            yield b"x"
+            await asyncio.Event().wait()
+        finally:
+            events.append("given up")
+
+    async def stall():
+        client, headers = async_client(store), {"content-type": "text/csv"}
+        posts = [client.post(each, content=stalling(), headers=headers) for each in (path, "/detect_anomalies")]
+        return [answer.status_code for answer in await asyncio.gather(*posts)]
+
+    assert asyncio.run(stall()) == [408, 408]
+    assert events == ["reading", "given up"] * 2
 
 
 def test_waiting_points_take_room_too_but_none_from_single_points(store):

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from running import PATIENCE_SECONDS, serving
+from running import PATIENCE_SECONDS, serving, until
 
 from anomaly import Store
 
@@ -82,11 +82,8 @@ def test_prometheus_makes_models_declares_their_types_and_ends_a_series(tmp_path
         return float(line.split()[-1])
 
     def wait_until(condition):
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not condition():
-            assert sender.poll() is None
-            assert time.monotonic() < deadline
-            time.sleep(0.2)
+        until(lambda: sender.poll() is not None or condition(), pause=0.2)
+        assert sender.poll() is None
 
     gone, tokens = threading.Event(), {"ANOMALY_TOKEN": "full", "ANOMALY_INGEST_TOKEN": "ingest"}
     counters = dict.fromkeys(["sent", "wait_bucket", "wait_sum", "wait_count"], "counter")

@@ -8,14 +8,15 @@ from msgspec import Meta, Struct
 
 from anomaly.errors import StoreError
 from anomaly.live.description import read_description
+from anomaly.live.parameters import Whole
 from anomaly.store import browsing, queries
 
 
 class ModelQuery(Struct, forbid_unknown_fields=True):
-    search: Annotated[str, Meta(description="Text in the model's name or labels, in any case.")] = ""
+    search: Annotated[str, Meta(description="Text in the model's name or labels, or label=value.")] = ""
     order: Literal["name", "trouble"] = "name"
     limit: Annotated[int, Meta(ge=0, le=1000)] = 50
-    offset: Annotated[int, Meta(ge=0, le=2**53)] = 0
+    offset: Whole = 0
 
 
 class ModelSummary(Struct):

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 from msgspec import Struct
 
-from anomaly.errors import InputError, LimitError
+from anomaly.errors import InputError, LimitError, TooManyColumnsError
 from anomaly.live.points import CLOCK_KEY, Point, as_moment, as_number, not_finite
 from anomaly.live.settings import ColumnType, Settings
 
@@ -87,7 +87,9 @@ class Columns:
         if len(name) > MAX_COLUMN_NAME:
             raise LimitError(f"The column name '{name[:40]}...' is over {MAX_COLUMN_NAME} characters long.")
         if place >= (most := self._settings.max_columns):
-            raise LimitError(f"Parameter '{name}' would take the model past its limit of {most} columns (max_columns).")
+            raise TooManyColumnsError(
+                f"Parameter '{name}' would take the model past its limit of {most} columns (max_columns)."
+            )
         return Column(name, self._settings.type_of(name, found))
 
     def _encode_value(self, place: int, value: Any, changed: dict[int, Column]) -> float:

@@ -162,7 +162,7 @@ class Ensemble:
         for name in (self._names[at] for at in flagging if at >= self._n_forests):
             if findings and self._running.versions[name].defers:
                 continue
-            limit = max(_NEUTRAL / max(0.5 - versions[name].margin, 1e-30) - _NEUTRAL, 0.0)
+            limit = running_limit(versions[name].margin)
             findings += [(name, finding) for finding in self._running.findings(name, readings, row, limit)]
         if not findings and flagging[0] < self._n_forests:
             name = self._names[max((at for at in flagging if at < self._n_forests), key=surprise.__getitem__)]
@@ -185,6 +185,11 @@ def _follow_probability(settings: Settings, versions: dict[str, VersionVerdict],
 def _running_score(strangeness: float) -> float:
     """Strangeness in the forests' range of -0.5 to 0.5, where lower is worse."""
     return _NEUTRAL / (strangeness + _NEUTRAL) - 0.5
+
+
+def running_limit(margin: float) -> float:
+    """The strangeness at which a running version with this margin flags."""
+    return max(_NEUTRAL / max(0.5 - margin, 1e-30) - _NEUTRAL, 0.0)
 
 
 def _strangeness(readings: Readings, name: str) -> Floats:

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from anomaly.errors import IncidentNotFoundError, SettingError
+from anomaly.live.parameters import Time, Whole, converted
 from anomaly.live.verdict import Reason
 from anomaly.store import incidents as stored_incidents
 from anomaly.store.incidents import TOLD, TOLD_CLOSED, StoredIncident
@@ -15,8 +16,6 @@ from anomaly.store.incidents import TOLD, TOLD_CLOSED, StoredIncident
 Kind: TypeAlias = Literal["anomaly", "silence", "fleet"]
 Mark: TypeAlias = Literal["expected", "confirmed"]
 
-_Whole = Annotated[int, Meta(ge=0, le=2**53)]
-_Time = Annotated[float, Meta(ge=-1e15, le=1e15)]
 _EXAMPLES, _LONGEST_VALUE = 5, 80
 _REASONS = msgspec.msgpack.Decoder(list[Reason])
 
@@ -58,18 +57,18 @@ class IncidentQuery(Struct, forbid_unknown_fields=True, omit_defaults=True):
     kind: Kind | None = None
     model: str | None = None
     search: str | None = None
-    """Text in the model's name or labels, whatever the case of its ASCII letters."""
+    """Text in the model's name or labels, or `label=value`, whatever the case of its ASCII letters."""
     mark: Literal["expected", "confirmed", "none"] | None = None
-    since: _Time | None = None
-    until: _Time | None = None
-    fleet: _Whole | None = None
+    since: Time | None = None
+    until: Time | None = None
+    fleet: Whole | None = None
     """Only the members of this fleet incident."""
     grouped: bool | None = None
     """Leave out those that a fleet incident stands for."""
     notified: bool | None = None
     order: Literal["worst", "newest"] = "worst"
     limit: Annotated[int, Meta(ge=0, le=1000)] = 100
-    offset: _Whole = 0
+    offset: Whole = 0
 
 
 class Notice(Struct):
@@ -82,11 +81,11 @@ class Notice(Struct):
 
 
 def find_incidents(connection: Connection, given: dict[str, object]) -> IncidentPage:
+    query = converted(given, IncidentQuery)
     try:
-        query = msgspec.convert(given, IncidentQuery, strict=False)
-        msgspec.json.encode(query)  # refuses text that is not valid Unicode
+        msgspec.json.encode(query)
     except ValueError as error:
-        raise SettingError(f"incidents: {str(error).replace('`', '').replace('$.', '')}") from None
+        raise SettingError(f"model and search must be valid Unicode ({error})") from None
     filters = {name: value for name, value in msgspec.structs.asdict(query).items() if value is not None}
     order, limit, offset = (filters.pop(name) for name in ("order", "limit", "offset"))
     found = stored_incidents.find(connection, filters, order, limit, offset)
@@ -153,4 +152,6 @@ def reason_text(reason: Reason) -> str:
             return f"{reason.column} is {value}, where {lower} to {upper} is usual at this time of day"
         case "relations":
             return f"{reason.column} is {value}, where the other columns suggest {lower} to {upper}"
+    if reason.lower < reason.value < reason.upper:  # a forest weighs its columns together
+        return f"{reason.column} is {value}, within the usual {lower} to {upper}, but adds to the score"
     return f"{reason.column} is {value}, outside the expected {lower} to {upper}"

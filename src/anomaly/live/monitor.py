@@ -48,6 +48,7 @@ class Monitor:
             raise
 
     def _review(self, connection: Connection, now: float) -> None:
+        stored_incidents.drop_empty_fleets(connection)
         if abs(now - self._surveyed) >= _PERIOD:
             self._survey(connection, now)
         # Scrapes are spread over their interval, so one event takes a whole interval to show in all its models.
@@ -75,10 +76,10 @@ class Monitor:
         self._n_regular, gap, self._reports_per_second = stored_incidents.cadence(connection, _FEWEST_GAPS + 1)
         self._usual_gap, self._surveyed = min(gap, _LONGEST_PERIOD), now
         for told in stored_incidents.told_and_gone(connection):
-            closing = {"state": "closed", "closed": now, "summary": "its model was deleted or reset"}
-            stored_incidents.add_notice(
-                connection, "closed", now, msgspec.json.encode(msgspec.json.decode(told) | closing)
-            )
+            incident = msgspec.json.decode(told)
+            whose = "its model was" if incident["model"] else "its models were"
+            closing = {"state": "closed", "closed": now, "summary": f"{whose} deleted or reset"}
+            stored_incidents.add_notice(connection, "closed", now, msgspec.json.encode(incident | closing))
 
     def _points_per_second(self, now: float, n_points: int) -> float:
         self._counts.append((now, n_points))

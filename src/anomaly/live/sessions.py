@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from sqlite3 import Connection
 from typing import TYPE_CHECKING
 
-from anomaly.errors import LimitError, ModelNotFoundError
+from anomaly.errors import ModelNotFoundError, TooManyModelsError
 from anomaly.live.cache import ModelCache
 from anomaly.live.description import new_description
 from anomaly.live.settings import Settings
@@ -41,7 +41,7 @@ class Session:
             elif if_new:
                 most = self._sessions.max_models
                 if most is not None and queries.count_models(self.connection) >= most:
-                    raise LimitError(f"Model {name} would take the store past its limit of {most:,} models.")
+                    raise TooManyModelsError(f"Model {name} would take the store past its limit of {most:,} models.")
                 model = OpenModel.new(name, new_description(if_new, self._sessions.clock()), labels)
             else:
                 raise not_found(name)

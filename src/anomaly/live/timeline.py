@@ -10,7 +10,9 @@ from msgspec import Meta, Struct
 from anomaly.errors import SettingError
 from anomaly.live.columns import Column
 from anomaly.live.description import Description, read_description
+from anomaly.live.ensemble import running_limit
 from anomaly.live.incidents import reason_text
+from anomaly.live.parameters import Time
 from anomaly.live.records import read_verdict
 from anomaly.live.sessions import not_found
 from anomaly.live.settings import check_name
@@ -21,13 +23,12 @@ from anomaly.store import queries
 from anomaly.store.queries import Head
 
 MOST_COLUMNS, MOST_FLAGS = 6, 1000
-_Time = Annotated[float, Meta(ge=-1e15, le=1e15)]
 _Numbers = list[float | None]
 
 
 class TimelineQuery(Struct, forbid_unknown_fields=True):
-    start: _Time | None = None
-    end: _Time | None = None
+    start: Time | None = None
+    end: Time | None = None
     last: Annotated[float, Meta(gt=0, le=1e15, description="Seconds up to the newest point.")] | None = None
     columns: Annotated[str, Meta(pattern=r"^[0-9]{1,5}(,[0-9]{1,5})*$", description="Places, as in 0,2.")] | None = None
     width: Annotated[int, Meta(ge=10, le=4000, description="How many stretches to keep the extremes of.")] = 600
@@ -168,18 +169,20 @@ def _period(times: Floats, query: TimelineQuery) -> Integers:
 
 
 def _reach(description: Description) -> float:
-    """How many scales from the expected value the present margin lets pass: the inverse of a running score."""
+    """How many scales from the expected value the present margin lets pass."""
     margin = description.margins.get(band_version(description.settings) or "")
-    return np.nan if margin is None or margin >= 0.5 else max(2 / (0.5 - margin) - 2, 0.0)
+    return np.nan if margin is None or margin >= 0.5 else running_limit(margin)
 
 
 def _drawn(layers: Floats, within: Integers) -> _Drawn:
-    came, judged, base, expected, scale = layers
+    came, judged, base, stretch, expected, scale = layers
     known = np.flatnonzero(~np.isnan(judged))
     if len(known) and not np.isnan(base[known[-1]]):
         rises = np.where(np.isnan(base[within]), np.nan, judged[within])
         return _Drawn(True, rises, expected[within], scale[within])
-    return _Drawn(False, came[within], expected[within] + np.nan_to_num(base[within]), scale[within])
+    with np.errstate(over="ignore", invalid="ignore"):  # it may have been taken for a counter earlier
+        middle = np.nan_to_num(base[within]) + expected[within] * stretch[within]
+        return _Drawn(False, came[within], middle, scale[within] * stretch[within])
 
 
 def _series(

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from anomaly.detectors.preparation import BASE, VALUE
+from anomaly.detectors.preparation import BASE, STRETCH, VALUE
 from anomaly.detectors.running import AFRESH, EXPECTED, SCALE
 from anomaly.live.columns import Column, Columns
 from anomaly.live.history import Span
@@ -27,6 +27,7 @@ from anomaly.store.queries import Head
 
 MOST_POINTS = 500_000
 _CHUNK, _KEPT_BYTES, _KEPT_TRACES = 8192, 96 << 20, 64
+_CAME, _JUDGED, _BASE, _STRETCH, _EXPECTED, _SCALE, _LAYERS = range(7)
 _UNSETTLED = 17  # the distance version judges nothing before it has seen so many values
 
 
@@ -37,8 +38,9 @@ class Trace(NamedTuple):
     points: Floats
     """Rows of time, probability, and 1 for a flag."""
     columns: Floats
-    """Layers by column and point: the value as it came; the value as judged, which for a counter is its rise;
-    the total that a counter rose from; the expected judged value; and the scale of a miss."""
+    """Layers by column and point: the value as it came; the value as judged, which for a counter is its rise per
+    usual interval; the total that a counter rose from, and in how many such intervals; the expected judged value; and
+    the scale of a miss."""
 
 
 def band_version(settings: Settings) -> str | None:
@@ -74,14 +76,11 @@ class Traces:
 
 class _Tracer:
     def __init__(self, settings: Settings, columns: list[Column], start: int) -> None:
-        self._version = band_version(settings)
-        versions = {self._version: settings.versions[self._version]} if self._version else {}
-        self._settings, self._columns = settings, Columns(settings, columns)
-        self._running = RunningVersions(msgspec.structs.replace(settings, versions=versions), columns, {})
-        self._numeric = [place for place, column in enumerate(columns) if column.type == "numeric"]
-        self._counting = np.array([settings.column_types.get(columns[at].name) == "counter" for at in self._numeric])
-        self._trace = Trace(start, np.empty((3, 0)), np.empty((5, len(columns), 0)))
-        self._first, self._newest, self._lock = start, -math.inf, threading.Lock()
+        self._columns, self._follower = Columns(settings, columns), _Follower(settings, columns)
+        unexcluded = msgspec.structs.replace(settings, excluded=[])
+        self._unexcluded = _Follower(unexcluded, columns) if settings.excluded else None
+        self._trace = Trace(start, np.empty((3, 0)), np.empty((_LAYERS, len(columns), 0)))
+        self._first, self._lock = start, threading.Lock()
 
     @property
     def stop(self) -> int:
@@ -112,25 +111,46 @@ class _Tracer:
             if self._columns.all:
                 rows.append(encode(read_record(stored), learn=False, strict=False).row)
         points, values = np.array(facts, float).T, np.array(rows).reshape(stop - start, len(self._columns.all))
-        layers = np.full((5, *values.T.shape), np.nan)
-        layers[0] = values.T
-        if self._version and self._numeric:
-            times, learned = points[0].copy(), self._learned(points[0], points[3])
-            for first, last in pairwise([0, *(np.flatnonzero(np.diff(learned)) + 1).tolist(), len(times)]):
-                learn = bool(learned[first])
-                readings = self._running.read(Span(times[first:last], values[first:last]), learn)
-                layers[1:, self._numeric, first:last] = self._layers(readings, self._version, learn)
-            layers[3:, :, : max(self._first + _UNSETTLED - start, 0)] = np.nan
+        span = Span(points[0].copy(), values)
+        layers = self._follower.follow(span, points[3])
+        layers[_EXPECTED:, :, : max(self._first + _UNSETTLED - start, 0)] = np.nan
+        if self._unexcluded:  # else each rise in an excluded period would be counted from the total before it
+            plain = self._unexcluded.follow(span, points[3])
+            np.copyto(layers[_JUDGED], plain[_JUDGED], where=~(np.isnan(layers[_BASE]) | np.isnan(plain[_BASE])))
         return Trace(start, points[:3], layers)
+
+
+class _Follower:
+    """A copy of a model's `distance` version."""
+
+    def __init__(self, settings: Settings, columns: list[Column]) -> None:
+        self._version, self._excluded, self._newest = band_version(settings), settings.excluded, -math.inf
+        versions = {self._version: settings.versions[self._version]} if self._version else {}
+        self._running = RunningVersions(msgspec.structs.replace(settings, versions=versions), columns, {})
+        self._numeric = [place for place, column in enumerate(columns) if column.type == "numeric"]
+        self._counting = np.array([settings.column_types.get(columns[at].name) == "counter" for at in self._numeric])
+
+    def follow(self, span: Span, arrived: Floats) -> Floats:
+        """The layers of the next points."""
+        layers = np.full((_LAYERS, *span.rows.T.shape), np.nan)
+        layers[_CAME] = span.rows.T
+        if self._version and self._numeric:
+            learned = self._learned(span.times, arrived)
+            for first, last in pairwise([0, *(np.flatnonzero(np.diff(learned)) + 1).tolist(), len(learned)]):
+                learn = bool(learned[first])
+                readings = self._running.read(Span(span.times[first:last], span.rows[first:last]), learn)
+                layers[_JUDGED:, self._numeric, first:last] = self._layers(readings, self._version, learn)
+        return layers
 
     def _layers(self, readings: Readings, version: str, learn: bool) -> Floats:
         prepared, found = readings.points.prepared, readings.by_version[version].columns
-        layers = np.vstack([prepared[[VALUE, BASE]], found[[EXPECTED, SCALE]]])
+        layers = np.vstack([prepared[[VALUE, BASE, STRETCH]], found[[EXPECTED, SCALE]]])
+        judged, base, _, expected, scale = layers
         # A column starts afresh when it is found to be a counter, and again if it turns out to be none.
-        afresh = layers[0] == AFRESH
+        afresh = judged == AFRESH
         counting = self._counting ^ np.logical_xor.accumulate(afresh & learn)
-        self._counting = counting[-1]
-        layers[0, afresh] = layers[1, ~counting] = layers[2:, layers[3] == 0] = np.nan
+        self._counting, unknown = counting[-1], scale == 0
+        judged[afresh] = base[~counting] = expected[unknown] = scale[unknown] = np.nan
         return layers.transpose(0, 2, 1)
 
     def _learned(self, times: Floats, arrived: Floats) -> np.ndarray:
@@ -138,7 +158,7 @@ class _Tracer:
         stated = np.where(times == arrived, -np.inf, np.minimum(times, arrived))
         newest = np.maximum.accumulate(np.append(self._newest, stated))
         self._newest, learned = newest[-1], times >= newest[:-1]
-        for start, end in self._settings.excluded:
+        for start, end in self._excluded:
             learned &= (times < start) | (times > end)
         return learned
 

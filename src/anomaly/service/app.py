@@ -21,7 +21,9 @@ from anomaly.service.model_routes import ModelRoutes
 from anomaly.service.openapi import OpenApi
 from anomaly.service.options import ServiceOptions
 from anomaly.service.point_routes import PointRoutes
+from anomaly.service.report_route import ReportRoute
 from anomaly.service.router import Router
+from anomaly.service.uploads import Uploads
 
 
 class Service:
@@ -34,10 +36,12 @@ class Service:
         self._points = PointRoutes(store, options, self.counts)
         self._health = Health(store)
         self._metrics = Metrics(store, self._health, self.counts)
+        uploads = Uploads()
         groups = (
             self._points,
             ModelRoutes(store, options.new_models),
-            FileRoutes(data_dir),
+            FileRoutes(data_dir, uploads),
+            ReportRoute(uploads),
             IncidentRoutes(store),
             Dashboard(store, options),
             self._health,

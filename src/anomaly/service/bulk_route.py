@@ -12,10 +12,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from anomaly.errors import AnomalyError, InputError, LimitError, StoreError
+from anomaly.live.parameters import converted
 from anomaly.live.points import MAX_POINT_BYTES, parse_object
 from anomaly.live.store import Arrival, Store
 from anomaly.service.backlog import Claim
-from anomaly.service.endpoints import Endpoint, converted
+from anomaly.service.endpoints import Endpoint
 from anomaly.service.intake import SLICE_POINTS, Intake, claim_items
 from anomaly.service.messages import Refusal, answer
 from anomaly.service.series import check_labels

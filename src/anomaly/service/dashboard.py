@@ -12,7 +12,6 @@ from anomaly.service.endpoints import Endpoint, query_of
 from anomaly.service.messages import answer
 from anomaly.service.options import ServiceOptions
 from anomaly.service.pages import Pages
-from anomaly.service.report_route import ReportRoute
 
 
 class Dashboard:
@@ -25,7 +24,6 @@ class Dashboard:
             Endpoint("GET", "/api/models", self.models, "A page of models in brief", ModelQuery, answer=ModelPage),
             Endpoint("GET", f"{one}/timeline", self.timeline, "A period, thinned", TimelineQuery, answer=Timeline),
             Endpoint("GET", f"{one}/alphas", self.alphas, "What other alphas would have raised", answer=AlphaPreview),
-            *ReportRoute().endpoints(),
             *self._pages.endpoints(),
         ]
 

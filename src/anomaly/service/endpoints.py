@@ -1,15 +1,12 @@
 """A route together with what describes it, from which the router and the OpenAPI document are both made."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-import msgspec
 from starlette.requests import Request
 from starlette.routing import Route
 
-from anomaly.errors import SettingError
-
-Query = TypeVar("Query")
+from anomaly.live.parameters import Checked, converted
 
 
 class Endpoint(NamedTuple):
@@ -34,13 +31,6 @@ class Endpoint(NamedTuple):
         return route
 
 
-def query_of(request: Request, kind: type[Query]) -> Query:
+def query_of(request: Request, kind: type[Checked]) -> Checked:
     """An empty parameter counts as left out."""
     return converted({name: text for name, text in request.query_params.items() if text}, kind)
-
-
-def converted(given: Any, kind: type[Query]) -> Query:
-    try:
-        return msgspec.convert(given, kind, strict=False)
-    except ValueError as error:
-        raise SettingError(str(error).replace("`", "").replace("$.", "")) from None

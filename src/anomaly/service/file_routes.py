@@ -9,12 +9,12 @@ from starlette.datastructures import UploadFile
 from starlette.requests import Request
 from starlette.responses import Response
 
-from anomaly.errors import InputError
+from anomaly.live.parameters import converted
 from anomaly.service.endpoints import Endpoint
-from anomaly.service.messages import Done, Refusal, limited, read_object, success
+from anomaly.service.messages import Done, Refusal, read_object, success
+from anomaly.service.uploads import MAX_FILE_BYTES, Uploads
 from anomaly.tables.options import ReadOptions
 
-MAX_FILE_BYTES = 100 << 20
 _NO_PATH = "file_path is required"
 _MOST_DETAILS = 100
 _RAW_UPLOAD_TYPES = ("text/csv", "application/octet-stream")
@@ -52,8 +52,8 @@ class FileScored(Done):
 
 
 class FileRoutes:
-    def __init__(self, data_dir: Path | None) -> None:
-        self._data_dir = data_dir.resolve() if data_dir else None
+    def __init__(self, data_dir: Path | None, uploads: Uploads) -> None:
+        self._data_dir, self._uploads = data_dir.resolve() if data_dir else None, uploads
 
     def endpoints(self) -> list[Endpoint]:
         bodies = FileRequest, "multipart/form-data", *_RAW_UPLOAD_TYPES
@@ -61,23 +61,25 @@ class FileRoutes:
         return [Endpoint("POST", "/detect_anomalies", self.detect_anomalies, summary, FileOptions, bodies, FileScored)]
 
     async def detect_anomalies(self, request: Request) -> Response:
+        async with self._uploads.turn(request) as upload:
+            result = await run_in_threadpool(_report, *await self._read(upload))
+        return success("Anomaly detection completed", result=result)
+
+    async def _read(self, request: Request) -> tuple[Path | bytes, FileRequest]:
         content_type = request.headers.get("content-type", "").lower()
-        source: Path | bytes
         if content_type.startswith("multipart/form-data"):
-            async with limited(request, MAX_FILE_BYTES).form(max_files=1) as form:
+            async with request.form(max_files=1) as form:
                 upload = next((value for value in form.values() if isinstance(value, UploadFile)), None)
                 if upload is None:
                     raise Refusal(400, _NO_PATH, "The form holds no file.")
                 given = {key: value for key, value in form.items() if value is not upload}
                 fields = _fields(given | {"file_path": upload.filename or "upload"})
-                source = await upload.read()
-        elif content_type.startswith(_RAW_UPLOAD_TYPES):
+                return await upload.read(), fields
+        if content_type.startswith(_RAW_UPLOAD_TYPES):
             fields = _fields({"file_path": "upload", **request.query_params})
-            source = await limited(request, MAX_FILE_BYTES).body()
-        else:
-            fields = _fields((await read_object(request.scope, request.receive, _NO_PATH))[0])
-            source = self._resolve(fields.file_path)
-        return success("Anomaly detection completed", result=await run_in_threadpool(_report, source, fields))
+            return await request.body(), fields
+        fields = _fields((await read_object(request.scope, request.receive, _NO_PATH))[0])
+        return self._resolve(fields.file_path), fields
 
     def _resolve(self, file_path: str) -> Path:
         outside = Refusal(403, "file_path must lie in the service's data folder (--data-dir); or upload the file.")
@@ -99,10 +101,7 @@ def _fields(given: dict[str, Any]) -> FileRequest:
         raise Refusal(400, "model_name is not supported: batch scoring trains a stateless forest on the file itself")
     if not given.get("file_path"):
         raise Refusal(400, _NO_PATH)
-    try:
-        return msgspec.convert(given, FileRequest, strict=False)
-    except msgspec.ValidationError as error:
-        raise InputError(str(error)) from None
+    return converted(given, FileRequest)
 
 
 def _report(source: Path | bytes, fields: FileRequest) -> FileReport:

@@ -9,8 +9,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from anomaly.live.incidents import Incident, IncidentQuery, Mark
+from anomaly.live.parameters import converted
 from anomaly.live.store import Store
-from anomaly.service.endpoints import Endpoint, converted, query_of
+from anomaly.service.endpoints import Endpoint, query_of
 from anomaly.service.messages import answer, read_object
 
 

@@ -18,8 +18,7 @@ from anomaly.service import model_shapes as shapes
 from anomaly.service.endpoints import Endpoint, query_of
 from anomaly.service.logs import log
 from anomaly.service.messages import Done, Refusal, answer, read_object, success
-from anomaly.store import queries
-from anomaly.store.listing import described
+from anomaly.store import browsing, queries
 
 _NO_DATA = "No data provided"
 _DEFAULT_LIMIT = 100
@@ -36,7 +35,7 @@ class ModelRoutes:
         model, api = f"/models/dynamic/{name}", f"/api/dynamic/{name}"
         table = [
             ("GET POST", f"/force_train/{name}", self.train, "Train now", None, None, shapes.Trained),
-            ("GET", "/models/dynamic", self.list_models, "List models", shapes.ModelPage, None, shapes.ModelList),
+            ("GET", "/models/dynamic", self.list_models, "List models", shapes.ListQuery, None, shapes.ModelList),
             ("GET", f"{model}/metadata", self.metadata, "A model's metadata", None, None, shapes.NamedMetadata),
             ("GET", f"{model}/data", self.data, "A model's newest points", shapes.DataQuery, None, shapes.ModelData),
             ("POST", f"{model}/reset", self.reset, "Forget the points and keep the settings", None, None, Done),
@@ -53,16 +52,16 @@ class ModelRoutes:
         return success(f"Model {model.name} trained", points_used=model.train())
 
     async def list_models(self, request: Request) -> Response:
-        page = query_of(request, shapes.ModelPage)
+        page = query_of(request, shapes.ListQuery)
         async with self._listing:  # a list of all can take tens of megabytes
             return await run_in_threadpool(self._list, page)
 
-    def _list(self, page: shapes.ModelPage) -> Response:
+    def _list(self, page: shapes.ListQuery) -> Response:
         models, unreadable = {}, []
         with self._store.sessions.database.reading() as connection:
             total = queries.count_models(connection)
             stop = total if page.limit is None else min(total, page.offset + page.limit)
-            for name, stored, n_seen, ring_start, labels in described(connection, page.offset, stop):
+            for name, stored, n_seen, ring_start, labels in browsing.descriptions(connection, page.offset, stop):
                 try:
                     shown = metadata(name, read_description(name, stored), n_seen, ring_start, labels)
                 except StoreError:

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, TypedDict
 import msgspec
 from msgspec import Meta, Struct
 
+from anomaly.live.parameters import Whole
 from anomaly.live.settings import ColumnType, DeclaredType, Direction, Schedule, Settings, VersionSettings
 from anomaly.service.messages import Done
 
 _FIELDS = {field.name: field.type for field in msgspec.structs.fields(Settings)}
-_Whole = Annotated[int, Meta(ge=0, le=2**53)]
 
 PlainSettings = msgspec.defstruct(
     "PlainSettings", [(name, kind) for name, kind in _FIELDS.items() if name not in ("versions", "schedule")]
@@ -53,9 +53,9 @@ class NamedMetadata(Metadata):
     model_name: str
 
 
-class ModelPage(Struct):
-    limit: _Whole | None = None
-    offset: _Whole = 0
+class ListQuery(Struct):
+    limit: Whole | None = None
+    offset: Whole = 0
 
 
 class ModelList(TypedDict):

@@ -1,6 +1,5 @@
 """An uploaded file's `times` report."""
 
-import asyncio
 import tempfile
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,8 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from anomaly.service.endpoints import Endpoint, query_of
-from anomaly.service.file_routes import MAX_FILE_BYTES
-from anomaly.service.messages import limited
+from anomaly.service.uploads import MAX_FILE_BYTES, Uploads
 from anomaly.tables.options import ReadOptions
 
 
@@ -27,8 +25,8 @@ class ReportQuery(Struct, forbid_unknown_fields=True):
 
 
 class ReportRoute:
-    def __init__(self) -> None:
-        self._turn = asyncio.Lock()  # one file at a time is in memory
+    def __init__(self, uploads: Uploads) -> None:
+        self._uploads = uploads
 
     def endpoints(self) -> list[Endpoint]:
         summary, upload = "The times report of an uploaded file", "application/octet-stream"
@@ -36,8 +34,8 @@ class ReportRoute:
 
     async def report(self, request: Request) -> Response:
         query = query_of(request, ReportQuery)
-        async with self._turn:
-            page = await run_in_threadpool(_report, await limited(request, MAX_FILE_BYTES).body(), query)
+        async with self._uploads.turn(request) as upload:
+            page = await run_in_threadpool(_report, await upload.body(), query)
         return Response(page, headers={"Content-Security-Policy": "sandbox allow-scripts"}, media_type="text/html")
 
 

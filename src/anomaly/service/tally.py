@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
-from anomaly.errors import ConflictError, LimitError, StoreError
+from anomaly.errors import ConflictError, LimitError, StoreError, TooManyColumnsError, TooManyModelsError
 from anomaly.live.verdict import Verdict
 from anomaly.service.backlog import OverloadedError
 
@@ -25,6 +25,13 @@ Cause: TypeAlias = Literal[
     "native_histogram",
 ]
 
+_POINT_CAUSES: dict[type, Cause] = {
+    TooManyModelsError: "too_many_models",
+    TooManyColumnsError: "too_many_columns",
+    LimitError: "too_large",
+    ConflictError: "conflict",
+    StoreError: "store_failure",
+}
 _REQUEST_CAUSES: dict[type, str] = {OverloadedError: "overloaded", LimitError: "too_large"}
 _LOG_SECONDS, _LONGEST_EXAMPLE = 60.0, 400
 
@@ -43,13 +50,8 @@ def outcome_of(answer: Verdict | Exception) -> Outcome:
 
 
 def refused_for(error: Exception) -> Refused:
-    message = str(error)
-    if not isinstance(error, LimitError):
-        others: dict[type, Cause] = {ConflictError: "conflict", StoreError: "store_failure"}
-        return Refused(others.get(type(error), "invalid"), message)
-    if message.endswith(" models."):
-        return Refused("too_many_models", f"{message} Raise --max-models, or delete some.")
-    return Refused("too_many_columns" if message.endswith("(max_columns).") else "too_large", message)
+    advice = " Raise --max-models, or delete some." if isinstance(error, TooManyModelsError) else ""
+    return Refused(_POINT_CAUSES.get(type(error), "invalid"), f"{error}{advice}")
 
 
 class Tally:

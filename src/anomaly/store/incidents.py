@@ -3,6 +3,8 @@
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
+from anomaly.store.browsing import MATCHES, searching
+
 WAITING, TOLD, TOLD_CLOSED, PASSED_OVER = range(4)
 KEPT_PER_MODEL, KEPT_OF_FLEET, KEPT_NOTICES = 200, 1000, 10_000
 HISTORY = 3600.0
@@ -17,8 +19,7 @@ _CONDITIONS = {
     "id": "incidents.id = :id",
     "kind": "kind = :kind",
     "model": "name = :model",
-    "search": "model IN (SELECT id FROM models "
-    "WHERE instr(lower(name || ' ' || coalesce(labels, '')), lower(:search)))",
+    "search": f"model IN (SELECT id FROM models WHERE {MATCHES})",
     "mark": "coalesce(mark, 'none') = :mark",
     "since": "coalesce(closed, 1e300) >= :since",
     "until": "opened <= :until",
@@ -51,11 +52,17 @@ _FIELDS = ", ".join(("incidents.id", *StoredIncident._fields[1:]))
 
 def find(connection: Connection, filters: dict[str, Any], order: str, limit: int, offset: int) -> list[StoredIncident]:
     query = f"SELECT {_FIELDS} FROM {_JOINED} {_where(filters)} ORDER BY {_ORDERS[order]} LIMIT :limit OFFSET :offset"
-    return [StoredIncident(*row) for row in connection.execute(query, filters | {"limit": limit, "offset": offset})]
+    rows = connection.execute(query, _parameters(filters) | {"limit": limit, "offset": offset})
+    return [StoredIncident(*row) for row in rows]
 
 
 def count(connection: Connection, filters: dict[str, Any]) -> int:
-    return int(connection.execute(f"SELECT count(*) FROM {_JOINED} {_where(filters)}", filters).fetchone()[0])
+    query = f"SELECT count(*) FROM {_JOINED} {_where(filters)}"
+    return int(connection.execute(query, _parameters(filters)).fetchone()[0])
+
+
+def _parameters(filters: dict[str, Any]) -> dict[str, Any]:
+    return filters | searching(filters.get("search", ""))
 
 
 def _where(filters: dict[str, Any]) -> str:
@@ -187,6 +194,13 @@ def gather(connection: Connection, since: float, now: float, probability: float)
         {"now": now, "probability": probability, "fleet": fleet},
     )
     drop_oldest(connection, None)
+
+
+def drop_empty_fleets(connection: Connection) -> None:
+    connection.execute(
+        """DELETE FROM incidents AS whole
+        WHERE model IS NULL AND NOT EXISTS (SELECT 1 FROM incidents WHERE fleet = whole.id)"""
+    )
 
 
 def close_fleets(connection: Connection, since: float, now: float) -> None:

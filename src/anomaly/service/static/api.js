@@ -41,9 +41,6 @@ export const get = async (path, query) => (await request("GET", address(path, qu
 
 export const send = async (method, path, content) => (await request(method, path, JSON.stringify(content))).json();
 
-/** Labels are shown as `key=value`, and stored as JSON. */
-export const searchTerm = (text) => text.trim().replace(/^([^=]+)=/, '$1":"');
-
 function askForToken(problem) {
   const field = h("input", {
     type: "password",

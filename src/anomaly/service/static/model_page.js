@@ -1,5 +1,5 @@
 // What the two pages about one model share: choosing it, and its missing, empty and warming states.
-import { address, get, searchTerm } from "./api.js";
+import { address, get } from "./api.js";
 import { byId, empty, h, onTyping, show } from "./dom.js";
 import { ago, count, plural } from "./format.js";
 import { labels, noMatch, noModels, stateBadge, suggestModels } from "./models.js";
@@ -70,7 +70,7 @@ function offerModels() {
     none = h("div"),
     pages = h("div.pager");
   const refresh = live(
-    () => get("/api/models", { search: searchTerm(picker.value), order: "trouble", ...pager.query }),
+    () => get("/api/models", { search: picker.value.trim(), order: "trouble", ...pager.query }),
     draw,
     5,
   );

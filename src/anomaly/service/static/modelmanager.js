@@ -1,5 +1,5 @@
 // The table of models, and what can be done to each.
-import { get, searchTerm, send } from "./api.js";
+import { get, send } from "./api.js";
 import { byId, cell, h, onTyping, show } from "./dom.js";
 import { openDrawer } from "./drawer.js";
 import { count, plural } from "./format.js";
@@ -37,7 +37,7 @@ byId("refresh").addEventListener("change", refresh);
 
 function load() {
   return get("/api/models", {
-    search: searchTerm(search.value),
+    search: search.value.trim(),
     order: byId("trouble").checked ? "trouble" : "name",
     ...pager.query,
   });

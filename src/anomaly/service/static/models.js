@@ -1,5 +1,5 @@
 // How models are shown and chosen on any page.
-import { address, get, searchTerm } from "./api.js";
+import { address, get } from "./api.js";
 import { badge, empty, h, onTyping, show } from "./dom.js";
 import { count } from "./format.js";
 
@@ -39,7 +39,7 @@ export const modelLinks = (model) => [
 export function suggestModels(input) {
   const list = h("datalist", { id: "known-models" });
   async function suggest() {
-    const { models } = await get("/api/models", { search: searchTerm(input.value), limit: 20 }).catch(() => ({
+    const { models } = await get("/api/models", { search: input.value.trim(), limit: 20 }).catch(() => ({
       models: [],
     }));
     show(

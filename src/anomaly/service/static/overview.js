@@ -1,5 +1,5 @@
 // What is wrong now, across all models. With ?incident=, that incident and a fleet's members.
-import { get, searchTerm } from "./api.js";
+import { get } from "./api.js";
 import { byId, empty, h, onTyping, show } from "./dom.js";
 import { count, plural } from "./format.js";
 import { incidentRow } from "./incidents.js";
@@ -26,7 +26,7 @@ onTyping(search, () => {
 });
 
 async function load() {
-  const term = searchTerm(search.value);
+  const term = search.value.trim();
   const list = (name, query) => get("/api/incidents", { search: term, ...pagers[name].query, ...query });
   // A search looks inside fleet incidents, which have no name or labels of their own.
   const [models, all, expected, open, closed, linked] = await Promise.all([
