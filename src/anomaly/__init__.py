@@ -13,6 +13,8 @@ from anomaly.errors import (
     NotTrainedError,
     SettingError,
     StoreError,
+    TooManyColumnsError,
+    TooManyModelsError,
 )
 
 if TYPE_CHECKING:
@@ -81,6 +83,8 @@ __all__ = [
     "SpectralResidual",
     "Store",
     "StoreError",
+    "TooManyColumnsError",
+    "TooManyModelsError",
     "Verdict",
     "WatchResult",
     "back_up",

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from feeding import START, as_points, noise
+from feeding import START, as_points, flagged, noise
 from scipy.stats import binom
 
 from anomaly import IncidentNotFoundError, LimitError, SettingError, Store
@@ -121,6 +121,13 @@ def test_a_period_to_come_can_be_excluded_and_restarts_agree(tmp_path):
     for start in range(0, 500, 70):
         with Store(tmp_path) as store:
             assert store.model("m", **settings).ingest_many(points[start : start + 70]) == whole[start : start + 70]
+
+
+def test_a_counters_jump_in_an_excluded_period_is_not_charged_to_later_points(store):
+    totals = np.random.default_rng(0).poisson(100, 300).cumsum()
+    totals[200:] += 5000
+    model = store.model("m", preset="light", excluded=[[START + 200 * 300, START + 203 * 300]])
+    assert flagged(model.ingest_many(as_points(totals))) == [200]
 
 
 def test_marking_can_exclude_the_incidents_period(store):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from anomaly.detectors.running import AFRESH, RunningDetector
-from anomaly.detectors.running_rates import KIND, LARGEST_VALUE, RATES_SIZE, rate_or_value
+from anomaly.detectors.running_rates import KIND, LARGEST_VALUE, RATES_SIZE, pass_over, rate_or_value
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers, NamedArrays
 from anomaly.stats.selection import median
@@ -35,6 +35,9 @@ class Preparation(RunningDetector):
         counting, taming = self._state_for(values.shape[1])
         _prepare(counting, taming, times, values, declared, learn, prepared)
         return prepared
+
+    def pass_over(self, time: float, values: Floats) -> None:
+        pass_over(self._state_for(len(values))[0], time, values)
 
     def start(self, times: Floats, values: Floats, declared: Integers) -> Floats:
         """As `run`, but the kind that the rows end in holds from the first."""

@@ -6,6 +6,8 @@ other fall or, once it is a counter, at its third. One that rose briefly and has
 
 import math
 
+import numpy as np
+
 from anomaly.detectors.running import AFRESH
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
@@ -18,6 +20,13 @@ LARGEST_VALUE = 1e300
 _RISES_OF_WHOLE, _RISES_OF_OTHER, _MOST_FALLS, _STILL_PER_RISE = 8, 24, 2, 4
 _FIRST_INTERVALS, _ERROR_MEMORY = 8, 64
 _ROUNDING = 1e-14
+
+
+def pass_over(states: Floats, time: float, values: Floats) -> None:
+    """Have each column's next rise count from these values, and learn nothing else of them."""
+    known = ~np.isnan(values)
+    states[known, _BEFORE_LAST] = states[known, _LAST] = values[known].clip(-LARGEST_VALUE, LARGEST_VALUE)
+    states[known, _TIME] = time
 
 
 @kernel

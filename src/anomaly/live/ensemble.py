@@ -104,6 +104,9 @@ class Ensemble:
         self._tail.learn(shared, by_tail)
         return self._cause(settings, by_tail, of_running)
 
+    def pass_over(self, point: Span) -> None:
+        self._running.pass_over(point)
+
     def margins(self, settings: Settings) -> dict[str, float]:
         """Each version's margin for the next point: its pinned one, or the one that follows from alpha."""
         if self._fixed_margins is None or self._fixed_margins[0] is not settings:

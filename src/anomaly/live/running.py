@@ -71,6 +71,10 @@ class RunningVersions:
         by_version = {name: version.start(points) for name, version in self._reading}
         return Readings(points, by_version, span.rows)
 
+    def pass_over(self, point: Span) -> None:
+        """For a point that is not learned, though counters go on from it."""
+        self._preparation.pass_over(point.times.item(), self._values(point.rows)[0])
+
     def findings(self, name: str, readings: Readings, row: int, limit: float) -> list[Finding]:
         """The columns that take a version's strangeness past `limit`, worst first."""
         if name not in readings.by_version:

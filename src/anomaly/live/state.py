@@ -101,8 +101,11 @@ class ModelState:
         self._adopt_columns(encoded)
         if self.ensemble:
             point = Span(np.array([stored.time]), np.array([encoded.row]))
-            passed_over = stored.time < self.newest or self.settings.excludes(stored.time)
-            cause = Cause.FAR if passed_over else self.ensemble.relearn(self.settings, point, forest_scores)
+            cause, in_order = Cause.FAR, stored.time >= self.newest
+            if in_order and self.settings.excludes(stored.time):
+                self.ensemble.pass_over(point)
+            elif in_order:
+                cause = self.ensemble.relearn(self.settings, point, forest_scores)
             if stored.anomaly:
                 self.alerts.flag(self.n_seen + 1, cause)
         self._keep(encoded.row, stored.time, stored.arrived)
@@ -187,8 +190,11 @@ class ModelState:
         if ensemble is None or self.training is None or not points:
             return [(verdict, Cause.FAR) for verdict in verdicts]
         span = Span(np.array([each.time for each in points]), np.array([each.row for each in points]))
-        learn = learn and not (verdicts[0].late or settings.excludes(verdicts[0].timestamp))
+        moves = learn and not verdicts[0].late
+        learn = moves and not settings.excludes(verdicts[0].timestamp)
         judgements = ensemble.judge(settings, self.forests, span, learn)
+        if moves and not learn:
+            ensemble.pass_over(span)
         answers = []
         for verdict, judgement, (point, row, _) in zip(verdicts, judgements, points, strict=True):
             verdict.probability, verdict.score, verdict.anomaly, verdict.versions, findings, cause = judgement
