@@ -4,6 +4,7 @@ import pytest
 from running import START, call, noise, pairs, run
 
 from anomaly import Store, __version__
+from anomaly.detectors.isolation_engine import describe_engine
 
 
 def test_detect_prints_one_line_while_collecting():
@@ -105,7 +106,7 @@ def test_a_flag_for_new_models_says_when_it_has_no_effect():
 
 
 def test_the_version_is_printed():
-    assert call("--version") == (0, f"anomaly {__version__}\n", "")
+    assert call("--version") == (0, f"anomaly {__version__}\nbulk scoring: {describe_engine()}\n", "")
 
 
 @pytest.mark.parametrize("line", ["--help", "ls", "info pump"])

@@ -25,6 +25,14 @@ _EVALUATE_LEGEND = """figures (higher is better, and 1 is best):
   F1 by chance      the same for as many flags placed at random"""
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: ArgumentParser, *_: object, **__: object) -> None:
+        from anomaly.detectors.isolation_engine import describe_engine
+
+        print(f"anomaly {__version__}\nbulk scoring: {describe_engine()}")
+        parser.exit()
+
+
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     words = _verb_first(sys.argv[1:] if argv is None else argv)
     verb_parser: ArgumentParser = _parser().parse_known_args(words)[0].parser
@@ -52,7 +60,7 @@ def _parser() -> ArgumentParser:
     parser = ArgumentParser(
         prog="anomaly", description="Find what is unusual in data, at a false-alarm rate you choose."
     )
-    parser.add_argument("--version", action="version", version=f"anomaly {__version__}")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and the scoring engine")
     parser.add_argument("-s", "--store", metavar="DIR", help=_STORE_HELP)
     verbs = parser.add_subparsers(metavar="VERB", required=True, title="verbs")
 
