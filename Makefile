@@ -17,6 +17,8 @@ lint: .venv/installed-dev
 
 calibration: .venv/installed
 	$(BIN)/python benchmarks/quality/calibration.py
+	$(BIN)/python benchmarks/quality/unusual_series.py
+	$(BIN)/python benchmarks/quality/watching.py
 
 # DATA is the data folder, or a clone of NAB; by default, $ANOMALY_DATA.
 quality: .venv/installed

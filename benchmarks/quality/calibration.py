@@ -59,7 +59,18 @@ def spikes_found(judge: Judge, length: int, columns: int, places: list[int], alp
     return found / TRIALS
 
 
+def at_the_live_default(name: str, length: int, n_series: int) -> str:
+    seeds = range(FIRST_SEED, FIRST_SEED + n_series)
+    found = np.array([live("light", CLEAN[name](np.random.default_rng(seed), (length, 1))) for seed in seeds])
+    return f"{name} {(found < 1e-4).mean() / 1e-4:.1f}"
+
+
 def main() -> None:
+    if "far" in (sys.argv[1:] or ["far"]):
+        for length, n_series in ((3000, 50), (150_000, 1)):
+            print(
+                f"light, x alpha 0.0001, {length:,} points:", *(at_the_live_default(k, length, n_series) for k in CLEAN)
+            )
     for name, judge in JUDGES.items():
         if sys.argv[1:] and not any(word in name for word in sys.argv[1:]):
             continue
