@@ -2,12 +2,15 @@
 
 from typing import NamedTuple
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.detectors.arrays import read_only
+from anomaly.detectors.isolation_engine import gpu, seconds_saved
 from anomaly.detectors.isolation_nodes import NODE, Floats, Nodes, Rows, as_score, filled, unbuilt_lengths
 from anomaly.detectors.isolation_sweep import nearby_float32_edge, sweep_pays, sweep_rows
+from anomaly.detectors.isolation_walk import pad, step, walk_trees
 from anomaly.detectors.prefetch import CACHE_LINE, prefetch
 from anomaly.detectors.random_bits import as_fraction, as_index, next_bits, stream_start
 from anomaly.errors import InputError, SettingError
@@ -20,6 +23,7 @@ _CACHED_BYTES = 1 << 20  # rows are fetched ahead when the matrix exceeds this a
 _BLOCK_ROWS = 64
 _BLOCK_TREES = 64
 _WALKS_PER_THREAD = 200_000  # fewer take less time than starting the thread
+_CHECKED_ROWS = 16
 _ONE = np.uint64(1)
 
 
@@ -70,23 +74,49 @@ def grow_trees(rows: Rows, n_trees: int, max_samples: int, seed: int) -> Trees:
 
 def score_rows(trees: Trees, rows: Rows, n_trees: int | None = None, threads: int | None = None) -> Floats:
     """The score of each of `rows` ([n, d]) by the first `n_trees`: in (0, 1], and higher is stranger."""
-    nodes, starts, typical, depth, usual_length = trees
-    if rows.ndim != 2 or rows.shape[1] != len(typical):
-        raise InputError(f"the trees take rows of {len(typical)} values, got shape {rows.shape}")
+    if rows.ndim != 2 or rows.shape[1] != len(trees.typical):
+        raise InputError(f"the trees take rows of {len(trees.typical)} values, got shape {rows.shape}")
     count = trees.n_trees if n_trees is None else n_trees
     if not 1 <= count <= trees.n_trees:
         raise SettingError(f"n_trees must be from 1 to {trees.n_trees}, got {count}")
-    rows = read_only(rows)
+    trees, rows = trees._replace(starts=trees.starts[: count + 1]), read_only(rows)
+    swept = sweep_pays(len(rows), trees.starts, trees.depth)
+    saving = seconds_saved(len(rows), rows.nbytes, count, swept, threads or numba.config.NUMBA_NUM_THREADS)
+    scores = gpu.attempt(lambda: _score_on_gpu(trees, rows), saving) if len(rows) else None
+    return _score_on_cpu(trees, rows, threads) if scores is None else scores
+
+
+def _score_on_cpu(trees: Trees, rows: Rows, threads: int | None) -> Floats:
+    nodes, starts, typical, depth, usual_length = trees
     scores = np.empty(len(rows))
 
     def score(part: slice) -> None:
-        if sweep_pays(part.stop - part.start, starts[: count + 1], depth):
-            sweep_rows(nodes, starts[: count + 1], typical, usual_length, rows[part], scores[part])
+        if sweep_pays(part.stop - part.start, starts, depth):
+            sweep_rows(nodes, starts, typical, usual_length, rows[part], scores[part])
         else:
-            _walk_rows(nodes, starts[:count], typical, depth, usual_length, rows[part], scores[part])
+            _walk_rows(nodes, starts[:-1], typical, depth, usual_length, rows[part], scores[part])
 
-    run_in_slices(score, len(rows), _WALKS_PER_THREAD // count, threads)
+    run_in_slices(score, len(rows), _WALKS_PER_THREAD // trees.n_trees, threads)
     return scores
+
+
+def _score_on_gpu(trees: Trees, rows: Rows) -> Floats:
+    from anomaly.detectors.isolation_gpu import total_lengths
+
+    nodes, starts, typical, depth, usual_length = trees
+    scores = total_lengths(nodes[: starts[-1]], starts[:-1], typical, depth, rows)
+    _turn_into_scores(scores, trees.n_trees, usual_length)
+    # A faulty driver or compiler need not raise an error.
+    checked = np.linspace(0, len(rows) - 1, _CHECKED_ROWS, dtype=np.int64)
+    if not np.array_equal(scores[checked], _score_on_cpu(trees, read_only(rows[checked]), 1)):
+        raise ArithmeticError("its scores differ from the CPU's")
+    return scores
+
+
+@kernel
+def _turn_into_scores(lengths: Floats, n_trees: int, usual_length: float) -> None:
+    for row in range(len(lengths)):
+        lengths[row] = as_score(lengths[row], n_trees, usual_length)
 
 
 def score_row(trees: Trees, row: Floats, counts: NDArray[np.int64]) -> Floats:
@@ -232,33 +262,11 @@ def _grow(
 
 
 @inlined
-def _pad(row: Rows, typical: Floats, padded_row: Floats) -> None:
-    """Copy a row, with its gaps filled and with the -inf that leaves read."""
-    for feature in range(len(typical)):
-        padded_row[feature] = filled(row[feature], typical[feature])
-    padded_row[len(typical)] = -np.inf
-
-
-@inlined
-def _step(nodes: Nodes, at: np.uint64, row: Floats) -> np.uint64:
-    node = nodes[at]
-    return np.uint64(node["left"]) + np.uint64(row[node["feature"]] > node["cut"])
-
-
-@inlined
 def _total_length(nodes: Nodes, roots: NDArray[np.uint32], depth: int, padded_row: Floats) -> float:
-    """Walks one row down many trees a level at a time, so that their cache misses overlap."""
     at = np.empty(_BLOCK_TREES, np.uint64)
     total = 0.0
     for first in range(0, len(roots), _BLOCK_TREES):
-        lanes = min(len(roots) - first, _BLOCK_TREES)
-        for lane in range(lanes):
-            at[lane] = roots[np.uint64(first + lane)]
-        for _ in range(depth):
-            for lane in range(lanes):
-                at[lane] = _step(nodes, at[lane], padded_row)
-        for lane in range(lanes):
-            total += nodes[at[lane]]["cut"]
+        total += walk_trees(nodes, roots, first, min(len(roots) - first, _BLOCK_TREES), depth, padded_row, at)
     return total
 
 
@@ -276,7 +284,7 @@ def walk_row(
     if len(row) != len(typical):
         raise InputError("the row does not have one value for each feature of the trees")
     padded_row = np.empty(len(row) + 1, np.float64)
-    _pad(row, typical, padded_row)
+    pad(row, typical, padded_row)
     done = 0
     total = 0.0
     for i, count in enumerate(counts):
@@ -301,7 +309,7 @@ def try_row(
         if abs(value) == np.inf:
             return np.nan
     padded_row = np.empty(len(row) + 1, np.float64)
-    _pad(row, typical, padded_row)
+    pad(row, typical, padded_row)
     return as_score(_total_length(nodes, starts[:-1], depth, padded_row), len(starts) - 1, usual_length)
 
 
@@ -322,14 +330,14 @@ def _walk_rows(
     for first in range(0, len(rows), _BLOCK_ROWS):
         lanes = min(len(rows) - first, _BLOCK_ROWS)
         for lane in range(lanes):
-            _pad(rows[first + lane], typical, block[lane])
+            pad(rows[first + lane], typical, block[lane])
             totals[lane] = 0.0
         for root in roots:
             for lane in range(lanes):
-                at[lane] = _step(nodes, np.uint64(root), block[lane])
+                at[lane] = step(nodes, np.uint64(root), block[lane])
             for _ in range(depth - 1):
                 for lane in range(lanes):
-                    at[lane] = _step(nodes, at[lane], block[lane])
+                    at[lane] = step(nodes, at[lane], block[lane])
             for lane in range(lanes):
                 totals[lane] += nodes[at[lane]]["cut"]
         for lane in range(lanes):
