@@ -6,6 +6,7 @@ import sys
 
 BENCHMARKS = [
     "forest",
+    "gpu",
     "cut_forest",
     "companions",
     "spectral",
