@@ -232,3 +232,10 @@ def test_bad_arguments_name_their_cause(tmp_path):
         figure(findings, top=0)
     with pytest.raises(InputError, match="absent"):
         write_report(findings, tmp_path / "absent" / "report.html", title="")
+
+
+@pytest.mark.parametrize("reason", ["flow (l/s) is frozen at 0.1", "the growth of flow (l/s) becomes quieter"])
+def test_a_change_is_marked_on_the_column_that_its_reason_names(reason):
+    z = np.where(np.arange(50) == 20, 5.0, 0.0)
+    columns = {"flow": np.full(50, 2.0), "flow (l/s)": np.full(50, 0.1)}  # both in the band, and the first nearer out
+    assert titles(figure(findings_of(columns, reason=reason, z=z), top=1)) == ["flow (l/s)"]

@@ -1,5 +1,7 @@
 """From results in series order back to a table in the order of the input."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
@@ -8,6 +10,7 @@ from anomaly.analysis.flags import JudgedColumn
 from anomaly.analysis.options import FEWEST_ROWS
 from anomaly.errors import InputError
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.tables.whole import whole
 
 BAND_COLUMNS = ("expected", "lower", "upper")
 VERDICT_COLUMNS = ("surprisal", "probability", "anomaly", "reason")
@@ -38,14 +41,20 @@ class Arrangement:
         places[self.order] = np.arange(len(self.order))
         return table.select(pl.all().gather(pl.Series(places).replace(-1, None)))
 
-    def band(self, column: JudgedColumn, reach: Floats, calibration: Calibration) -> tuple[Floats, Floats, Floats]:
-        """Expected, lower and upper values, `reach` scales wide in each series; NaN for a row with no verdict."""
+    def band(
+        self, column: JudgedColumn, reach: Floats, calibration: Calibration, signed: bool | None = None
+    ) -> tuple[Floats, Floats, Floats]:
+        """Expected, lower and upper values, `reach` scales wide in each series; NaN for a row with no verdict.
+
+        `signed` says whether the column has a negative value, if that is known.
+        """
         judged = column.judged
         expected = np.where(np.isnan(calibration.probability + judged.deviation), np.nan, judged.expected)
         with np.errstate(over="ignore"):
             width = np.repeat(reach, np.diff(self.edges)) * judged.scale
         lower = expected - width
-        if not (column.values < 0).any():  # counts, prices and rates: a band below 0 would mislead
+        signed = bool((column.values < 0).any()) if signed is None else signed
+        if not signed:  # counts, prices and rates: a band below 0 would mislead
             np.maximum(lower, np.minimum(expected, 0.0), out=lower)
         return self.restored(expected), self.restored(lower), self.restored(expected + width)
 
@@ -70,8 +79,14 @@ def free_names(columns: list[str]) -> dict[str, str]:
 def note_short_series(calibration: Calibration, edges: Integers, grouped: bool) -> list[str]:
     """Raises if no series at all could be judged."""
     short = int((per_series(np.add, ~np.isnan(calibration.probability), edges, 0) == 0).sum())
-    if short == len(edges) - 1:
-        longest = int(np.diff(edges).max(initial=0))
+    part = short, len(edges) - 1, int(np.diff(edges).max(initial=0))
+    return whole().noted(lambda parts: _short_notes(parts, grouped), part)
+
+
+def _short_notes(parts: Sequence[tuple[int, int, int]], grouped: bool) -> list[str]:
+    shorts, counts, lengths = zip(*parts, strict=True)
+    short, longest = sum(shorts), max(lengths)
+    if short == sum(counts):
         where = (
             f"each series needs {FEWEST_ROWS} values, and the longest has {longest} rows; see --by" if grouped else ""
         )

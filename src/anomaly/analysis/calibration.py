@@ -1,6 +1,7 @@
 """From the deviations of rows to their probabilities, under any of the four tails."""
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from anomaly.analysis.options import FEWEST_ROWS, Criteria
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.batch_tails import Calibrated, calibrate
 from anomaly.stats.pareto_tail import ParetoTail
+from anomaly.stats.tails import TailName
+from anomaly.tables.whole import whole
 
 _RESOLUTION = 0.35
 _HAIR = 1e-9
@@ -43,19 +46,38 @@ def calibrate_series(
     surprisal = deviations * deviations / 2 + _LEAST_SURPRISAL
     deviations = np.sqrt(2 * (surprisal - _LEAST_SURPRISAL))  # so that equal surprisals are ties to the last bit
     alpha = criteria.alphas(lengths)
-    tail_edges, tail_alpha = (edges[[0, -1]], alpha.min(keepdims=True)) if pooled else (edges, alpha)
-    if criteria.tail == "assumed":
-        probability, estimate = _normal_tail(deviations, tail_alpha, n_columns)
-    elif criteria.tail == "gpd":
-        fitted = deviations if baseline is None else np.where(baseline, deviations, np.nan)
-        probability, estimate = _pareto_tails(deviations, fitted, tail_edges, tail_alpha)
+    if not pooled:
+        probability, estimate = _tails(deviations, baseline, alpha, edges, criteria.tail, n_columns)
+    elif criteria.tail == "assumed":
+        least = whole().agreed(lambda alphas: min(alphas), float(alpha.min()))
+        probability, estimate = _normal_tail(deviations, np.array([least]), n_columns)
     else:
-        empirical = criteria.tail == "empirical"
-        probability, estimate = calibrate(
-            deviations, tail_edges, tail_alpha, empirical=empirical, resolution=_RESOLUTION, baseline=baseline
-        )
+        part = deviations, baseline, float(alpha.min())
+        probability, estimate = whole().shared_out(lambda parts: _pooled_tail(parts, criteria.tail, n_columns), part)
     critical = between_flags(estimate, deviations, probability < np.repeat(alpha, lengths), edges)
     return Calibration(surprisal, probability, alpha, critical)
+
+
+def _tails(
+    deviations: Floats, baseline: np.ndarray | None, alpha: Floats, edges: Integers, tail: TailName, n_columns: int
+) -> Calibrated:
+    if tail == "assumed":
+        return _normal_tail(deviations, alpha, n_columns)
+    if tail == "gpd":
+        fitted = deviations if baseline is None else np.where(baseline, deviations, np.nan)
+        return _pareto_tails(deviations, fitted, edges, alpha)
+    return calibrate(deviations, edges, alpha, empirical=tail == "empirical", resolution=_RESOLUTION, baseline=baseline)
+
+
+def _pooled_tail(
+    parts: Sequence[tuple[Floats, np.ndarray | None, float]], tail: TailName, n_columns: int
+) -> list[Calibrated]:
+    deviations, baselines, alphas = zip(*parts, strict=True)
+    ends = np.cumsum([len(part) for part in deviations])
+    joined = np.concatenate(deviations) if len(ends) > 1 else deviations[0]
+    baseline = None if baselines[0] is None else np.concatenate(baselines)
+    found = _tails(joined, baseline, np.array([min(alphas)]), np.array([0, ends[-1]]), tail, n_columns)
+    return [Calibrated(share, found.critical) for share in np.split(found.probabilities, ends[:-1])]
 
 
 def between_flags(estimate: Floats, deviations: Floats, flagged: np.ndarray, edges: Integers) -> Floats:

@@ -28,6 +28,11 @@ class Collection(NamedTuple):
     period: int | None
     notes: list[str]
 
+    def only(self, series: int) -> "Collection":
+        start, stop = self.edges[series : series + 2]
+        grid, edges = self.grid[start:stop], np.array([0, stop - start])
+        return self._replace(keys=self.keys[int(series)], grid=grid, edges=edges, times=self.times_of(series))
+
     def times_of(self, series: int) -> pl.Series | None:
         if self.times is None or len(self.times) < len(self.grid):
             return self.times

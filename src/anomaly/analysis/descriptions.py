@@ -1,6 +1,8 @@
 """The features of a collection: which can be compared, which series lack them, and which set a series apart."""
 
 import re
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from anomaly.analysis.flags import number_text
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.components import standardised
 from anomaly.stats.features import FEATURE_NAMES, FEATURE_WORDS, feature_matrix, undefined_reasons
+from anomaly.tables.whole import whole
 
 _MOST_REASONS, _SAMPLED_SERIES = 3, 2_000
 _TYPICAL = (0.1, 0.9)
@@ -39,9 +42,9 @@ def describe(collection: Collection) -> Description:
     matrices, names, words, used = [], [], [], []
     lacking: list[str | None] = [None] * collection.keys.height
     for column, values in zip(collection.values, map(np.ascontiguousarray, collection.grid.T), strict=True):
-        matrix = feature_matrix(values, edges, collection.period)
+        matrix = whole().remembered(partial(feature_matrix, values, edges, collection.period))
         matrix[np.isinf(matrix)] = np.nan
-        shared = _shared_features(matrix, varying(values, edges))
+        shared = whole().agreed(_shared_features, ~np.isnan(matrix[varying(values, edges)]))
         counted = np.where(shared, matrix, 0.0)
         reasons = undefined_reasons(values, edges, collection.period, counted)
         for series in np.flatnonzero(np.isnan(counted).any(axis=1)):
@@ -56,15 +59,21 @@ def describe(collection: Collection) -> Description:
     return Description(np.hstack(matrices), names, words, np.concatenate(used), complete, lacking)
 
 
+def extent(collection: Collection) -> tuple[bool, int]:
+    """Whether any series varies, and the length of the longest."""
+    varies = any(varying(values, collection.edges).any() for values in collection.grid.T)
+    return varies, int(np.diff(collection.edges).max())
+
+
 def varying(values: Floats, edges: Integers) -> NDArray[np.bool_]:
     return per_series(np.fmax, values, edges, 0.0) > per_series(np.fmin, values, edges, 0.0)
 
 
-def _shared_features(matrix: Floats, varies: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Those that most series have. Flat series and mere stubs, however many, have no say."""
-    if not varies.any():
-        return np.ones(matrix.shape[1], np.bool_)
-    defined = ~np.isnan(matrix[varies])
+def _shared_features(parts: Sequence[NDArray[np.bool_]]) -> NDArray[np.bool_]:
+    """Those that most series have, given which each varying series has. Mere stubs, however many, have no say."""
+    defined = np.concatenate(parts)
+    if not len(defined):
+        return np.ones(defined.shape[1], np.bool_)
     counts = defined.sum(axis=1)
     voters = defined[2 * counts >= counts.max()]
     return np.asarray(2 * voters.sum(axis=0) > len(voters))

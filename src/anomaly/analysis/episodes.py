@@ -20,7 +20,7 @@ def episodes(findings: Findings) -> pl.DataFrame:
         "probability",
         "reason",
         row=pl.Series(rows),
-        time=pl.col(findings.time) if findings.time else pl.Series(rows),
+        time=pl.col(findings.time) if findings.time else pl.Series(findings.numbered(rows)),
         run=pl.Series(run_numbers(places, findings.series[rows])),
     )
     at_peak = pl.col("surprisal").arg_max()

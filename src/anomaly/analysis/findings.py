@@ -1,11 +1,20 @@
 """What an analysis found, as Polars tables. `Result`, the commands and the pictures all present this."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import polars as pl
 
 from anomaly.stats.arrays import Floats, Integers
+
+
+class Excerpt(NamedTuple):
+    """What findings that hold only the telling rows of a table know about all of it."""
+
+    rows: Integers
+    """The number of each row in the whole table."""
+    n_judged: int
+    expected_by_chance: float
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,7 @@ class Findings:
     """For `times`, each value column's expected, lower and upper values, by row; NaN where not judged."""
     notes: list[str]
     """What was inferred, in sentences for the user."""
+    excerpt: Excerpt | None = None
 
     @property
     def subject(self) -> str:
@@ -37,11 +47,17 @@ class Findings:
 
     @property
     def n_judged(self) -> int:
-        return self.table["probability"].count()
+        return self.excerpt.n_judged if self.excerpt else self.table["probability"].count()
 
     @property
     def expected_by_chance(self) -> float:
+        if self.excerpt:
+            return self.excerpt.expected_by_chance
         return float(self.alpha[self.series[self.table["probability"].is_not_null().to_numpy()]].sum())
+
+    def numbered(self, rows: Integers) -> Integers:
+        """The rows of the input that these rows of `table` are."""
+        return self.excerpt.rows[rows] if self.excerpt else rows
 
     def flagged_rows(self) -> Integers:
         """Most surprising first."""

@@ -1,6 +1,7 @@
 """The methods of `times`, and one of them run over every value column."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from importlib import import_module
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from anomaly.analysis.stretches import Survey
 from anomaly.analysis.times_methods.fit import Fit, MethodOptions, Series
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.tails import TailName
+from anomaly.tables.whole import whole
 
 
 class Method(NamedTuple):
@@ -60,14 +62,15 @@ class Judgement(NamedTuple):
 def judge(method: str, grid: Iterable[Series], options: MethodOptions, rows: Rows, criteria: Criteria) -> Judgement:
     """Fit each column of the `grid`, and then judge the rows."""
     fit: Callable[[Series, MethodOptions], Fit] = import_module(f"anomaly.analysis.times_methods.{method}").fit
-    columns, survey = [], None
+    columns, survey, pooled = [], None, METHODS[method].pooled
     for series, values in zip(grid, rows.values, strict=True):
-        fitted = fit(series._replace(values=np.clip(series.values, -LARGEST_VALUE, LARGEST_VALUE)), options)
+        fitting = partial(_fit_clipped, fit, series, options)
+        fitted = whole().remembered(fitting) if pooled else fitting()
         columns.append(_judge_rows(fitted, np.clip(values, -LARGEST_VALUE, LARGEST_VALUE), rows))
         if fitted.adjusted is not None:
             survey = survey or Survey(series.edges, _baseline_slots(series.edges, rows, criteria), series.periods)
             survey.add(fitted.adjusted)
-    deviations, pooled = largest_deviation(columns), METHODS[method].pooled
+    deviations = largest_deviation(columns)
     points = calibrate_series(deviations, rows.edges, criteria, n_columns=len(columns), pooled=pooled)
     if survey is None:
         return Judgement(columns, points, [], np.zeros(len(deviations), np.bool_))
@@ -80,6 +83,10 @@ def judge(method: str, grid: Iterable[Series], options: MethodOptions, rows: Row
     critical = np.fmax(points.critical, above_passed(deviations, probability >= alphas, rows.edges))
     by_company = (probability < alphas) & (points.probability >= alphas)
     return Judgement(columns, Calibration(surprisal, probability, points.alpha, critical), spans, by_company)
+
+
+def _fit_clipped(fit: Callable[[Series, MethodOptions], Fit], series: Series, options: MethodOptions) -> Fit:
+    return fit(series._replace(values=np.clip(series.values, -LARGEST_VALUE, LARGEST_VALUE)), options)
 
 
 def _judge_rows(fit: Fit, values: Floats, rows: Rows) -> Deviations:

@@ -1,5 +1,6 @@
 """Findings as figures, and as a report."""
 
+import re
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -96,7 +97,7 @@ def write_page(
         f"{counted} judged": f"{findings.n_judged:,}",
     }
     parts = [page.tiles(counts | more_counts, alarming=bool(found)), *parts]
-    if findings.n_judged:
+    if findings.n_judged and not findings.excerpt:
         guide = f"The share of {counted} at least this surprising, observed and fitted. A flag has its fit under alpha."
         parts.append(page.section("The tail fit", page.remark(guide), page.chart(tail_figure(findings))))
     text = page.page(title, parts)
@@ -112,7 +113,7 @@ def cell_texts(column: pl.Series, limit: int = 40) -> list[str]:
 
 def _listing(findings: Findings, rows: Integers) -> page.Html:
     table = findings.table[rows]
-    columns = [("row", [str(row) for row in rows], True)]
+    columns = [("row", [str(row) for row in findings.numbered(rows)], True)]
     columns += [(name, cell_texts(table[name]), False) for name in (*findings.by, findings.time) if name is not None]
     for name in findings.values if len(findings.values) <= LISTED_VALUES else []:
         if table[name].dtype.is_numeric():
@@ -135,7 +136,7 @@ def _listing(findings: Findings, rows: Integers) -> page.Html:
 def _times_figure(findings: Findings, top: int) -> "Figure":
     probabilities, flags = _floats(findings.table["probability"]), _flags(findings)
     owners = findings.series[findings.order]
-    ranked = _ranked_series(findings, findings.order)
+    ranked = ranked_series(findings, findings.order)
     if not len(ranked):
         return empty_figure("No row has a place in time.")
     candidates = []
@@ -156,7 +157,7 @@ def _times_figure(findings: Findings, top: int) -> "Figure":
 
 
 def _blame(findings: Findings, rows: Integers) -> NDArray[np.bool_]:
-    """By value column and row: whether the value is outside its band, or else the nearest to leaving it."""
+    """By value column and row: whether the reason names it or it is outside its band, or else nearest to leaving it."""
     reaches = []
     for name in findings.values:
         expected, lower, upper = (edge[rows] for edge in findings.bands[name])
@@ -164,8 +165,16 @@ def _blame(findings: Findings, rows: Integers) -> NDArray[np.bool_]:
             offsets = _floats(findings.table[name][rows]) - expected
             reaches.append(np.abs(offsets / (np.where(offsets > 0, upper, lower) - expected)))
     reach = np.nan_to_num(reaches)
-    blamed: NDArray[np.bool_] = (reach > 1) | (np.arange(len(reach))[:, None] == reach.argmax(axis=0))
-    return blamed
+    reasons = findings.table["reason"][rows].cast(pl.String).fill_null("")
+    blamed = (reach > 1) | np.array([_names(reasons, name) for name in findings.values])
+    nearest = np.arange(len(reach))[:, None] == reach.argmax(axis=0)
+    return np.asarray(blamed | (nearest & ~blamed.any(axis=0)))
+
+
+def _names(reasons: pl.Series, column: str) -> NDArray[np.bool_]:
+    """Whether a clause is about the column. A change, such as a frozen value, may lie well within its band."""
+    spellings = "|".join(pl.escape_regex(name) for name in (column, re.sub("_input_*$", "", column)))
+    return reasons.str.contains(f"(^|; )(the growth of )?({spellings}) (is|breaks|takes|becomes|shifts) ").to_numpy()
 
 
 def _track(findings: Findings, axis: TimeAxis, name: str, rows: Integers, flagged: Integers) -> Track:
@@ -205,7 +214,7 @@ def time_axis(column: pl.Series) -> TimeAxis:
 
 def _rows_figure(findings: Findings, top: int) -> "Figure":
     probabilities, flags = _floats(findings.table["probability"]), _flags(findings)
-    ranked = _ranked_series(findings, np.flatnonzero(~np.isnan(probabilities)))
+    ranked = ranked_series(findings, np.flatnonzero(~np.isnan(probabilities)))
     if not len(ranked):
         return empty_figure("No row was judged.")
     most = min(top, MOST_SCATTERS)
@@ -256,7 +265,7 @@ def _variable(column: pl.Series, targets: Integers, *, merging: bool = True) -> 
     return Variable(column.name, codes, [*names, "(others)"][: int(codes.max()) + 1])
 
 
-def _ranked_series(findings: Findings, rows: Integers) -> Integers:
+def ranked_series(findings: Findings, rows: Integers) -> Integers:
     """The series that `rows` belong to: those with a flag first, then by their strangest row."""
     ranks = findings.table.select("anomaly", "probability", "surprisal").with_columns(series=findings.series)[rows]
     peaks = ranks.group_by("series").agg(pl.col("anomaly").any(), pl.min("probability"), pl.max("surprisal"))

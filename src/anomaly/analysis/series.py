@@ -1,7 +1,8 @@
 """Which series in a collection are unusual?"""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,13 @@ from numpy.typing import ArrayLike
 from anomaly.analysis import progress
 from anomaly.analysis.assembly import VERDICT_COLUMNS
 from anomaly.analysis.collection import Collection, as_collection
-from anomaly.analysis.descriptions import Description, describe, telling_features, varying
+from anomaly.analysis.descriptions import Description, describe, extent, telling_features
 from anomaly.analysis.findings import Findings
 from anomaly.analysis.options import FEWEST_ROWS, Criteria, check_choice, check_count
 from anomaly.analysis.series_judging import MOST_KERNELS, is_sampled, judge_series, off_map_distances
 from anomaly.analysis.series_result import FeatureMap, SeriesResult
 from anomaly.errors import InputError, SettingError
-from anomaly.stats.arrays import Floats
+from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.bandwidths import RULES
 from anomaly.stats.components import principal_components, standardised
 from anomaly.stats.features import FEATURE_NAMES, SEASONAL_FEATURES
@@ -27,6 +28,7 @@ from anomaly.tables.cells import unused_name
 from anomaly.tables.frames import Loaded, load
 from anomaly.tables.options import ReadOptions
 from anomaly.tables.seasons import Period
+from anomaly.tables.whole import whole
 
 _DEFAULT_ALPHA = 0.01
 _NOT_FOR_SERIES = ("direction", "min_deviation", "baseline")
@@ -85,16 +87,28 @@ def series(
     if loaded.source is None:  # the file's table is large, and no result draws on it
         loaded = Loaded(pl.DataFrame())
         collection = collection._replace(keys=collection.keys.cast({pl.Categorical: pl.String}))
-    if (count := collection.keys.height) < FEWEST_ROWS:
+    if (count := whole().total(collection.keys.height)) < FEWEST_ROWS:
         raise InputError(
             f"too few series: {FEWEST_ROWS} are needed, and there {'is' if count == 1 else 'are'} {count}; "
             "--by names the columns that tell series apart, and times judges the values of a single one"
         )
     progress.report("describing the series", 0.3)
-    description = describe(collection)
-    _check_enough(collection, description, components)
-    progress.report("comparing the series", 0.8)
-    return _compare(collection, description, method, criteria, kernel, components, loaded)
+
+    def conclude(
+        collection: Collection,
+        description: Description,
+        measure: Callable[[], tuple[bool, int]],
+        only: Callable[[int], Collection],
+        loaded: Loaded,
+    ) -> SeriesResult:
+        """The values of the series are reached only by `measure` and `only`."""
+        _check_enough(description, components, measure)
+        progress.report("comparing the series", 0.8)
+        findings, shares, shown = _compare(collection, description, method, criteria, kernel, components)
+        return SeriesResult(findings, loaded, FeatureMap(only, shares, shown))
+
+    measure = partial(extent, collection)
+    return whole().concluded(conclude, collection, describe(collection), measure, collection.only, loaded)
 
 
 def _checked_bandwidth(bandwidth: str | ArrayLike, components: int) -> str | Floats:
@@ -107,16 +121,16 @@ def _checked_bandwidth(bandwidth: str | ArrayLike, components: int) -> str | Flo
     return KernelDensity(np.zeros((2, components)), bandwidth).bandwidth
 
 
-def _check_enough(collection: Collection, description: Description, components: int) -> None:
+def _check_enough(description: Description, components: int, measure: Callable[[], tuple[bool, int]]) -> None:
     """Series that are all flat are no mistake: each is listed, and none is unusual."""
     count = int(description.complete.sum())
     if count < FEWEST_ROWS:
-        varies = any(varying(values, collection.edges).any() for values in collection.grid.T)
-        if not varies and np.diff(collection.edges).max() >= FEWEST_ROWS:
+        varies, longest = measure()
+        if not varies and longest >= FEWEST_ROWS:
             return
         reason, _ = Counter(filter(None, description.lacking)).most_common(1)[0]
         raise InputError(
-            f"too few series: {FEWEST_ROWS} are needed, and only {count} of {collection.keys.height:,} have "
+            f"too few series: {FEWEST_ROWS} are needed, and only {count} of {len(description.complete):,} have "
             f"features that can be compared; the commonest cause: {reason}"
         )
     if 2 * components >= count:
@@ -130,8 +144,8 @@ def _compare(
     criteria: Criteria,
     kernel: str | Floats,
     components: int,
-    loaded: Loaded,
-) -> SeriesResult:
+) -> tuple[Findings, Floats, Integers]:
+    """The findings, and the `shares` and `columns` of their `FeatureMap`."""
     count, used = collection.keys.height, np.flatnonzero(description.used)
     judged = np.flatnonzero(description.complete)
     coordinates, verdicts = np.full((count, components), np.nan), np.full((2, count), np.nan)
@@ -182,4 +196,4 @@ def _compare(
         bands={},
         notes=notes,
     )
-    return SeriesResult(findings, loaded, FeatureMap(collection, shares, shown))
+    return findings, shares, shown

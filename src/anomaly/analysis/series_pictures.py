@@ -49,10 +49,10 @@ def figure(findings: Findings, feature_map: FeatureMap, *, top: int = 12) -> "Fi
     dots = Dots(across, up, flags[drawn], [list(filter(None, lines)) for lines in hovers])
 
     def sample(row: int, column: int, kind: str, mark: str) -> Sample:
-        collection = feature_map.collection
-        values = collection.grid[collection.edges[row] : collection.edges[row + 1], column]
+        collection = feature_map.only(row)
+        values = collection.grid[:, column]
         times = None
-        if (given := collection.times_of(row)) is not None:
+        if (given := collection.times) is not None:
             values, given = values[given.is_not_null().to_numpy()], given.drop_nulls()
             times = pictures.time_axis(given).times
         title = f"{mark or 'Typical'}{'.' if mark else ':'} {pictures.key_text(findings, row)}"

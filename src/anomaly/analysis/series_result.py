@@ -1,5 +1,6 @@
 """What `series` returns."""
 
+from collections.abc import Callable
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
 class FeatureMap(NamedTuple):
     """What the pictures need beside the table."""
 
-    collection: Collection
+    only: Callable[[int], Collection]
+    """Gives the series of a row."""
     shares: Floats
     """Of the features' variance, for each component."""
     columns: Integers
@@ -33,7 +35,7 @@ class SeriesResult(Result):
 
     def __init__(self, findings: Findings, loaded: Loaded, feature_map: FeatureMap) -> None:
         super().__init__(findings, loaded, rows_are_input=False)
-        self._map = feature_map
+        self.feature_map = feature_map
 
     def summary(self, top: int = 10) -> list[str]:
         return [headline(self.findings), *listing(self.findings, top), *unjudged_series(self.findings, top)]
@@ -52,10 +54,10 @@ class SeriesResult(Result):
         """The feature map, and under it at most `top` panels: the most surprising series beside typical ones."""
         from anomaly.analysis import series_pictures
 
-        return series_pictures.figure(self.findings, self._map, top=top)
+        return series_pictures.figure(self.findings, self.feature_map, top=top)
 
     def report(self, path: str | PathLike[str], *, title: str | None = None) -> None:
         """Write the findings and the figures as one HTML file that opens offline."""
         from anomaly.analysis import series_pictures
 
-        series_pictures.write_report(self.findings, self._map, path, title=title or "Unusual series")
+        series_pictures.write_report(self.findings, self.feature_map, path, title=title or "Unusual series")

@@ -8,7 +8,7 @@ from anomaly.analysis.findings import Findings
 from anomaly.stats.arrays import Integers
 from anomaly.text import aligned
 
-_NEAR_MISS, _MOST_NEAR_MISSES = 10, 3
+_NEAR_MISS, MOST_NEAR_MISSES = 10, 3
 
 
 def headline(findings: Findings) -> str:
@@ -27,8 +27,9 @@ def listing(findings: Findings, top: int) -> list[str]:
     rows, heading = findings.flagged_rows(), []
     if not len(rows):
         ranked = findings.table.select("probability").with_row_index().drop_nulls()
-        near = ranked.filter(ranked["probability"] < _NEAR_MISS * findings.alpha.max()).sort("probability")
-        rows, heading = near["index"].to_numpy()[: min(top, _MOST_NEAR_MISSES)], ["Nearest to being flagged:"]
+        near = ranked.filter(ranked["probability"] < _NEAR_MISS * findings.alpha.max())
+        near = near.sort("probability", maintain_order=True)
+        rows, heading = near["index"].to_numpy()[: min(top, MOST_NEAR_MISSES)], ["Nearest to being flagged:"]
     return _aligned(findings, rows, top, heading, ["probability"] if heading else ["probability", "reason"])
 
 
@@ -46,7 +47,7 @@ def _aligned(findings: Findings, rows: Integers, top: int, heading: list[str], v
     if not len(rows):
         return []
     shown, of_series = findings.table[rows], findings.question == "series"
-    columns = [] if findings.time or of_series else [["row", *(str(row) for row in rows.tolist())]]
+    columns = [] if findings.time or of_series else [["row", *(str(row) for row in findings.numbered(rows).tolist())]]
     for name in [*findings.by, *([findings.time] if findings.time else [])]:
         columns.append([name, *plain_cells(shown[name])])
     columns += [[name, *(cell if name == "reason" else f"{cell:.1e}" for cell in shown[name])] for name in verdicts]

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from anomaly.analysis import progress
 from anomaly.analysis.assembly import Arrangement, free_names, note_short_series, result_table
 from anomaly.analysis.calibration import normal_reach
@@ -18,6 +20,7 @@ from anomaly.stats.tails import TailName
 from anomaly.tables.frames import load
 from anomaly.tables.options import ReadOptions
 from anomaly.tables.panel import Panel, as_panel
+from anomaly.tables.whole import whole
 
 
 def times(
@@ -88,13 +91,17 @@ def _find(panel: Panel, method: str, options: MethodOptions, criteria: Criteria)
     rows = Arrangement(panel.order, panel.series, len(panel.edges) - 1)
     slots = rows.arranged(panel.slot)
     values = [rows.arranged(panel.numbers[:, at]) for at in range(len(panel.values))]
+    signed = whole().agreed(lambda parts: np.any(list(parts), axis=0).tolist(), [(each < 0).any() for each in values])
     judgement = judge(method, _columns(panel), options, Rows(values, slots, rows.edges), criteria)
     columns = list(map(JudgedColumn, panel.values, values, judgement.columns))
     calibration = judgement.calibration
     notes = panel.notes + note_short_series(calibration, rows.edges, bool(panel.by))
     reach = calibration.critical if known.by_distance else normal_reach(calibration.alpha, len(columns))
     renames = free_names(panel.table.columns)
-    bands = {renames.get(column.name, column.name): rows.band(column, reach, calibration) for column in columns}
+    bands = {
+        renames.get(column.name, column.name): rows.band(column, reach, calibration, sign)
+        for column, sign in zip(columns, signed, strict=True)
+    }
     verdicts = rows.restored_table(times_verdicts(columns, judgement, rows.edges, criteria))
     return Findings(
         question="times",

@@ -15,7 +15,7 @@ from anomaly.analysis.assembly import Arrangement, free_names, result_table
 from anomaly.analysis.calibration import Calibration, per_series
 from anomaly.analysis.findings import Findings
 from anomaly.analysis.flags import verdict_columns
-from anomaly.analysis.options import FEWEST_ROWS, Criteria, Direction, check_choice, check_count
+from anomaly.analysis.options import FEWEST_ROWS, Criteria, Direction, Distance, check_choice, check_count
 from anomaly.analysis.watch_judging import watch_column
 from anomaly.analysis.watch_periods import Since, find_moments, rows_since
 from anomaly.analysis.watch_result import WatchResult
@@ -26,6 +26,7 @@ from anomaly.stats.tails import TailName
 from anomaly.tables.frames import load
 from anomaly.tables.options import ReadOptions
 from anomaly.tables.panel import Panel, as_panel
+from anomaly.tables.whole import whole
 
 _ALPHA, _MIN_HISTORY = 0.001, 36
 
@@ -41,7 +42,7 @@ def watch(
     tail: TailName = "auto",
     period: int | str | Sequence[int | str] | None = None,
     direction: Direction = "both",
-    min_deviation: float = 0.0,
+    min_deviation: Distance = 0.0,
     timezone: str | None = None,
     min_history: int = _MIN_HISTORY,
     refit_every: int | None = None,
@@ -78,14 +79,14 @@ def watch(
     panel = _by_calendar(loaded.table, period, time=time, value=value, by=by, timezone=timezone)
     plan = Plan(panel.calendar_periods, int(min_history or _MIN_HISTORY), refit_every, robust=tail != "assumed")
     every_row, moments = np.ones(len(panel.order), np.bool_), find_moments(panel, timezone)
-    whole = cache(lambda: _find(panel, plan, criteria, every_row))
+    unlimited = cache(lambda: _find(panel, plan, criteria, every_row))
     if since is None:
-        findings = whole()
+        findings = unlimited()
     else:
         wanted = rows_since(panel, moments, since, timezone, read)
         # Only the z-test can do without the earlier errors.
-        findings = _only(_find(panel, plan, criteria, wanted) if tail == "assumed" else whole(), wanted, since)
-    return WatchResult(findings, loaded, whole, moments, rows_are_input=not panel.unpivoted)
+        findings = _only(_find(panel, plan, criteria, wanted) if tail == "assumed" else unlimited(), wanted, since)
+    return WatchResult(findings, loaded, unlimited, moments, rows_are_input=not panel.unpivoted)
 
 
 def _by_calendar(table: pl.DataFrame, period: Any, **roles: Any) -> Panel:
@@ -118,9 +119,7 @@ def _find(panel: Panel, plan: Plan, criteria: Criteria, wanted: NDArray[np.bool_
         renames.get(name, name): (rows.restored(expected), rows.restored(lower), rows.restored(upper))
         for name, (expected, lower, upper) in zip(panel.values, (column.band for column in columns), strict=True)
     }
-    notes = [*panel.notes, _note_young_series(history.astype(np.int64), plan.min_history)]
-    if n_series == 1 and n_columns > 2:
-        notes.append("The value columns are judged together; a test across series needs a long table, with keys.")
+    notes = panel.notes + whole().noted(lambda parts: _series_notes(parts, plan, n_columns), history.astype(np.int64))
     if criteria.tail in ("gpd", "empirical"):
         notes.append(f"The {criteria.tail} tail then needs {FEWEST_ERRORS} errors before its first verdict.")
     return Findings(
@@ -137,6 +136,14 @@ def _find(panel: Panel, plan: Plan, criteria: Criteria, wanted: NDArray[np.bool_
         bands=bands,
         notes=notes,
     )
+
+
+def _series_notes(histories: Sequence[NDArray[np.int64]], plan: Plan, n_columns: int) -> list[str]:
+    history = np.concatenate(histories)
+    notes = [_note_young_series(history, plan.min_history)]
+    if len(history) == 1 and n_columns > 2:
+        notes.append("The value columns are judged together; a test across series needs a long table, with keys.")
+    return notes
 
 
 def _note_young_series(history: NDArray[np.int64], needed: int) -> str:
@@ -159,5 +166,6 @@ def _only(findings: Findings, wanted: NDArray[np.bool_], since: Since) -> Findin
     table = findings.table.with_columns(pl.when(pl.Series(kept)).then(pl.col(name)).alias(name) for name in results)
     blank = np.where(kept, 1.0, np.nan)
     bands = {name: (blank * mid, blank * low, blank * high) for name, (mid, low, high) in findings.bands.items()}
-    note = f"Only the rows since {str(since)!r} are judged." if wanted.any() else f"No row is as late as {since}."
-    return replace(findings, table=table, bands=bands, notes=[*findings.notes, note])
+    some, none = f"Only the rows since {str(since)!r} are judged.", f"No row is as late as {since}."
+    notes = whole().noted(lambda parts: [some if any(parts) else none], bool(wanted.any()))
+    return replace(findings, table=table, bands=bands, notes=findings.notes + notes)

@@ -1,6 +1,7 @@
 """The periods of a `watch` run: which one a row is in, which are asked for, and how many series broke in each."""
 
 import re
+from collections.abc import Sequence
 from datetime import date, time, timedelta
 from typing import TypeAlias
 
@@ -19,6 +20,7 @@ from anomaly.tables.options import ReadOptions
 from anomaly.tables.panel import Panel
 from anomaly.tables.steps import HOUR, shared_ticks
 from anomaly.tables.timeline import read_clock
+from anomaly.tables.whole import whole
 
 Since: TypeAlias = str | float | date | time | timedelta | np.datetime64
 
@@ -32,7 +34,7 @@ def find_moments(panel: Panel, timezone: str | None) -> Integers:
     if panel.time is None:
         return np.arange(len(owners)) - owners.searchsorted(owners)
     clock, size = read_clock(panel.table[panel.time], timezone), panel.step.size
-    if size is None or owners[0] == owners[-1]:
+    if size is None or whole().total(1 + int(owners[0] != owners[-1])) == 1:
         return clock.elapsed[panel.order]
     times = clock.local if size > HOUR else clock.elapsed  # the hour that a clock repeats is two periods
     return shared_ticks(times[panel.order], np.flatnonzero(np.diff(owners, prepend=-1)), size)
@@ -46,7 +48,9 @@ def rows_since(
     if newest := re.fullmatch(r"(?i)last ?([1-9][0-9]{0,8})?", text):
         # A sheet may have blank rows for the periods to come.
         filled = np.unique(moments[~np.isnan(panel.numbers[panel.order]).all(axis=1)])
-        return np.asarray(moments >= filled[-int(newest[1] or 1) :].min(initial=moments.max()))
+        count = int(newest[1] or 1)
+        start_of_last = whole().agreed(lambda parts: _start_of_last(parts, count), (filled[-count:], moments.max()))
+        return np.asarray(moments >= start_of_last)
     if (column is None or column.dtype.is_numeric()) and re.fullmatch(r"-?[0-9]+(\.[0-9]*)?(e[-+]?[0-9]+)?", text):
         return np.asarray((moments if column is None else column.to_numpy()[panel.order]) >= float(text))
     if column is not None and (clock := read_clock(column, timezone)).dated:
@@ -59,6 +63,11 @@ def rows_since(
             return np.asarray(clock.local[panel.order] >= start.local[0])
     kind = "a row number" if column is None else f"a time such as {column.drop_nulls()[-1]}"
     raise SettingError(f"--since must be {kind}, 'last' or 'last N'; got {since!r}")
+
+
+def _start_of_last(parts: Sequence[tuple[Integers, int]], count: int) -> int:
+    filled, newest = zip(*parts, strict=True)
+    return int(np.unique(np.concatenate(filled))[-count:].min(initial=max(newest)))
 
 
 def _as_time(since: str | date | time | timedelta, read: ReadOptions) -> pl.Series | None:
@@ -75,23 +84,22 @@ def _is_dated(column: pl.Series) -> bool:
 
 
 def period_counts(findings: Findings, moments: Integers) -> pl.DataFrame:
-    """For each period with a verdict, in order: its `moment`, one `row` of it, `monitored` and `flagged`."""
+    """For each period with a verdict, in order: its `moment`, its first `row`, `monitored`, `flagged`, `when`."""
     order = findings.order
     rows = pl.DataFrame(
         {"moment": moments, "row": order, "series": findings.series[order], "flag": findings.table["anomaly"][order]}
     ).drop_nulls()
     series = rows.group_by("moment", "series").agg(pl.min("row"), pl.col("flag").any())
     counts = series.group_by("moment").agg(pl.min("row"), monitored=pl.len(), flagged=pl.sum("flag"))
-    return counts.cast(pl.Int64).sort("moment")
+    counts = counts.cast(pl.Int64).sort("moment")
+    return counts.with_columns(when=findings.table[findings.time][counts["row"]] if findings.time else "moment")
 
 
-def periods_table(whole: Findings, moments: Integers, shown: pl.Series) -> pl.DataFrame:
-    """The periods whose moments are `shown`. Their rates come from all earlier periods of the `whole` run."""
-    counts, alpha = period_counts(whole, moments), float(whole.alpha[0])
+def periods_table(counts: pl.DataFrame, shown: pl.Series, time_name: str | None, alpha: float) -> pl.DataFrame:
+    """The periods whose moments are `shown`. Their rates come from all earlier periods in `counts`."""
     probability, rate = period_probabilities(counts["monitored"].to_numpy(), counts["flagged"].to_numpy(), alpha)
-    when = whole.table[whole.time][counts["row"]] if whole.time else counts["moment"].alias("row")
     table = counts.select(
-        when.alias(unused_name(when.name, _COLUMNS)),
+        pl.col("when").alias(unused_name(time_name or "row", _COLUMNS)),
         "monitored",
         "flagged",
         expected=pl.col("monitored") * pl.Series(rate, nan_to_null=True),

@@ -41,7 +41,7 @@ class WatchResult(Result):
 
     def summary(self, top: int = 10) -> list[str]:
         lines = super().summary(top)
-        if not (self._counts["flagged"] >= FEWEST_TOGETHER).any() or not self._periods["probability"].count():
+        if not (self.counts["flagged"] >= FEWEST_TOGETHER).any() or not self._periods["probability"].count():
             return lines
         unusual, judged = self._unusual_periods, self._periods["probability"].count()
         lines += ["", f"{len(unusual):,} unusual of {judged:,} period{'s' * (judged > 1)}, across series."]
@@ -58,17 +58,24 @@ class WatchResult(Result):
         from anomaly.analysis import pictures, watch_pictures
 
         across = []
-        if (self._counts["monitored"] >= FEWEST_TOGETHER).any():
+        if (self.counts["monitored"] >= FEWEST_TOGETHER).any():
             across.append(watch_pictures.periods_section(self._periods, self._unusual_periods))
         pictures.write_report(self.findings, path, title=title or f"Unusual {self.findings.subject}", leading=across)
 
     @cached_property
-    def _counts(self) -> pl.DataFrame:
+    def counts(self) -> pl.DataFrame:
+        """What `periods` is made from: the series monitored and flagged in each period with a verdict."""
         return period_counts(self.findings, self._moments)
 
     @cached_property
+    def all_counts(self) -> pl.DataFrame:
+        """The same without `since`."""
+        whole = self._whole()
+        return self.counts if whole is self.findings else period_counts(whole, self._moments)
+
+    @cached_property
     def _periods(self) -> pl.DataFrame:
-        return periods_table(self._whole(), self._moments, self._counts["moment"])
+        return periods_table(self.all_counts, self.counts["moment"], self.findings.time, float(self.findings.alpha[0]))
 
     @property
     def _unusual_periods(self) -> pl.DataFrame:

@@ -2,7 +2,10 @@
 
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from typing import Any, cast
 
 from anomaly.analysis import progress
 from anomaly.analysis.options import OTHER_COLUMNS
@@ -47,26 +50,48 @@ def watch(arguments: Namespace) -> None:
         raise SystemExit(_FOUND_ANOMALY)
 
 
-def _run(analyse: Callable[..., Result], arguments: Namespace, own_flags: tuple[str, ...]) -> Result:
-    _check_outputs(arguments)
+def _run(analyse: Callable[..., Any], arguments: Namespace, own_flags: tuple[str, ...]) -> Result:
+    address = getattr(arguments, "cluster", None)
+    _check_outputs(arguments, on_cluster=address is not None)
     options = {flag: value for flag in (*_SHARED, *own_flags) if (value := getattr(arguments, flag)) is not None}
     if "direction" in options:
         options["direction"] = _by_column(options["direction"], str)
     if "min_deviation" in options:
         options["min_deviation"] = _by_column(options["min_deviation"], _number)
-    data = source(arguments.file)
-    with showing_progress():
+    with ExitStack() as stack:
+        if address is not None:
+            analyse = _on_cluster(analyse, address, arguments, stack)
+        data = source(arguments.file)
+        stack.enter_context(showing_progress())
         result = analyse(data, read=read_options(arguments), **options)
         if arguments.output:
             progress.report("writing the table", 0.93)
-            write_table(result.findings.table, arguments.output)
+            write = partial(write_table, result.findings.table) if address is None else result.write
+            write(arguments.output)
         if arguments.plot:
             progress.report("drawing", 0.96)
             name = "standard input" if arguments.file == "-" else Path(arguments.file).name
             result.report(arguments.plot, title=f"Unusual {result.findings.subject} in {name}")
     print(*map(printable, result.notes), sep="\n", end="\n\n" if result.notes else "")
     print(*result.summary(arguments.top), sep="\n")
-    return result
+    return cast(Result, result)
+
+
+def _on_cluster(
+    analyse: Callable[..., Any], address: str, arguments: Namespace, stack: ExitStack
+) -> Callable[..., Any]:
+    from anomaly.cluster.connection import connected, require_extra
+
+    require_extra()
+    from anomaly.cluster.output import check_folder
+    from anomaly.cluster.run import on_cluster
+
+    if arguments.file == "-":
+        raise SettingError("a cluster reads Parquet files, and not standard input")
+    if arguments.output:
+        check_folder(arguments.output)
+    stack.enter_context(connected(address))
+    return partial(on_cluster, analyse)
 
 
 def _by_column(texts: list[str], convert: Callable[[str], object]) -> dict[str, object]:
@@ -81,11 +106,11 @@ def _number(text: str) -> float:
         raise SettingError(f"--min-deviation takes a number, or COLUMN=number; got {text!r}") from None
 
 
-def _check_outputs(arguments: Namespace) -> None:
+def _check_outputs(arguments: Namespace, *, on_cluster: bool) -> None:
     """Before any long work."""
     if arguments.top < 0:
         raise SettingError(f"--top must be 0 or more; got {arguments.top}")
-    if arguments.output:
+    if arguments.output and not on_cluster:
         check_output(arguments.output)
     if arguments.plot:
         if arguments.plot.suffix.lower() not in (".html", ".htm"):

@@ -131,6 +131,12 @@ def _parser() -> ArgumentParser:
         each.add_argument("--baseline", type=int, metavar="N", help="the first N rows of each series are mostly normal")
     for each in (times, series, watch, evaluate):
         _add_season_flags(each)
+    for each in (times, series, watch):
+        each.add_argument(
+            "--cluster",
+            metavar="ADDRESS",
+            help="run on this Dask scheduler, or local; FILE is then Parquet or a folder of it, and -o is a folder",
+        )
     for each in (times, series, watch, rows, evaluate, ingest, load, batch):
         _add_file_flags(each, times=each is not batch)
     for each in (serve, demo):

@@ -1,9 +1,9 @@
 """A table of any layout as series on a regular grid."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,7 @@ from anomaly.tables.roles import column_names, find_keys, find_names, find_value
 from anomaly.tables.seasons import Period, calendar_periods, describe_periods, given_periods
 from anomaly.tables.steps import HOUR, Step, count_steps, shorten_gaps
 from anomaly.tables.timeline import Clock, check_zone, find_timeline, read_clock
+from anomaly.tables.whole import whole
 
 _SLOTS_AT_ONCE = 1 << 22
 
@@ -80,10 +81,7 @@ def as_panel(
     check_zone(timezone)
     if table.is_empty():
         raise InputError("the table has no rows of data")
-    keys, values = column_names(table, by, "--by"), column_names(table, value, "--value")
-    named_time = column_names(table, None if time is None else [time], "--time")
-    if twice := [name for name in table.columns if (name in keys) + (name in values) + (name in named_time) > 1]:
-        raise InputError(f"column {twice[0]!r} can be only one of --time, --value and --by")
+    keys, named_time, values = given_roles(table, time, value, by)
     notes = []
     cells = None if named_time or values else unpivot(table, None if by is None else keys)
     if cells is not None:
@@ -98,15 +96,13 @@ def as_panel(
         parts, clock = timeline.parts, read_clock(timeline.column, timezone)
         timed = _timed_rows(timeline.column)
         if not named_time or len(parts) > 1:
-            notes.append(f"The time is {' with '.join(map(repr, parts))}.")
+            notes.append(time_note(parts))
         if by is None and cells is None:
             rows = slice(None) if timed is None else timed
             keys = find_keys(table[rows], clock.elapsed[rows], [*parts, *values])
     if not values:
-        values = find_values(table, [*parts, *keys])
-        if not values:
-            raise InputError(f"no numeric column to judge among {listed(table.columns[:30])}: name one with --value")
-        notes.append(f"The value{'s are' if len(values) > 1 else ' is'} {first_listed(values, 8)}.")
+        values, note = inferred_values(table, [*parts, *keys])
+        notes.append(note)
 
     numbers = as_numbers([table[name] for name in values])
     series = series_numbers(table, keys)
@@ -122,11 +118,33 @@ def as_panel(
         # With no season to keep in phase, the hour that a clock repeats need not share its slots.
         placed = _place(numbers, series, Clock(clock.elapsed, clock.elapsed, True), timed, period)
     if keys:
-        notes.append(f"There are {len(placed.edges) - 1:,} series, by {listed(keys)}.")
+        notes += whole().noted(
+            lambda counts: [f"There are {sum(counts):,} series, by {listed(keys)}."], len(placed.edges) - 1
+        )
     times = [] if timeline is None or len(parts) == 1 else [timeline.column]
     kept = pl.DataFrame([*(table[name] for name in (*keys, *parts)), *times, *(table[name] for name in values)])
     name = None if timeline is None else timeline.column.name
     return Panel(kept, keys, name, values, cells is not None, numbers, series, *placed[:7], notes + placed.notes)
+
+
+def given_roles(table: pl.DataFrame, time: object, value: object, by: object) -> tuple[list[str], list[str], list[str]]:
+    """The key, time and value columns that the options name."""
+    keys, values = column_names(table, by, "--by"), column_names(table, value, "--value")
+    named_time = column_names(table, None if time is None else [time], "--time")
+    if twice := [name for name in table.columns if (name in keys) + (name in values) + (name in named_time) > 1]:
+        raise InputError(f"column {twice[0]!r} can be only one of --time, --value and --by")
+    return keys, named_time, values
+
+
+def time_note(parts: list[str]) -> str:
+    return f"The time is {' with '.join(map(repr, parts))}."
+
+
+def inferred_values(table: pl.DataFrame, taken: list[str]) -> tuple[list[str], str]:
+    """The value columns, and a note that names them."""
+    if not (values := find_values(table, taken)):
+        raise InputError(f"no numeric column to judge among {listed(table.columns[:30])}: name one with --value")
+    return values, f"The value{'s are' if len(values) > 1 else ' is'} {first_listed(values, 8)}."
 
 
 def _is_tight(placed: _Placing) -> bool:
@@ -183,7 +201,9 @@ def _place(numbers: Floats, series: Integers, clock: Clock | None, timed: Intege
         return slots, grid, edges, kept is not moves
 
     slots, grid, edges, shortened = lay_out(calendar)
-    periods = _shown_periods(grid, edges, calendar) if period is None else calendar
+    periods = calendar
+    if period is None:
+        periods = whole().agreed(lambda parts: _shown_periods(parts, calendar), (grid, edges))
     if shortened and periods not in ((), calendar):
         slots, grid, edges, shortened = lay_out(periods)
     slot, used = slots, np.count_nonzero(moves)
@@ -203,20 +223,36 @@ def _place(numbers: Floats, series: Integers, clock: Clock | None, timed: Intege
         "Rows that repeat a time, and are judged against its median (--by parts series)": len(slots) - used,
         "Rows with no time, which are not judged": rows - len(slots),
     }
-    notes += [f"{what}: {number:,}." for what, number in counted.items() if number]
+    notes += whole().noted(_count_notes, counted)
     notes += ["Long gaps were shortened."] * shortened
     return _Placing(slot, np.arange(rows) if order is None else order, grid, edges, periods, calendar, step, notes)
 
 
-def _shown_periods(grid: Floats, edges: Integers, calendar: tuple[int, ...]) -> tuple[int, ...]:
-    """The search copies what it is given, so a huge panel goes in parts. Later ones only confirm the calendar's."""
-    cuts = np.unique([0, *edges.searchsorted(range(_SLOTS_AT_ONCE, len(grid), _SLOTS_AT_ONCE)), len(edges) - 1])
+def _count_notes(parts: Sequence[dict[str, Any]]) -> list[str]:
+    return [f"{what}: {number:,}." for what in parts[0] if (number := sum(part[what] for part in parts))]
+
+
+def _shown_periods(parts: Sequence[tuple[Floats, Integers]], calendar: tuple[int, ...]) -> tuple[int, ...]:
+    """The search copies what it is given, so a huge panel goes in batches. Later ones only confirm the calendar's."""
     periods: set[int] = set()
-    for first, last in pairwise(cuts.tolist()):
-        if not first or not periods.issuperset(calendar):
-            found = find_periods(grid[edges[first] : edges[last]], edges[first : last + 1] - edges[first], calendar)
-            periods.update(period for period in found if not first or period in calendar)
+    for batch, pieces in groupby(_pieces(parts), key=lambda piece: piece[0]):
+        _, grids, lengths = zip(*pieces, strict=True)
+        grid = np.concatenate(grids) if len(grids) > 1 else grids[0]
+        found = find_periods(grid, np.append(0, np.concatenate(lengths).cumsum()), calendar)
+        periods.update(period for period in found if not batch or period in calendar)
+        if periods.issuperset(calendar):
+            break
     return tuple(sorted(periods))
+
+
+def _pieces(parts: Sequence[tuple[Floats, Integers]]) -> Iterator[tuple[int, Floats, Integers]]:
+    """The number of a batch, and the grid and the lengths of a part's series that start in it."""
+    before = 0
+    for grid, edges in parts:
+        batches = (before + edges[:-1]) // _SLOTS_AT_ONCE
+        for first, last in pairwise([*np.flatnonzero(np.diff(batches, prepend=-1)).tolist(), len(batches)]):
+            yield int(batches[first]), grid[edges[first] : edges[last]], np.diff(edges[first : last + 1])
+        before += len(grid)
 
 
 def _clock_notes(step: Step, zone: str | None) -> list[str]:

@@ -1,12 +1,15 @@
 """Times to whole ticks of a regular step."""
 
 import math
+from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.tables.whole import whole
 
 SECOND = 1_000_000
 MINUTE, HOUR, DAY, WEEK = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND, 604_800 * SECOND
@@ -61,18 +64,19 @@ def count_steps(times: Integers, starts: Integers, dated: bool) -> tuple[Integer
     `times` ascend within each series, and `starts` holds each series' first row.
     """
     gaps = _gaps(times, starts)
-    size = _usual_gap(gaps, dated)
+    size = whole().agreed(lambda parts: _usual_gap(_telling_gaps(parts), dated), gaps)
     if size is None:
         return np.sign(gaps), Step()
     if dated and size % MONTH == 0:
         return _rounded(gaps, size), Step(size, dated)
-    if not (gaps % size).any():
+    if not whole().anywhere((gaps % size).any()):
         moves = np.floor_divide(gaps, size, out=gaps)
-        ticks = times // size if dated and moves.max() > 1 else None
+        ticks = times // size if dated and whole().anywhere(moves.max() > 1) else None
     else:
         ticks = _nearest_ticks(times, starts, size)
         moves = _gaps(ticks, starts)
-        if np.count_nonzero(gaps) - np.count_nonzero(moves) > 0.03 * len(gaps):  # the times keep no fixed phase
+        merged = int(np.count_nonzero(gaps) - np.count_nonzero(moves))
+        if whole().total(merged) > 0.03 * whole().total(len(gaps)):  # the times keep no fixed phase
             return _rounded(gaps, size), Step(size, dated)
     if ticks is None or not dated or DAY % size or size < SECOND:
         return moves, Step(size, dated)
@@ -95,11 +99,23 @@ def _rounded(gaps: Integers, size: int) -> Integers:
     return np.maximum(gaps, moved, out=gaps)
 
 
+def _telling_gaps(parts: Sequence[Integers]) -> Integers:
+    """Those over 0, of a sample if there are many."""
+    lengths, moving = np.array([(len(gaps), np.count_nonzero(gaps)) for gaps in parts]).T
+    count = int(lengths.sum())
+    if count <= SAMPLED_GAPS or moving.sum() * 20 <= count:
+        return np.concatenate([gaps[gaps > 0] for gaps in parts])
+    picks, firsts = np.random.default_rng(0).integers(count, size=SAMPLED_GAPS), lengths.cumsum() - lengths
+    pairs = zip(parts, firsts, strict=True)
+    sample = np.concatenate(
+        [gaps[picks[(picks >= first) & (picks < first + len(gaps))] - first] for gaps, first in pairs]
+    )
+    return np.asarray(sample[sample > 0])
+
+
 def _usual_gap(gaps: Integers, dated: bool) -> int | None:
     """The step, if most gaps are near a multiple of it and many are one step."""
-    if len(gaps) > SAMPLED_GAPS and np.count_nonzero(gaps) * 20 > len(gaps):
-        gaps = gaps[np.random.default_rng(0).integers(len(gaps), size=SAMPLED_GAPS)]
-    gaps = np.sort(gaps[gaps > 0])
+    gaps = np.sort(gaps)
     if not len(gaps):
         return None
     low = gaps[len(gaps) // 5]
@@ -125,22 +141,27 @@ def _usual_gap(gaps: Integers, dated: bool) -> int | None:
     return size if np.count_nonzero(near) >= 0.78 * len(gaps) and len(single) >= 0.3 * len(gaps) else None
 
 
-def _phases(times: Integers, starts: Integers, size: int) -> Floats:
-    """The circular mean of each series' times within a step, from -0.5 to 0.5 steps."""
+def _pulls(times: Integers, starts: Integers, size: int) -> NDArray[np.float32]:
+    """For each series, the sums of the sines and of the cosines of its times within a step."""
     angles = (times % size * (2 * np.pi / size)).astype(np.float32)
-    phases = np.arctan2(np.add.reduceat(np.sin(angles), starts), np.add.reduceat(np.cos(angles), starts))
-    return np.asarray(phases.astype(np.float64) / (2 * np.pi))
+    return np.array([np.add.reduceat(np.sin(angles), starts), np.add.reduceat(np.cos(angles), starts)])
+
+
+def _phases(pulls: NDArray[np.float32]) -> Floats:
+    """Circular means, from -0.5 to 0.5 steps."""
+    return np.asarray(np.arctan2(*pulls).astype(np.float64) / (2 * np.pi))
 
 
 def _nearest_ticks(times: Integers, starts: Integers, size: int) -> Integers:
     """Each series keeps its own phase."""
-    shifts = (size * (0.5 - _phases(times, starts, size))).astype(np.int64)
+    shifts = (size * (0.5 - _phases(_pulls(times, starts, size)))).astype(np.int64)
     return (times + np.repeat(shifts, np.diff(starts, append=len(times)))) // size
 
 
 def shared_ticks(times: Integers, starts: Integers, size: int) -> Integers:
     """Ticks that series have in common, although each keeps its own beat or its times waver."""
-    phase = _phases(times, np.zeros(1, np.int64), size)[0]
+    pulls = _pulls(times, starts, size)
+    phase = whole().agreed(lambda parts: _phases(np.hstack(list(parts)).sum(axis=1, keepdims=True))[0], pulls)
     return _nearest_ticks(times - int(size * phase), starts, size)
 
 
@@ -150,7 +171,7 @@ def _without_closures(ticks: Integers, size: int) -> tuple[Integers, Step]:
     days = ticks // per_day
     within, first = ticks - days * per_day, days.min()
     seen = np.flatnonzero(np.bincount(days - first)) + first if days.max() - first < 10**6 else np.unique(days)
-    open_ticks = np.bincount(within, minlength=per_day) > 0
+    seen, open_ticks = whole().agreed(_openings, (seen, np.bincount(within, minlength=per_day) > 0))
     closures = np.count_nonzero(open_ticks & ~np.roll(open_ticks, 1))
     if len(seen) < 3 or closures > 3 or open_ticks.mean() > 0.96:
         open_ticks[:] = True
@@ -165,6 +186,12 @@ def _without_closures(ticks: Integers, size: int) -> tuple[Integers, Step]:
     return ticks, Step(size, True, ticks_open if ticks_open < per_day else None, days_open)
 
 
+def _openings(parts: Sequence[tuple[Integers, NDArray[np.bool_]]]) -> tuple[Integers, NDArray[np.bool_]]:
+    """The days, and the ticks of a day, that have data in any part."""
+    days, ticks = zip(*parts, strict=True)
+    return reduce(np.union1d, days), reduce(np.logical_or, ticks)
+
+
 def _ranks(is_open: NDArray[np.bool_]) -> Integers:
     return np.cumsum(is_open) - 1
 
@@ -174,7 +201,7 @@ def shorten_gaps(moves: Integers, starts: Integers, periods: tuple[int, ...]) ->
 
     The longest seasons lose their phase first, when whole cycles of them would not fit.
     """
-    if moves.max(initial=0) <= 2:
+    if not whole().anywhere(moves.max(initial=0) > 2):
         return moves
     holes = np.flatnonzero(moves > 2)
     rows = np.diff(starts, append=len(moves))[np.searchsorted(starts, holes, "right") - 1]
@@ -183,8 +210,8 @@ def shorten_gaps(moves: Integers, starts: Integers, periods: tuple[int, ...]) ->
     for kept in range(len(periods), -1, -1):
         cut = 2 + (sizes - 2) % min(math.lcm(*periods[:kept]), 1 << 62)
         for tried in (np.where(sizes > 2 * rows, cut, sizes), cut):
-            if (tried - 2).sum(dtype=np.float64) <= room:
-                if np.array_equal(tried, sizes):
+            if whole().total((tried - 2).sum(dtype=np.float64) - room) <= 0:
+                if not whole().anywhere((tried != sizes).any()):
                     return moves
                 moves = moves.copy()
                 moves[holes] = tried

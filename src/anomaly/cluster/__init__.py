@@ -1,0 +1,1 @@
+"""`times`, `series` and `watch` over tables larger than memory, on Dask."""

@@ -1,0 +1,88 @@
+"""Reaching a scheduler, and running tasks on it."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from importlib.util import find_spec
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from anomaly.errors import AnomalyError, LimitError, SettingError
+
+Outcome = TypeVar("Outcome")
+
+LOOPBACK = "127.0.0.1"
+_PATIENCE_SECONDS = 10
+
+
+def require_extra() -> None:
+    if missing := [name for name in ("dask", "distributed", "pandas", "pyarrow") if find_spec(name) is None]:
+        raise SettingError(f"a cluster needs {', '.join(missing)}: pip install 'anomaly[cluster]'")
+
+
+@contextmanager
+def connected(address: str, workers: int | None = None) -> Iterator[Any]:
+    """A client of the scheduler at `address`. "local" starts one, with a worker for each core unless told."""
+    require_extra()
+    from distributed import Client
+
+    with ExitStack() as stack:
+        scheduler = stack.enter_context(_local_cluster(workers)) if address == "local" else address
+        try:
+            client = Client(scheduler, timeout=_PATIENCE_SECONDS)  # type: ignore[no-untyped-call]
+        except (OSError, ValueError) as error:
+            raise SettingError(f"--cluster {address}: no Dask scheduler answers there: {error}") from None
+        yield stack.enter_context(client)
+
+
+def _local_cluster(workers: int | None) -> Any:
+    from dask.system import CPU_COUNT
+    from distributed import LocalCluster
+
+    cluster: Any = LocalCluster(  # type: ignore[no-untyped-call]
+        host=LOOPBACK,
+        n_workers=workers or CPU_COUNT,
+        threads_per_worker=1,
+        silence_logs=logging.ERROR,
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0", "dashboard": False},
+        preload=[__name__],
+    )
+    cluster.sync(dask_setup, cluster.scheduler)
+    return cluster
+
+
+async def dask_setup(node: Any) -> None:
+    """Stop the logs and metrics that are served over HTTP even with no dashboard. Workers call this by its name."""
+    node.http_server.stop()
+
+
+def each(work: Callable[..., Outcome], items: Iterable[Any]) -> list[Outcome]:
+    """`work` on each item, as tasks. An item may be a delayed value. Raises the error of the first that has one."""
+    from dask.base import compute
+    from dask.delayed import Delayed, delayed
+    from distributed import KilledWorker
+
+    name, tasks = getattr(work, "func", work).__name__.strip("_"), []
+    for item in items:
+        # Bound arguments are hidden from Dask, which would search and rebuild them.
+        given = (item,) if isinstance(item, Delayed) else ()
+        task = partial(_or_error, work) if given else partial(_or_error, work, item)
+        tasks.append(delayed(task, name=f"{name}-{uuid4().hex}")(*given, dask_key_name=f"{name}-{uuid4().hex}"))
+    try:
+        outcomes = compute(*tasks)  # type: ignore[no-untyped-call]
+    except KilledWorker:
+        raise LimitError("workers keep dying on one task: a partition, and each series, must fit a worker") from None
+    for outcome in outcomes:
+        if isinstance(outcome, AnomalyError):
+            raise outcome
+    return list(outcomes)
+
+
+def _or_error(work: Callable[[Any], Outcome], item: Any) -> Outcome | AnomalyError:
+    """Bad input is an answer, and not a failure for the worker to log."""
+    try:
+        return work(item)
+    except AnomalyError as error:
+        return error
