@@ -133,11 +133,11 @@ _HOMES = {
     "hampel": "detectors.hampel",
     "qn": "stats.scales",
     "rows": "analysis.rows",
-    "series": "analysis.series",
+    "series": "cluster.verbs",
     "surprisals": "stats.surprisals",
     "tail_probabilities": "stats.tails",
-    "times": "analysis.times",
-    "watch": "analysis.watch",
+    "times": "cluster.verbs",
+    "watch": "cluster.verbs",
 }
 
 
