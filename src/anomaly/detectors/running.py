@@ -30,7 +30,7 @@ class Reading(NamedTuple):
 
     @classmethod
     def blank(cls, n_rows: int, n_columns: int) -> "Reading":
-        return cls(np.zeros((3, n_rows, n_columns)), np.zeros(n_rows))
+        return tuple.__new__(cls, (np.zeros((3, n_rows, n_columns)), np.zeros(n_rows)))  # once a version and point
 
     @property
     def strangeness(self) -> Floats:

@@ -3,7 +3,7 @@
 import math
 from itertools import repeat
 from operator import add, le, neg
-from typing import NamedTuple, Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -24,14 +24,8 @@ _NEUTRAL = 2.0
 _CALIBRATED_WARM_UP = 1000
 
 
-class Judgement(NamedTuple):
-    probability: float
-    lowest_score: float
-    flagged: bool
-    versions: dict[str, VersionVerdict]
-    findings: list[tuple[str, Finding]]
-    """What the flagging versions hold against the point, with the name of each."""
-    cause: Cause
+Judgement: TypeAlias = tuple[float, float, bool, dict[str, VersionVerdict], list[tuple[str, Finding]], Cause]
+"""The probability, the lowest score, the flag, the versions, the findings of those that flag, and the cause."""
 
 
 class Ensemble:
@@ -92,7 +86,7 @@ class Ensemble:
                 ]
                 if flagged := _follow_probability(settings, versions, [*agreeing, *tripping]):
                     findings = self._findings(forests, readings, at, versions, [*standardised, *surprisals])
-            judgements.append(Judgement(probability, min(scores), flagged, versions, findings, cause))
+            judgements.append((probability, min(scores), flagged, versions, findings, cause))
             if learn:
                 self._tail.learn(shared, by_tail)
         return judgements

@@ -90,10 +90,10 @@ class OpenModel:
         keeps = verdict.anomaly or retry_key is not None or state.settings.stored_verdicts == "all"
         packed = msgspec.msgpack.encode(verdict) if keeps else None
         stored = StoredPoint(
-            state.n_seen - 1, time, now, record, verdict.probability, verdict.anomaly, packed, retry_key
+            state.n_seen - 1, time, now, record, verdict.probability, int(verdict.anomaly), packed, retry_key
         )
         model = self.stored(connection).id
-        queries.add_points(connection, model, [stored])
+        queries.add_point(connection, model, stored)
         self._record_incident(connection, model, verdict, now)
         if now - self._reported >= queries.LEAST_REPORT_GAP and now - time < _LIVE_SECONDS:
             queries.note_report(connection, model, now)

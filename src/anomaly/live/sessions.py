@@ -1,9 +1,9 @@
 """Transactions over open models: what is in memory and what is stored change together or not at all."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from sqlite3 import Connection
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from anomaly.errors import ModelNotFoundError, TooManyModelsError
 from anomaly.live.cache import ModelCache
@@ -19,22 +19,31 @@ if TYPE_CHECKING:
 class Session:
     """The models that one transaction has opened. Each is locked until the transaction has ended."""
 
-    def __init__(self, connection: Connection, sessions: "Sessions", locks: ExitStack) -> None:
-        self.connection = connection
+    connection: Connection
+
+    def __init__(self, sessions: "Sessions") -> None:
         self.opened: dict[str, OpenModel] = {}
-        self._sessions, self._locks = sessions, locks
+        self._locked: list[OpenModel] = []
+        self._sessions = sessions
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for model in self._locked:
+            model.lock.release()
 
     def open(self, name: str, if_new: Settings | None, labels: dict[str, str] | None = None) -> "OpenModel":
         """The model, up to date. An unknown one is an error, or with `if_new` a blank that is not stored yet."""
-        # Numba loads here, so that listing models and reading metadata stay instant.
-        from anomaly.live.open_model import OpenModel
-
         if name in self.opened:
             return self.opened[name]
         if model := self._sessions.cache.get(name):
-            self._locks.enter_context(model.lock)
+            self._lock(model)
         head = queries.head(self.connection, name)
         if model is None or not model.catch_up(self.connection, head):
+            # Numba loads here, so that listing models and reading metadata stay instant.
+            from anomaly.live.open_model import OpenModel
+
             self._sessions.cache.drop(name)
             if head:
                 model = OpenModel.load(self.connection, name, head)
@@ -45,9 +54,13 @@ class Session:
                 model = OpenModel.new(name, new_description(if_new, self._sessions.clock()), labels)
             else:
                 raise not_found(name)
-            self._locks.enter_context(model.lock)
+            self._lock(model)
         self.opened[name] = model
         return model
+
+    def _lock(self, model: "OpenModel") -> None:
+        model.lock.acquire()
+        self._locked.append(model)
 
 
 class Sessions:
@@ -58,20 +71,18 @@ class Sessions:
 
     @contextmanager
     def writing(self) -> Iterator[Session]:
-        with ExitStack() as locks:
-            with self.database.writing() as connection:
-                session = Session(connection, self, locks)
+        with Session(self) as session:
+            with self.database.writing() as session.connection:
                 yield session
                 for model in session.opened.values():
-                    model.flush(connection)
+                    model.flush(session.connection)
             for model in session.opened.values():
                 model.ahead_of_store = False
             self._keep(session)
 
     @contextmanager
     def reading(self) -> Iterator[Session]:
-        with ExitStack() as locks, self.database.reading() as connection:
-            session = Session(connection, self, locks)
+        with Session(self) as session, self.database.reading() as session.connection:
             try:
                 yield session
             finally:

@@ -174,12 +174,13 @@ class ModelState:
                 self.ensemble.set_columns(self.columns.all)
 
     def _keep(self, row: list[float], time: float, arrived: float) -> None:
-        self.history.append(time, [math.nan] * len(row) if self.settings.excludes(time) else row)
-        self.ring_start = max(self.ring_start, self.n_seen - self.settings.max_points)
+        history = self.history
+        history.append(time, [math.nan] * len(row) if self.settings.excludes(time) else row)
+        self.ring_start = max(self.ring_start, history.stop - self.settings.max_points)
         if time != arrived:  # a point that brought no time says nothing of its source's clock
             self.newest = max(self.newest, min(time, arrived))
         if self.ensemble and not self.holds_ring:
-            self.history.forget_before(self.n_seen - _ROWS_WITHOUT_FORESTS)
+            history.forget_before(history.stop - _ROWS_WITHOUT_FORESTS)
 
     def _verdicts(self, points: list[Checked], ring_size: int, *, learn: bool) -> list[tuple[Verdict, Cause]]:
         """Each with what would make it a flag. Only a single point may be learned."""

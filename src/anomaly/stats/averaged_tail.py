@@ -1,6 +1,8 @@
 """The `auto` tail for a stream: fitted to earlier scores, and asked about new ones."""
 
 import math
+from array import array
+from bisect import bisect_left, bisect_right
 
 import numpy as np
 
@@ -25,7 +27,7 @@ class AveragedTail:
     """
 
     def __init__(self, deviations: Floats, resolution: float = 0.0) -> None:
-        ordered, self._has_unit = np.sort(deviations), resolution > 0
+        ordered, self._has_unit = np.sort(deviations).astype(float, copy=False), resolution > 0
         self._n = n = len(deviations)
         self._tails = tails = fit_tails(ordered[None, ::-1], np.array([n]), resolution, leave_out=False)
         self._threshold, self._unit, self._size = tails.threshold.item(), tails.unit.item(), tails.size.item()
@@ -33,7 +35,8 @@ class AveragedTail:
         # Thousands of live models each hold a tail, so below the top only every few scores are kept.
         n_top = min(n, math.isqrt(_SQUARED_TOP * n) + 1) if self._has_unit else n
         self._stride = max((n - n_top) // _BULK_SCORES, 1)
-        self._top, self._bulk = ordered[n - n_top :].copy(), ordered[: n - n_top][:: -self._stride][::-1].copy()
+        self._top = array("d", ordered[n - n_top :].tobytes())  # a search of one score is far quicker than in NumPy
+        self._bulk = array("d", ordered[: n - n_top][:: -self._stride][::-1].tobytes())
 
     def probability(self, deviation: float) -> float:
         """The chance that a new score is at least this large."""
@@ -46,7 +49,7 @@ class AveragedTail:
             precedents = self._reaching(min(deviation, max(_FAR, _NEARLY * deviation)))
             precedents = precedents if precedents >= _PRECEDENTS else 0
         else:
-            precedents = int(self._top.searchsorted(deviation, "right") - self._top.searchsorted(deviation))
+            precedents = bisect_right(self._top, deviation) - bisect_left(self._top, deviation)
         return min(1.0, max(fitted, precedents / n, TINY))
 
     def critical(self, alpha: float) -> float:
@@ -65,8 +68,8 @@ class AveragedTail:
     def _reaching(self, deviation: float) -> int:
         """How many scores are at least this large; in the bulk, up to a stride too many."""
         if deviation > self._top[0]:
-            return len(self._top) - int(self._top.searchsorted(deviation))
-        in_bulk = len(self._bulk) - int(self._bulk.searchsorted(deviation))
+            return len(self._top) - bisect_left(self._top, deviation)
+        in_bulk = len(self._bulk) - bisect_left(self._bulk, deviation)
         return min(len(self._top) + in_bulk * self._stride, self._n)
 
     def _largest(self, rank: int) -> float:

@@ -12,6 +12,7 @@ LEAST_REPORT_GAP = 0.5
 
 _HEAD = "SELECT id, generation, revision, n_seen, ring_start FROM models WHERE name = ?"
 _POINT = "position, time, arrived, record, probability, anomaly, verdict, retry_key"
+_ADD_POINT = f"INSERT INTO points (model, {_POINT}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
 
 
 class Head(NamedTuple):
@@ -32,7 +33,7 @@ class StoredPoint(NamedTuple):
     arrived: float
     record: bytes
     probability: float | None = None
-    anomaly: bool = False
+    anomaly: int = 0  # sqlite3 binds a bool by a slow way round
     verdict: bytes | None = None
     retry_key: str | None = None
 
@@ -123,10 +124,11 @@ def delete_blocks(connection: Connection, model: int, before: int = 2**62) -> No
 
 
 def add_points(connection: Connection, model: int, new: Iterable[StoredPoint]) -> None:
-    connection.executemany(
-        f"INSERT INTO points (model, {_POINT}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        ((model, *point) for point in new),
-    )
+    connection.executemany(_ADD_POINT, ((model, *point) for point in new))
+
+
+def add_point(connection: Connection, model: int, point: StoredPoint) -> None:
+    connection.execute(_ADD_POINT, (model, *point))
 
 
 def points(connection: Connection, model: int, start: int, stop: int) -> Iterator[StoredPoint]:
