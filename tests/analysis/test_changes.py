@@ -141,6 +141,66 @@ def test_a_clock_change_sets_off_no_burst(rng):
     assert len(flagged(table.with_columns(load=load), timezone="Europe/Paris")) <= 3
 
 
+@pytest.mark.parametrize("rows", [6, 8, 11])
+def test_an_outage_in_the_last_few_rows_is_flagged(rng, rows):
+    values = rng.poisson(200 + 10 * WAVE).astype(float)
+    values[-rows:] = 0
+    assert (flagged(values) >= N - rows).any()
+
+
+@pytest.mark.parametrize("rows", [40, 48, 60])
+def test_a_shift_in_a_short_series_is_flagged(rng, rows):
+    assert 25 in flagged(rng.normal(size=rows) + 20 * (TICKS[:rows] >= 25))
+
+
+def test_a_long_hole_in_a_wave_is_no_change_of_shape(rng):
+    values = 20 * np.sin(TICKS[:300] * 2 * np.pi / 24) + rng.normal(size=300)
+    values[150:180] = np.nan
+    assert len(flagged(values)) <= 2
+
+
+def test_scattered_values_among_zeros_are_no_shift(rng):
+    values = (rng.random(20_000) < 0.05) * rng.exponential(10, 20_000)
+    found = anomaly.times(pl.DataFrame({"key": np.arange(20).repeat(1000), "y": values}), by="key", value="y")
+    assert not found.anomalies["reason"].str.contains("shifts").any()
+
+
+def test_a_burst_among_zeros_is_not_told_by_its_end(rng):
+    for _ in range(10):
+        values = rng.poisson(0.05, 1000)
+        values[500:520] = rng.poisson(5, 20)
+        assert not anomaly.times(values).anomalies["reason"].str.contains("down to a level of about 0,").any()
+
+
+@pytest.mark.parametrize("mean", [0.2, 0.5, 1.0, 2.0])
+@pytest.mark.parametrize("totalled", [False, True])
+def test_small_counts_and_their_totals_keep_to_alpha(rng, mean, totalled):
+    counts = rng.poisson(mean, (40, 500))
+    table = pl.DataFrame({"key": np.arange(40).repeat(500), "y": (counts.cumsum(1) if totalled else counts).ravel()})
+    judged = anomaly.times(table, by="key", value="y", alpha=0.01).table
+    assert judged["anomaly"].mean() <= 0.02
+    rises = pl.col("probability").sort_by("surprisal").diff().max()
+    assert judged.group_by("key").agg(rises)["probability"].max() <= 0
+
+
+def test_a_counter_of_rare_events_is_judged_by_its_growth(rng):
+    growth = rng.poisson(0.1, N)
+    growth[400] = 15
+    table = anomaly.times(growth.cumsum()).table
+    assert table["anomaly"][400]
+    assert table["expected"][400] == pytest.approx(growth[:400].sum(), abs=0.5)
+    assert table["anomaly"].sum() <= 4
+
+
+def test_a_strange_stretch_does_not_hide_spikes_in_the_baseline(rng):
+    spikes = [30, 90, 150, 210, 450]
+    for _ in range(10):
+        values = rng.normal(size=500)
+        values[spikes] += 12
+        values[300:360] += 30 * np.sin(TICKS[:60] / 2)
+        assert anomaly.times(values, baseline=250, alpha=0.01).table["anomaly"][spikes].all()
+
+
 def test_a_counter_is_judged_by_its_growth_and_may_reset(rng):
     growth = rng.poisson(20, N).astype(float)
     growth[400] = 150

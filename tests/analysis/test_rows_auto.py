@@ -132,3 +132,13 @@ def test_small_groups_full_of_holes_get_probabilities(n, holes):
         assert (
             anomaly.rows(table, by="table", value=value).table["probability"].is_between(0, 1).all(ignore_nulls=False)
         )
+
+
+def test_a_huge_value_in_a_mostly_zero_column_is_flagged():
+    found = 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        table = (rng.random((1000, 10)) < 0.05) * rng.exponential(10, (1000, 10))
+        table[5, 5] = 2000
+        found += anomaly.rows(table).table["anomaly"][5]
+    assert found >= 17

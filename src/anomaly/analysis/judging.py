@@ -12,6 +12,7 @@ from anomaly.analysis.calibration import Calibration, above_passed, calibrate_se
 from anomaly.analysis.deviations import LARGEST_VALUE, Deviations, standardise
 from anomaly.analysis.options import Criteria
 from anomaly.analysis.ranking import Span, backed, beside_frozen, ranked, routine_flips, spans_of
+from anomaly.analysis.small_counts import as_common_as_seen
 from anomaly.analysis.stretches import Survey
 from anomaly.analysis.times_methods.fit import Fit, MethodOptions, Series
 from anomaly.stats.arrays import Floats, Integers
@@ -74,6 +75,8 @@ def judge(method: str, grid: Iterable[Series], options: MethodOptions, rows: Row
     points = calibrate_series(deviations, rows.edges, criteria, n_columns=len(columns), pooled=pooled)
     if survey is None:
         return Judgement(columns, points, [], np.zeros(len(deviations), np.bool_))
+    if len(columns) == 1 and criteria.tail == "auto":
+        points = as_common_as_seen(rows.values[0], columns[0], points, rows.edges, criteria.baseline)
     strangeness = survey.strangeness()[rows.slots]
     spans = backed(spans_of(survey.stretches(), rows.slots, points, rows.edges), strangeness, rows.edges)
     routine = routine_flips(rows.values, [column.deviation for column in columns], points, rows.edges)

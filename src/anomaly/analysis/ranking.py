@@ -23,6 +23,8 @@ _STRENGTH_POWER = 8  # so that the probability of a change falls far more slowly
 _RIMS = {"level": 1, "frozen": 0, "relation": 2}
 _VAGUE_RIM = 24
 _PLAIN_SPIKE = 9.0
+_CLEAR, _PAST = 5.0, 6  # times the sixth largest surprisal, which five spikes cannot move
+_LEAST_HIGH = 2.0
 
 
 class Span(NamedTuple):
@@ -119,13 +121,17 @@ def _rank_series(
     """Rows under the line come first, by their own probability; many just under it need strange surroundings.
 
     The rest go by strangeness, and share out the probabilities that they had, so any alpha flags as many as before.
+    A spike that stands clear is never doubted, and leads the rest if it is not under the line.
     """
     sure = (probability < line) | (bounds < 1)
     doubted = sure & (probability > _UNBACKED_LINE * line) & (bounds == 1)
     doubted &= strangeness < _BACKING * strangeness.max(initial=0.0)
+    clear = surprisal > _clear_bar(surprisal[~sure])
+    doubted &= ~clear
     sure &= ~doubted | (doubted.sum() <= 2)
     probability, scores = np.minimum(probability, bounds), np.log1p(surprisal) + _LIFT * strangeness
     rest = np.flatnonzero(~sure)
+    scores[clear & ~sure] = scores[rest].max(initial=0.0) + np.log1p(surprisal[clear & ~sure])
     rest = rest[scores[rest].argsort()]
     shared = np.sort(np.maximum(probability[rest], line))[::-1]
     probability[rest] = shared[scores[rest].searchsorted(scores[rest])]
@@ -134,6 +140,12 @@ def _rank_series(
     absurd = np.where(probability[sure] <= TINY, scores[sure], 0.0)  # too far out for a probability to part
     scores[sure], probability[sure] = scores[rest].max(initial=0.0) - logs + absurd, np.exp(logs)
     return scores, probability
+
+
+def _clear_bar(others: Floats) -> float:
+    """What a spike must pass to stand clear of noise that looks normal. No spike does among ties or a heavy tail."""
+    high = float(np.partition(others, -_PAST)[-_PAST]) if len(others) >= _PAST else 0.0
+    return _CLEAR * high if _LEAST_HIGH < high < np.log(len(others)) + 1 else np.inf
 
 
 def _lines(edges: Integers) -> Floats:

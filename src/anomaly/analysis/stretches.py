@@ -71,9 +71,7 @@ class Survey:
     def stretches(self) -> list[Stretch]:
         """With the changes of a column that touch each other made one."""
         bar = 1 + _BAR_PER_LOG_COLUMN * np.log(len(self._columns))
-        found = [
-            one for one in (*self._found, *self._relations()) if one.change.strength >= bar and not np.isnan(one.now)
-        ]
+        found = [one for one in (*self._found, *self._relations()) if one.change.strength >= bar and _shows(one)]
         found.sort(key=lambda one: (one.column, one.change.start))
         series = self._edges.searchsorted([one.change.start for one in found], "right").tolist()
         groups: list[list[Stretch]] = []
@@ -102,7 +100,8 @@ class Survey:
                 for change in odd_shapes(one) if one.view == "shape" else ():
                     near = slice(max(change.start - one.width, 0), change.stop + one.width)
                     known = any(other.start < near.stop and near.start < other.stop for other in found)
-                    if not known and holes[near].mean() <= 2 * holes.mean():
+                    gappy = holes[near].mean() > 2 * holes.mean() or _has_run(holes[near], max(one.width // 8, 3))
+                    if not known and not gappy:  # the line across a hole is an odd shape of our own making
                         found.append(change)
             yield from found
 
@@ -142,6 +141,11 @@ class Survey:
                 yield Stretch(int(columns[at]), _moved(placed, first), table[peak, at], predicted[peak, at])
 
 
+def _shows(stretch: Stretch) -> bool:
+    """A few spikes close together can move a mean, and yet leave the typical value where it was."""
+    return not np.isnan(stretch.now) and (stretch.change.kind != "level" or stretch.now != stretch.usual)
+
+
 def _equal_lengths(edges: Integers) -> Iterator[tuple[Integers, Integers]]:
     """Batches of series of one length, and their cells as rows."""
     lengths = np.diff(edges)
@@ -158,6 +162,11 @@ def _bridged(values: Floats, gaps: np.ndarray) -> Floats:
         gap = gaps[at]
         bridged[at, gap] = 0.0 if gap.all() else np.interp(places[gap], places[~gap], values[at, ~gap])
     return bridged
+
+
+def _has_run(marks: np.ndarray, length: int) -> bool:
+    counts = np.append(0, marks.cumsum())
+    return bool((counts[length:] - counts[:-length] == length).any())
 
 
 def _named(change: Change, level: Floats) -> Change:
@@ -182,6 +191,8 @@ def _moved(change: Change, offset: int) -> Change:
 def _joined(group: list[Stretch]) -> Stretch:
     """Named after the most telling kind. Any change is also an odd shape, whose bounds are vaguer."""
     main = min(group, key=lambda one: (get_args(Kind).index(one.change.kind), -one.change.strength))
+    if main.change.kind == "level":  # the first edge leads away from what was usual, and a later one back
+        main = next(one for one in group if one.change.kind == "level")
     changes = [one.change for one in group]
     shapes = [change for change in changes if change.kind == "shape"]
     sharp = [change for change in changes if change.kind != "shape"]

@@ -6,7 +6,7 @@ from anomaly.stats.arrays import Floats, Integers
 
 _FEWEST_STEPS = 20
 _MOST_RESETS = 0.05
-_LEAST_GROWING = 0.3
+_LEAST_GROWING, _RISES_PER_RUN = 0.3, 8
 # Steps between noisy readings of a steep trend undo each other, with a correlation of -0.5. A counter's do not.
 _MOST_UNDOING = -0.25
 
@@ -32,14 +32,21 @@ def counter_rates(values: Floats, edges: Integers) -> tuple[Floats, Floats] | No
 
 def _counts_up(seen: Floats, growth: Floats) -> bool:
     resets = growth < 0
-    if seen.min() < 0 or resets.mean() > _MOST_RESETS or (growth > 0).mean() < _LEAST_GROWING:
+    rises = np.count_nonzero(growth > 0)
+    if seen.min() < 0 or resets.mean() > _MOST_RESETS:
         return False
+    if rises < _LEAST_GROWING * len(growth):  # a count of rare events
+        return bool(rises >= _RISES_PER_RUN * (1 + resets.sum()) and not _dips(seen, growth, 0.0))
     low, high = np.quantile(growth[~resets], [0.05, 0.95])
     if high - low <= 1e-9 * high:
         return bool(resets.any())
-    # A dip that comes straight back is a spike.
-    if (resets[:-1] & (seen[2:] >= seen[:-2]) & (growth[1:] > 5 * high)).any():
+    if _dips(seen, growth, high):
         return False
     centred = (np.clip(growth[~resets], low, high) - low) / (high - low)
     centred -= centred.mean()
     return bool((centred[1:] * centred[:-1]).sum() > _MOST_UNDOING * (centred * centred).sum())
+
+
+def _dips(seen: Floats, growth: Floats, high: float) -> bool:
+    """A fall that comes straight back, by far more than a `high` growth, is a spike and no reset."""
+    return bool(((growth[:-1] < 0) & (seen[2:] >= seen[:-2]) & (growth[1:] > 5 * high)).any())

@@ -18,6 +18,7 @@ from anomaly.stats.arrays import Floats
 _WIDTHS = (8, 24, 48, 96)
 _WINDOWS_FOR_LEVEL, _WINDOWS_FOR_NOISE, _WINDOWS_FOR_SPREAD = 8, 3, 16
 _ALONE, _PAIRED = 6.0, 4.5  # in deviations: for one edge, and for each of two that undo each other
+_AT_AN_END = 7.0
 _PEER = 3.5  # smaller peaks are chance
 _LEAST_ROUGHENING = 0.4  # about a doubling of the noise
 _ROUGHNESS_SPREAD = 0.68  # of white noise, for each point of a window
@@ -39,15 +40,21 @@ def shifts(values: Floats, calm: Floats, holes: NDArray[np.bool_]) -> Iterator[t
     large = _quantiles(steps, 0.85)
     limit = np.where(large > rounding, 1e9 * large, np.inf)  # or one absurd stretch would swamp the running sums
     calm = np.clip(calm, -limit, limit)
+    if (tied := large <= rounding).any():  # in mostly-zero data, the noise is in the few other values
+        large = np.where(tied, _quantiles(steps, 0.97), large)
     noise = np.maximum(_step_sizes(calm), np.minimum(steps, large)) * np.sqrt(np.pi) / 2
     least = np.maximum(noise.mean(axis=1, keepdims=True), rounding)
+    if (coarse := _medians(steps) <= rounding).any():  # among many ties, the mean step understates the deviation
+        deviation = np.sqrt((np.minimum(steps, large) ** 2).mean(axis=1, keepdims=True) / 2)
+        least = np.where(coarse, np.maximum(least, deviation), least)
     rough_sums, calm_sums = (np.pad(each, ((0, 0), (1, 0))).cumsum(axis=1) for each in (roughness, calm))
     edges: dict[tuple[int, bool], list[_Edge]] = defaultdict(list)
-    for width in (width for width in _WIDTHS if _WINDOWS_FOR_NOISE * width <= n):
+    narrowest = min(_WIDTHS[0], n // _WINDOWS_FOR_LEVEL)
+    for width in (width for width in (narrowest, *_WIDTHS[1:]) if _WINDOWS_FOR_NOISE * width <= n):
         before, after = _means_about(rough_sums, width)
         differences, plain = after - before, _ROUGHNESS_SPREAD * np.sqrt(2 / width)
         # In few windows the change itself would widen the spread, so that of narrower ones is scaled down.
-        if width == _WIDTHS[0] or _WINDOWS_FOR_SPREAD * width <= n:
+        if width == narrowest or _WINDOWS_FOR_SPREAD * width <= n:
             excess = np.maximum(_medians(np.abs(differences)) / NORMAL_MAD / plain / (1 + 4 * width / n), 1.0)
         # Where both sides are rough the offset in the logs damps less, and they spread more.
         rougher = differences / (plain * excess * np.clip(0.9 + 0.45 * np.minimum(before, after), 1.0, 1.6))
@@ -59,7 +66,8 @@ def shifts(values: Floats, calm: Floats, holes: NDArray[np.bool_]) -> Iterator[t
             scores[True] = _standardised(after - before, np.sqrt(2 / width) * least, wider, _nearby(noise, width))
         for is_level, curves in scores.items():
             for series in np.flatnonzero((np.abs(curves) > _PAIRED).any(axis=1)).tolist():
-                _add_edges(edges[series, is_level], _sharp_peaks(curves[series], width), holes[series])
+                peaks = _sharp_peaks(curves[series], width, to_the_ends=is_level and width == narrowest)
+                _add_edges(edges[series, is_level], peaks, holes[series])
     for (series, is_level), found in edges.items():
         for change in _paired(found, (calm if is_level else roughness)[series], is_level):
             yield series, change
@@ -111,8 +119,11 @@ def _standardised(differences: Floats, least: Floats, wider: Floats, nearby: Flo
     return np.asarray(differences / np.maximum(spread, 1e-100 * np.abs(differences)))
 
 
-def _sharp_peaks(scores: Floats, width: int) -> list[_Edge]:
-    """A step's score falls away within `width` on both sides; that of a bend or a steep stretch does not."""
+def _sharp_peaks(scores: Floats, width: int, *, to_the_ends: bool) -> list[_Edge]:
+    """A step's score falls away within `width` on both sides; that of a bend or a steep stretch does not.
+
+    `to_the_ends` takes one side's word for a large step where the series ends on the other.
+    """
     from scipy.ndimage import maximum_filter1d
 
     found = []
@@ -120,10 +131,11 @@ def _sharp_peaks(scores: Floats, width: int) -> list[_Edge]:
         tops = np.flatnonzero((signed > _PEER) & (signed == maximum_filter1d(signed, 2 * width + 1)))
         found.append(tops[np.diff(tops, prepend=-2 * width) > width])
     places = np.concatenate(found)
-    before, after = (
-        scores[np.clip(places + offset, 0, len(scores) - 1)] / scores[places] for offset in (-width, width)
+    sizes, sides = np.abs(scores[places]), places + np.array([[-width], [width]])
+    inside = np.clip(sides, 0, len(scores) - 1)
+    before, after = np.where(
+        to_the_ends & (inside != sides) & (sizes > _AT_AN_END), 0.0, scores[inside] / scores[places]
     )
-    sizes = np.abs(scores[places])
     places = places[(np.maximum(before, after) < 0.6) & (sizes > max(_PAIRED, peer_bar(sizes)))]
     return [_Edge(place + width, float(scores[place]), width) for place in places.tolist()]
 

@@ -42,11 +42,10 @@ def tame(distances: Floats, n_fitted: int) -> None:
     """
     spare, inner, outer = np.empty(n_fitted), _BULK, _FIRST_SHARE
     while True:
-        count = known = 0
+        count = 0
         for row in range(n_fitted):
             spare[count] = distances[row]
             count += distances[row] > 0
-            known += distances[row] >= 0
         beyond = max(int(outer * count), _FEWEST_BEYOND_FIRST)
         if beyond >= inner * count or (inner < _BULK and beyond < _FEWEST_BEYOND_LATER):
             return
@@ -54,7 +53,7 @@ def tame(distances: Floats, n_fitted: int) -> None:
         near = max(select(spare[: count - beyond + 1], count - 1 - int(inner * count)), 1.0)
         chance = math.exp(_CHANCE / math.sqrt(beyond))
         growth = far / near / chance - 1
-        normal = _normal_reach(beyond / known) / _normal_reach(inner * count / known) - 1
+        normal = _normal_reach(beyond / count) / _normal_reach(inner) - 1
         if growth + 1 > (normal + 1) * chance:
             bend = _bend(growth, normal)
             for row in range(len(distances)):

@@ -1,0 +1,40 @@
+"""Equal counts lie at almost equal deviations, and a tail fit can take such a clump for a group of outliers."""
+
+import numpy as np
+import polars as pl
+
+from anomaly.analysis.calibration import Calibration, per_series
+from anomaly.analysis.deviations import Deviations
+from anomaly.stats.arrays import Floats, Integers
+
+_LARGEST_GAP, _LEAST_DEVIATION = 5.0, 1.5
+_BIN = 0.7  # in the log of a deviation
+_EQUAL_ANOMALIES = 5
+
+
+def as_common_as_seen(
+    values: Floats, judged: Deviations, points: Calibration, edges: Integers, baseline: int | None
+) -> Calibration:
+    """A whole number close to the expected one, and any smaller deviation, is at least as probable as its share."""
+    deviation, lengths = judged.deviation, np.diff(edges)
+    rows = np.flatnonzero((deviation > _LEAST_DEVIATION) & (values == np.rint(values)))
+    rows = rows[np.abs(values[rows] - judged.expected[rows]) <= _LARGEST_GAP]
+    if len(rows) <= _EQUAL_ANOMALIES:
+        return points
+    fitted = np.arange(len(values)) - np.repeat(edges[:-1], lengths) < min(baseline or len(values), len(values))
+    sizes, probability = per_series(np.add, fitted & ~np.isnan(values), edges, 1), points.probability.copy()
+    rows = rows[fitted[rows]]
+    series = edges.searchsorted(rows, "right") - 1
+    clumps = (
+        pl.DataFrame(
+            {"series": series, "gap": np.rint(values[rows] - judged.expected[rows]), "top": points.surprisal[rows]}
+        )
+        .with_columns(bin=np.log(deviation[rows]) // _BIN, size=sizes[series], least=probability[rows])
+        .group_by("series", "gap", "bin")
+        .agg(pl.col("top").max(), pl.col("least").min(), pl.len(), share=pl.len() / pl.col("size").first())
+        .filter(pl.col("len") > _EQUAL_ANOMALIES, pl.col("share") > pl.col("least"))
+    )
+    for one, top, share in clumps.select("series", "top", "share").iter_rows():
+        part = slice(edges[one], edges[one + 1])
+        np.maximum(probability[part], share, out=probability[part], where=points.surprisal[part] <= top)
+    return points._replace(probability=probability)
