@@ -183,6 +183,11 @@ def test_small_counts_and_their_totals_keep_to_alpha(rng, mean, totalled):
     assert judged.group_by("key").agg(rises)["probability"].max() <= 0
 
 
+def test_rare_events_that_bunch_by_chance_are_seldom_a_shift(rng):
+    table = pl.DataFrame({"key": np.arange(100).repeat(1000), "y": rng.poisson(0.2, 100_000)})
+    assert anomaly.times(table, by="key", value="y").episodes["reason"].str.contains("shifts").sum() <= 2
+
+
 def test_a_counter_of_rare_events_is_judged_by_its_growth(rng):
     growth = rng.poisson(0.1, N)
     growth[400] = 15

@@ -31,10 +31,10 @@ def as_common_as_seen(
         )
         .with_columns(bin=np.log(deviation[rows]) // _BIN, size=sizes[series], least=probability[rows])
         .group_by("series", "gap", "bin")
-        .agg(pl.col("top").max(), pl.col("least").min(), pl.len(), share=pl.len() / pl.col("size").first())
-        .filter(pl.col("len") > _EQUAL_ANOMALIES, pl.col("share") > pl.col("least"))
+        .agg(pl.col("top").max(), pl.col("least").min(), pl.len(), pl.col("size").first())
+        .filter(pl.col("len") > _EQUAL_ANOMALIES, pl.col("len") > pl.col("least") * pl.col("size"))
     )
-    for one, top, share in clumps.select("series", "top", "share").iter_rows():
+    for one, top, count, size in clumps.select("series", "top", "len", "size").iter_rows():
         part = slice(edges[one], edges[one + 1])
-        np.maximum(probability[part], share, out=probability[part], where=points.surprisal[part] <= top)
+        np.maximum(probability[part], count / size, out=probability[part], where=points.surprisal[part] <= top)
     return points._replace(probability=probability)

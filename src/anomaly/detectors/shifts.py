@@ -22,6 +22,7 @@ _AT_AN_END = 7.0
 _PEER = 3.5  # smaller peaks are chance
 _LEAST_ROUGHENING = 0.4  # about a doubling of the noise
 _ROUGHNESS_SPREAD = 0.68  # of white noise, for each point of a window
+_SKEW = 1.25  # the means of a few rare events stray farther than normal ones
 _ROUNDING = 1e-9
 
 
@@ -46,7 +47,7 @@ def shifts(values: Floats, calm: Floats, holes: NDArray[np.bool_]) -> Iterator[t
     least = np.maximum(noise.mean(axis=1, keepdims=True), rounding)
     if (coarse := _medians(steps) <= rounding).any():  # among many ties, the mean step understates the deviation
         deviation = np.sqrt((np.minimum(steps, large) ** 2).mean(axis=1, keepdims=True) / 2)
-        least = np.where(coarse, np.maximum(least, deviation), least)
+        least = np.where(coarse, np.maximum(least, _SKEW * deviation), least)
     rough_sums, calm_sums = (np.pad(each, ((0, 0), (1, 0))).cumsum(axis=1) for each in (roughness, calm))
     edges: dict[tuple[int, bool], list[_Edge]] = defaultdict(list)
     narrowest = min(_WIDTHS[0], n // _WINDOWS_FOR_LEVEL)
