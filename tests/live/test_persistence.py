@@ -154,7 +154,7 @@ def test_damage_that_cannot_be_mended_is_an_error_that_overwrites_nothing(tmp_pa
         assert store.model("other").ingest({"x": 1}).data_points == 1
 
 
-@pytest.mark.parametrize("failing", ["add_points", "save_checkpoint", "save_head"])
+@pytest.mark.parametrize("failing", ["add_point", "save_checkpoint", "save_head"])
 def test_a_failed_write_leaves_memory_and_store_as_they_were(tmp_path, monkeypatch, failing):
     def no_room(*_):
         raise sqlite3.OperationalError("database or disk is full")
