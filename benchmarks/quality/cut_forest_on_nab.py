@@ -1,6 +1,5 @@
 """ROC AUC on NAB's realKnownCause files, by the protocol that anomstream-core publishes, beside its table."""
 
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
@@ -103,7 +102,7 @@ def by_part(data: Path) -> Iterator[dict[str, object]]:
     for file in nab_files(data):
         if file.labels[LAGS + int(WARM_SHARE * len(file.labels)) :].any():
             folder = FOLDER[:-1] if file.name.startswith(FOLDER) else "other folders"
-            use = "held out" if zlib.crc32(file.name.encode()) % 3 == 0 else "chosen on"
+            use = "held out" if file.held_out else "chosen on"
             parts.setdefault(f"{folder}, {use}", []).append(file)
     for part, files in sorted(parts.items(), reverse=True):
         aucs = measure_files(files, variants, SEEDS[:1])[ALL]

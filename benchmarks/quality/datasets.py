@@ -22,8 +22,12 @@ class Labelled(NamedTuple):
 
     @property
     def held_out(self) -> bool:
-        """A third of the files, which the defaults are not chosen on."""
-        return zlib.crc32(self.name.encode()) % 3 == 0
+        return is_held_out(self.name)
+
+
+def is_held_out(name: str) -> bool:
+    """A third of the files, which the defaults are not chosen on."""
+    return zlib.crc32(name.encode()) % 3 == 0
 
 
 def nab_files(data: Path, prefix: str = "") -> Iterator[Labelled]:

@@ -1,6 +1,5 @@
 """The mean ROC AUC and AUC-PR of each method of `rows`, and of `auto` less each of its parts, on labelled tables."""
 
-import zlib
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
@@ -74,10 +73,10 @@ def figures(files: list[Labelled], method: str, changes: dict[str, object]) -> l
 
 def main(data: Path, per_file: bool) -> None:
     tables = list(table_files(data))
-    held_out = [file for file in tables if zlib.crc32(file.name.encode()) % 3 == 0]
+    held_out = [file for file in tables if file.held_out]
     sets = {
         "all": tables,
-        "chosen on": [file for file in tables if all(file is not other for other in held_out)],
+        "chosen on": [file for file in tables if not file.held_out],
         "held out": held_out,
         "scikit-learn's": list(rare_classes()),
         "generated": list(mixed_tables()),

@@ -4,7 +4,6 @@ With ABLATION=1 in the environment, also what the method gives with each of its 
 """
 
 import os
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -12,7 +11,7 @@ from types import ModuleType
 from unittest.mock import patch
 
 import numpy as np
-from datasets import Labelled, series_files
+from datasets import Labelled, is_held_out, series_files
 from report import mean_row, print_table, run
 
 import anomaly
@@ -23,11 +22,6 @@ from anomaly.evaluation import auc_pr, vus_pr, vus_window
 
 TRACKS = ("U", "M", "ops", "machines")
 _NOT_SCORES = ("file", "track", "rows", "dims", "train_rows", "vus_window")
-
-
-def held_out(name: str) -> bool:
-    """These files had no say in the design."""
-    return zlib.crc32(name.encode()) % 3 == 0
 
 
 def measure(file: Labelled, entry: dict, *, baseline: bool = True) -> dict[str, float]:
@@ -50,7 +44,7 @@ def main(data: Path, per_file: bool) -> None:
             published = {column: score for column, score in entry.items() if column not in _NOT_SCORES}
             rows.append({"file": file.name, **measure(file, entry), "chance": chance, **published})
         for label, kept in (("", (False, True)), (", chosen on", (False,)), (", held out", (True,))):
-            if part := [row for row in rows if held_out(row["file"]) in kept]:
+            if part := [row for row in rows if is_held_out(row["file"]) in kept]:
                 means.append(mean_row(part, track=track + label, files=len(part)))
         if rows and per_file:
             print_table(f"Track {track}", rows)

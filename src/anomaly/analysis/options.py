@@ -4,21 +4,20 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, Literal, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.errors import SettingError
+from anomaly.filters import OTHER_COLUMNS, Side, by_column, passes
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.tails import TailName, check_tail
 from anomaly.tables.cells import listed
 
-Side: TypeAlias = Literal["both", "up", "down"]
 Direction: TypeAlias = Side | Mapping[str, Side]
 Distance: TypeAlias = float | Mapping[str, float]
 
-OTHER_COLUMNS = "*"
 FEWEST_ROWS = 10
 _LARGEST_DEFAULT_ALPHA = 0.001
 
@@ -35,37 +34,30 @@ class Criteria:
 
     def __post_init__(self) -> None:
         check_tail(self.tail)
-        for side in _by_column(self.direction).values():
+        for side in by_column(self.direction).values():
             check_choice("direction", side, ("both", "up", "down"))
         if self.alpha is not None and not (isinstance(self.alpha, Real) and 0 < float(self.alpha) < 1):
             raise SettingError(f"alpha must lie between 0 and 1; got {self.alpha!r}")
-        for least in _by_column(self.min_deviation).values():
+        for least in by_column(self.min_deviation).values():
             if not (isinstance(least, Real) and 0 <= float(least) < math.inf):
                 raise SettingError(f"min_deviation must be a number from 0; got {least!r}")
         check_count("baseline", self.baseline, FEWEST_ROWS)
 
     def check_columns(self, names: Collection[str]) -> None:
         for option, setting in (("direction", self.direction), ("min_deviation", self.min_deviation)):
-            for name in _by_column(setting):
+            for name in by_column(setting):
                 if name != OTHER_COLUMNS and name not in names:
                     raise SettingError(f"{option} names {name!r}, which is not a value column: {listed(list(names))}")
 
     def admits(self, column: str, gaps: Floats | float) -> NDArray[np.bool_]:
         """Whether values of `column` that lie `gaps` above the expected pass `direction` and `min_deviation`."""
-        sides, distances = _by_column(self.direction), _by_column(self.min_deviation)
-        side = sides.get(column, sides.get(OTHER_COLUMNS, "both"))
-        right_way = gaps > 0 if side == "up" else gaps < 0 if side == "down" else True
-        return np.asarray(right_way & (np.abs(gaps) >= distances.get(column, distances.get(OTHER_COLUMNS, 0.0))))
+        return np.asarray(passes(self.direction, self.min_deviation, column, gaps))
 
     def alphas(self, n_rows: Integers) -> Floats:
         """For series of these lengths. By default, no series is expected to have more than one false alarm."""
         if self.alpha is not None:
             return np.full(len(n_rows), float(self.alpha))
         return np.minimum(_LARGEST_DEFAULT_ALPHA, 1 / np.maximum(n_rows, 1))
-
-
-def _by_column(setting: object) -> Mapping[str, Any]:
-    return setting if isinstance(setting, Mapping) else {OTHER_COLUMNS: setting}
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, cast
 
 from anomaly.analysis import progress
-from anomaly.analysis.options import OTHER_COLUMNS
 from anomaly.analysis.result import Result
 from anomaly.cli.files import read_options, source
 from anomaly.cli.progress import showing_progress
 from anomaly.errors import SettingError
+from anomaly.filters import OTHER_COLUMNS
 from anomaly.tables.write import check_output, check_writable, write_table
 from anomaly.text import printable
 

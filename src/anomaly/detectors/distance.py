@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from anomaly.detectors.running import AFRESH, NO_SEASON, Reading, RunningDetector, season_explains
+from anomaly.detectors.running_rates import LARGEST_VALUE
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers, NamedArrays
 
@@ -16,7 +17,6 @@ _FEWEST_RESIDUALS = 16
 _NORMAL_Q90 = 1.645
 _SMOOTH = 0.7
 _ROUNDING = 1e-13
-_LARGEST_VALUE = 1e300
 _LARGEST_DISTANCE = 1e30
 
 # Each column has a ring, and a sorted copy of it, of: its values; their distances from the median;
@@ -84,7 +84,7 @@ def _run(
                 count[:] = 0
             if not math.isfinite(rows[row, column]):
                 continue
-            value = min(max(rows[row, column], -_LARGEST_VALUE), _LARGEST_VALUE)
+            value = min(max(rows[row, column], -LARGEST_VALUE), LARGEST_VALUE)
             seen = count[_VALUES]
             if seen:
                 last, last_but_one = (

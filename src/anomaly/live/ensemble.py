@@ -78,13 +78,11 @@ class Ensemble:
             versions = dict(zip(margins, map(VersionVerdict, flags, scores, margins.values()), strict=True))
             flagged, findings, cause = False, [], Cause.FAR
             if True in flags or probability < settings.alpha:
-                top = max(standardised) if by_tail < settings.alpha else math.nan
-                tripping = [math.exp(-surprisal) < settings.alpha for surprisal in surprisals]
-                cause = self._cause(settings, by_tail, of_running)
-                agreeing = [
-                    True if each == top else None if by_tail < settings.alpha else False for each in standardised
-                ]
-                if flagged := _follow_probability(settings, versions, [*agreeing, *tripping]):
+                cause, due = (
+                    self._cause(settings, by_tail, of_running),
+                    _due(settings.alpha, by_tail, standardised, surprisals),
+                )
+                if flagged := _follow_probability(settings, versions, due):
                     findings = self._findings(forests, readings, at, versions, [*standardised, *surprisals])
             judgements.append((probability, min(scores), flagged, versions, findings, cause))
             if learn:
@@ -167,11 +165,18 @@ class Ensemble:
         return findings
 
 
-def _follow_probability(settings: Settings, versions: dict[str, VersionVerdict], due: list[bool | None]) -> bool:
-    """A calibrated margin is the rounded image of alpha, and gives way where they differ. True if any version flags.
+def _due(alpha: float, by_tail: float, standardised: list[float], surprisals: list[float]) -> list[bool | None]:
+    """Whether the probability calls for each version's flag. Of those that share a tail that trips, the most
+    surprised must flag, and None leaves the others to their margins."""
+    own: list[bool | None] = [math.exp(-surprisal) < alpha for surprisal in surprisals]
+    if by_tail >= alpha:
+        return [*[False] * len(standardised), *own]
+    top = max(standardised)
+    return [True if each == top else None for each in standardised] + own
 
-    `due` says whether the probability calls for each version's flag; None leaves it to the margin.
-    """
+
+def _follow_probability(settings: Settings, versions: dict[str, VersionVerdict], due: list[bool | None]) -> bool:
+    """A calibrated margin is the rounded image of alpha, and gives way where they differ. True if any version flags."""
     for (name, version), wanted in zip(versions.items(), due, strict=True):
         if wanted is not None and wanted != version.anomaly and not settings.versions[name].pinned:
             version.anomaly = wanted

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from anomaly.filters import passes
 from anomaly.live.columns import Column
 from anomaly.live.points import Point
 from anomaly.live.settings import Settings
@@ -27,7 +28,7 @@ def reasons_that_count(
         if column.type != "numeric":
             usual = column.categories[int(expected)] if column.type == "categorical" else None
             reason = Reason(column.name, _shown(point[column.name]), usual, None, None, version)
-        elif settings.counts(column.name, row[place] - float(expected)):
+        elif passes(settings.direction, settings.min_deviation, column.name, row[place] - float(expected)):
             reason = Reason(column.name, row[place], float(expected), float(lower), float(upper), version)
         else:
             continue

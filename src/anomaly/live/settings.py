@@ -11,33 +11,31 @@ import msgspec
 from msgspec import Meta, Struct
 
 from anomaly.errors import SettingError
+from anomaly.filters import OTHER_COLUMNS, Side
+from anomaly.live.parameters import Time, Whole
 
 ColumnType: TypeAlias = Literal["numeric", "categorical", "timestamp"]
 DeclaredType: TypeAlias = Literal["numeric", "counter", "gauge", "categorical", "timestamp"]
 VersionKind: TypeAlias = Literal[
     "forest", "distance", "burst", "relations", "time_of_day", "novelty", "frozen", "category", "cut_forest"
 ]
-Direction: TypeAlias = Literal["both", "up", "down"]
 
 MAX_NAME_LENGTH = 255
 MAX_VERSIONS = 32
 CUT_FOREST_COLUMNS = 32
-OTHER_COLUMNS = "*"
 _WINDOW_POINTS = {"novelty": (64, 16_384), "time_of_day": (12, 1440)}
 _PER_COLUMN = ("direction", "min_deviation")
 _MOST_CUT_FOREST_VALUES = 500_000
 _NAME = re.compile(r"[a-zA-Z0-9_]+")
-_Count = Annotated[int, Meta(ge=0, le=2**53)]
 _Interval = Annotated[int, Meta(ge=1, le=2**53)]
-_Time = Annotated[float, Meta(ge=-1e15, le=1e15)]
 _Deviation = Annotated[float, Meta(ge=0, le=1e308)]
 
 
 class VersionSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """One detector of a model. For `novelty`, `window_points` is its memory; for `time_of_day`, its slots a day."""
 
-    window_minutes: _Count = 0
-    window_points: _Count = 0
+    window_minutes: Whole = 0
+    window_points: Whole = 0
     n_estimators: Annotated[int, Meta(ge=0, le=2000)] = 0
     max_samples: Annotated[int, Meta(ge=0, le=4096)] = 0
     contamination: Literal["auto"] | Annotated[float, Meta(gt=0, le=0.5)] = "auto"
@@ -62,7 +60,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     alpha: Annotated[float, Meta(ge=1e-12, le=0.5)] = 1e-4
     timezone: str = "UTC"
     column_types: dict[str, DeclaredType] = {}
-    direction: Direction | dict[str, Direction] = "both"
+    direction: Side | dict[str, Side] = "both"
     min_deviation: _Deviation | dict[str, _Deviation] = 0.0
     min_points: Annotated[int, Meta(ge=2, le=100_000)] = 50
     max_points: Annotated[int, Meta(ge=2, le=10_000_000)] = 150_000
@@ -71,7 +69,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     stored_verdicts: Literal["all", "flagged"] = "all"
     calibration_points: Annotated[int, Meta(ge=500, le=100_000)] = 4000
     max_columns: Annotated[int, Meta(ge=1, le=10_000)] = 500
-    excluded: Annotated[list[tuple[_Time, _Time]], Meta(max_length=1000)] = []
+    excluded: Annotated[list[tuple[Time, Time]], Meta(max_length=1000)] = []
     """Periods, from and to in Unix seconds, whose points are judged and stored but not learned."""
 
     @property
@@ -84,12 +82,6 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
 
     def excludes(self, time: float) -> bool:
         return bool(self.excluded) and any(start <= time <= end for start, end in self.excluded)
-
-    def counts(self, column: str, deviation: float) -> bool:
-        """Whether a value this far from the expected one passes `direction` and `min_deviation`."""
-        direction, least = _of_column(self.direction, column, "both"), _of_column(self.min_deviation, column, 0.0)
-        wrong_way = deviation <= 0 if direction == "up" else direction == "down" and deviation >= 0
-        return not wrong_way and abs(deviation) >= least
 
     def learns_like(self, other: "Settings") -> bool:
         """Whether what was learned under `other` still holds, because only thresholds and limits differ."""
@@ -109,10 +101,6 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
             self.calibration_points,
             self.excluded,
         )
-
-
-def _of_column(setting: Any, column: str, default: Any) -> Any:
-    return setting.get(column, setting.get(OTHER_COLUMNS, default)) if isinstance(setting, dict) else setting
 
 
 FORESTS = {

@@ -60,7 +60,8 @@ class RunningVersion:
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in self.arrays().values())
+        """About how much memory it takes."""
+        raise NotImplementedError
 
     def read(self, points: Inputs, learn: bool) -> Reading:
         """Judge each point and, with `learn`, learn it before the next. Without, nothing changes."""

@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal, TypedDict
 import msgspec
 from msgspec import Meta, Struct
 
+from anomaly.filters import Side
 from anomaly.live.parameters import Whole
-from anomaly.live.settings import ColumnType, DeclaredType, Direction, Schedule, Settings, VersionSettings
+from anomaly.live.settings import ColumnType, DeclaredType, Schedule, Settings, VersionSettings
 from anomaly.service.messages import Done
 
 _FIELDS = {field.name: field.type for field in msgspec.structs.fields(Settings)}
@@ -19,7 +20,7 @@ _EDITS = _FIELDS | {
     "versions": dict[str, VersionSettings | bool | None],
     "margins": dict[str, float | None],
     "column_types": dict[str, DeclaredType | None],
-    "direction": Direction | dict[str, Direction | None],
+    "direction": Side | dict[str, Side | None],
     "min_deviation": float | dict[str, float | None],
 }
 SettingsEdit = msgspec.defstruct(
