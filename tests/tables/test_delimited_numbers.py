@@ -30,7 +30,7 @@ def test_decimals_read_straight_as_numbers_are_those_read_by_way_of_text(late, m
         text = "\n".join(map(separator.join, [list("abc")[: len(rows[0])], *rows]))
         quick = outcome(text)
         with monkeypatch.context() as patch:
-            patch.setattr(delimited, "plain_decimals", lambda head: [])
+            patch.setattr(delimited, "plain_decimals", lambda cells: False)
             plain = outcome(text)
         if isinstance(plain, str):
             assert quick == plain

@@ -14,7 +14,7 @@ from anomaly.tables.columns import plainly_typed
 from anomaly.tables.delimited import read_delimited
 from anomaly.tables.layout import Grid, refuse_labelled_totals
 from anomaly.tables.options import ReadOptions
-from anomaly.tables.source import GZIP_START, decode
+from anomaly.tables.source import GZIP_START, as_utf8
 
 BLOCK_BYTES = 1 << 24
 
@@ -32,7 +32,7 @@ def read_blocks(path: str | os.PathLike[str], options: ReadOptions, compact: boo
             grid = read_delimited(text, options)
             refuse_labelled_totals(grid.cells)
             table = plainly_typed(grid.cells, options, grid.separator)
-            if table is None or table.height != text.rstrip("\n").count("\n") or grid.places[0] != 2:
+            if table is None or table.height != text.rstrip(b"\n").count(b"\n") or grid.places[0] != 2:
                 return None
             if compact:
                 table = table.with_columns(pl.col(pl.String).cast(pl.Categorical))
@@ -44,10 +44,10 @@ def read_blocks(path: str | os.PathLike[str], options: ReadOptions, compact: boo
     if not tables:
         return None
     cells = pl.concat(tables, how="vertical_relaxed")
-    return Grid(cells, pl.int_range(2, cells.height + 2, dtype=pl.UInt32, eager=True).alias("line"), grid.separator)
+    return Grid(cells, range(2, cells.height + 2), "line", grid.separator)
 
 
-def _blocks(path: Path, encoding: str) -> Iterator[str]:
+def _blocks(path: Path, encoding: str) -> Iterator[bytes]:
     """Whole lines, each time under the file's first line. Nothing for a small file."""
     if path.stat().st_size <= BLOCK_BYTES:
         return
@@ -55,7 +55,7 @@ def _blocks(path: Path, encoding: str) -> Iterator[str]:
         stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_START) else file
         header = stream.readline(BLOCK_BYTES)
         while block := stream.read(BLOCK_BYTES):
-            yield decode(header + block + stream.readline(), encoding)
+            yield as_utf8(header + block + stream.readline(), encoding)
 
 
 def _kinds(table: pl.DataFrame) -> list[tuple[str, object]]:

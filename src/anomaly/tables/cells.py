@@ -59,6 +59,10 @@ def first_line(error: BaseException) -> str:
     return str(error).partition("\n")[0][:200]
 
 
+def texts_of(table: pl.DataFrame) -> list[pl.Series]:
+    return [table.to_series(at) for at, kind in enumerate(table.dtypes) if isinstance(kind, pl.String)]
+
+
 def is_missing(text: pl.Series) -> pl.Series:
     return text.str.to_lowercase().is_in(MISSING_WORDS)
 

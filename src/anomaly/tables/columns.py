@@ -6,28 +6,32 @@ import polars as pl
 
 from anomaly.errors import InputError
 from anomaly.tables import dates, numbers
-from anomaly.tables.cells import MISSING_WORDS, REAL_WORDS, CellError, blank_where, is_missing
+from anomaly.tables.cells import MISSING_WORDS, REAL_WORDS, CellError, blank_where, is_missing, texts_of
+from anomaly.tables.kinds import plainly_words
+from anomaly.tables.layout import Grid
 from anomaly.tables.options import ReadOptions
 
 DIGITS_OF_A_DATE = re.compile(r"\d\D+\d\d|\d{4}\D|[- /]\d{4}")
 
 
-def type_columns(table: pl.DataFrame, options: ReadOptions, separator: str | None) -> pl.DataFrame:
-    """Type every text column. The file's `separator`, if it has one, is a hint to its decimal mark."""
-    texts = [text for text in table if text.dtype == pl.String]
+def type_columns(grid: Grid, options: ReadOptions) -> pl.DataFrame:
+    """Type every text column. The file's separator, if it has one, is a hint to its decimal mark."""
+    table, all_texts = grid.cells.clone(), texts_of(grid.cells)
+    texts = [text for text in all_texts if not plainly_words(text)]
     typed = {text.name: column for text in texts if (column := _whole_or_dated(text, options)) is not None}
     numeric = [text for text in texts if text.name not in typed and _common(numbers.looks_numeric(_sample(text)))]
     marks = {text.name: options.decimal or numbers.proven_decimal(text) for text in numeric}
-    proven = set(marks.values()) - {None}
-    if separator and len(texts) < table.width:  # the others were read as plain decimals
-        proven.add(".")
+    proven = {*marks.values(), grid.decimal} - {None}
     shared = next(iter(proven)) if len(proven) == 1 else None
     for text in numeric:
-        decimal = marks[text.name] or shared or (None if proven else _customary_decimal(text, separator))
+        decimal = marks[text.name] or shared or (None if proven else _customary_decimal(text, grid.separator))
         if (column := _numbers(text, decimal)) is not None:
             typed[text.name] = column
-    words = [_words(text) for text in texts if text.name not in typed]
-    return pl.DataFrame([dates.numbered_dates(column) for column in table.with_columns(*typed.values(), *words)])
+    typed |= {text.name: _words(text) for text in all_texts if text.name not in typed}
+    for at, name in enumerate(table.columns):
+        if name in typed or dates.DATE_NAME.fullmatch(name):
+            table.replace_column(at, dates.numbered_dates(typed.get(name, table.to_series(at))))
+    return table
 
 
 def plainly_typed(table: pl.DataFrame, options: ReadOptions, separator: str | None) -> pl.DataFrame | None:
@@ -51,10 +55,11 @@ def plainly_typed(table: pl.DataFrame, options: ReadOptions, separator: str | No
 
 def type_dates(text: pl.Series, options: ReadOptions) -> pl.Series | None:
     """The column as dates or times, or None if it holds something else."""
-    if not _common(dates.looks_dated(_sample(text))):
+    if (times := dates.iso_dates(text)) is not None:
+        return times
+    if plainly_words(text) or not _common(dates.looks_dated(_sample(text))):
         return None
-    times = dates.iso_dates(text)
-    return dates.written_dates(_without_missing(text), options.date_order) if times is None else times
+    return dates.written_dates(_without_missing(text), options.date_order)
 
 
 def dated_text(column: pl.Series, options: ReadOptions) -> pl.Series:
@@ -72,7 +77,7 @@ def dated_text(column: pl.Series, options: ReadOptions) -> pl.Series:
 
 
 def _whole_or_dated(text: pl.Series, options: ReadOptions) -> pl.Series | None:
-    whole = numbers.plain_numbers(text, None) if text.count() else None
+    whole = numbers.plain_numbers(text, None) if text.count() and not dates.ISO.match(text[0] or "") else None
     return type_dates(text, options) if whole is None else whole
 
 

@@ -6,17 +6,14 @@ import polars as pl
 
 from anomaly.tables.cells import mostly_fits, refuse_first
 
-ISO_FORMATS = [
-    "%Y-%m-%d",
-    *(f"%Y-%m-%d{gap}%H:%M:%S{end}" for end in ("", "Z", "%.f", "%.f%#z") for gap in " T"),
-]
-FIXED_FRACTION = re.compile(r"[\d-]{10}([ T])[\d:]{8}\.((?:\d{3}){1,3})(Z?)")
+ISO = re.compile(r"\d{4}-\d\d?-\d\d?(?:([ T])\d\d?:\d\d?:\d\d?(?:\.(\d+))?(.*))?")
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 MONTH_NUMBERS = {name: str(number) for number, name in enumerate(MONTHS, 1)}
 MONTH_NUMBERS |= {"q1": "1", "q2": "4", "q3": "7", "q4": "10"}
 MONTH = rf"(?<m>{'|'.join(MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
 DAY = r"(?<d>\d\d?)(?:st|nd|rd|th|\.)?"
-WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+WEEKDAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+WEEKDAY = rf"(?:(?:{'|'.join(WEEKDAYS)})[a-z]*,? )?"
 CLOCK = (
     r"(?:(?:t|,? +| at )(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?\s?(?<half>[ap]m)?"
     r" ?(?<zone>z|(?:utc|gmt)?[-+]\d\d(?::?\d\d)?(?: utc)?|[a-z]{3,4})?)?"
@@ -54,16 +51,14 @@ def looks_dated(text: pl.Series) -> pl.Series:
 
 def iso_dates(text: pl.Series) -> pl.Series | None:
     """The quick way, for a column in a single ISO 8601 spelling."""
-    first = text.drop_nulls().head(1)
-    if not first.str.contains(r"^\d{4}-").all():
+    if not (first := ISO.fullmatch(next(iter(text.drop_nulls().head(1)), ""))):
         return None
-    # Polars reads a fraction of fixed width seven times as fast.
-    fixed = (FIXED_FRACTION.fullmatch(cell) for cell in first)
-    for form in [*(f"%Y-%m-%d{one[1]}%H:%M:%S.%{len(one[2])}f{one[3]}" for one in fixed if one), *ISO_FORMATS]:
-        kind = pl.Datetime("us") if "%H" in form else pl.Date()
-        if first.str.strptime(kind, form, strict=False).has_nulls():
-            continue
-        times = text.str.strptime(kind, form, strict=False, cache=False)
+    gap, fraction, zone = first.groups("")
+    forms = [f"%Y-%m-%d{gap}%H:%M:%S%.f{'%#z' if zone else ''}" if gap else "%Y-%m-%d"]
+    if gap and zone in ("", "Z") and len(fraction) in (0, 3, 6, 9):  # Polars reads a fixed width seven times as fast
+        forms.insert(0, f"%Y-%m-%d{gap}%H:%M:%S{f'.%{len(fraction)}f' if fraction else ''}{zone}")
+    for form in forms:
+        times = text.str.strptime(pl.Datetime("us") if gap else pl.Date(), form, strict=False, cache=False)
         if times.null_count() == text.null_count():
             return times.dt.replace_time_zone("UTC") if form.endswith("Z") else times
     return None

@@ -1,23 +1,22 @@
 """CSV and its relatives to a grid of cells."""
 
-import csv
 import io
-import math
 import re
 from array import array
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from importlib.util import find_spec, module_from_spec
 from itertools import islice
+from typing import Any
 
-import numpy as np
 import polars as pl
 
 from anomaly.errors import InputError
+from anomaly.tables.cells import texts_of
 from anomaly.tables.layout import HEAD_ROWS, Grid, find_start, name_columns
 from anomaly.tables.limits import check_shape
-from anomaly.tables.numbers import looks_numeric, plain_decimals
+from anomaly.tables.numbers import looks_numeric, plain_decimals, without_nan
 from anomaly.tables.options import ReadOptions
 
 SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
@@ -25,46 +24,53 @@ TELLING_ROWS = 50
 CELLS_AT_ONCE = 1 << 18
 SPACED_NUMBERS = re.compile(r"[-+\d.eE]+( +[-+\d.eE]+)+")
 
-csv.field_size_limit(2**31 - 1)  # by default it refuses long cells that Polars reads
+# By default the reader refuses long cells that Polars reads. The limit is the module's, so this is a copy of our own.
+_spec: Any = find_spec("_csv")
+csv = module_from_spec(_spec)
+_spec.loader.exec_module(csv)
+csv.field_size_limit(2**31 - 1)
 
 
-def read_delimited(text: str, options: ReadOptions) -> Grid:
-    declared = re.match(r'(?i)"?sep=([ -~\t])"?[,;\t]*\n', text)
+def read_delimited(data: bytes, options: ReadOptions) -> Grid:
+    declared = re.match(rb'(?i)"?sep=([ -~\t])"?[,;\t]*\n', data)
     if declared:
-        text = text[declared.end() - 1 :]
-    head = text[: _line_offset(text, HEAD_ROWS)]
-    separator = options.separator or (declared and declared[1])
+        data = data[declared.end() - 1 :]
+    head = data[: _line_offset(data, HEAD_ROWS)].decode()
+    separator = options.separator or (declared[1].decode() if declared else _find_separator(head, options))
+    widths = _widths(head.removesuffix("\n"), separator)
     if options.max_bytes is not None:  # short rows and blank lines are padded to the full width
-        check_shape(text.count("\n"), _widest(head, separator or SEPARATORS), options.max_bytes, bytes_per_cell=2)
-    separator = separator or _find_separator(head, options)
-    records = list(_records(head, separator, strict=False))
-    start, has_header = find_start([[cell.strip() for cell in row] for _, row in records], options.header)
+        check_shape(data.count(b"\n"), max(widths), options.max_bytes, bytes_per_cell=2)
+    unread = _records(head, separator, strict=False)
+    records = list(islice(unread, TELLING_ROWS + 1))
+    if min(widths) < max(widths) or not all(row and all(row) for _, row in records):  # there may be titles
+        records += unread
+    start, has_header = find_start([list(map(str.strip, row)) for _, row in records], options.header)
     first_line, first_row = records[start]
     body_line = first_line + (1 + "".join(first_row).count("\n") if has_header else 0)
-    body = text[_line_offset(text, body_line - 1) :].rstrip("\n")
-    grid = _split_regular(body, separator, len(first_row), body_line, options.decimal)
+    telling = [row for _, row in records[start + has_header :][:TELLING_ROWS]]
+    regular = bool(telling) and len(telling[0]) == len(first_row)
+    grid = _split_regular(data, separator, telling, body_line, options.decimal) if regular else None
     if grid is None:
+        body = data[_line_offset(data, body_line - 1) :].decode().rstrip("\n")
         needed = len(_trimmed(first_row)) if has_header else len(first_row)
         grid = _split_checking(body, separator, range(needed, len(first_row) + 1), body_line, first_line)
-    grid = name_columns(grid._replace(places=grid.places.alias("line")), first_row if has_header else [])
-    mended = [column.fill_nan(None) for column in grid.cells if column.dtype.is_float() and math.isnan(column.sum())]
+    grid = name_columns(grid, first_row if has_header else [])
+    mended = [new for old in grid.cells if old.dtype.is_float() and (new := without_nan(old)) is not old]
     return grid._replace(cells=grid.cells.with_columns(mended)) if mended else grid
 
 
-def _line_offset(text: str, lines: int) -> int:
+def _line_offset(data: bytes, lines: int) -> int:
     offset = 0
     for _ in range(lines):
-        offset = text.find("\n", offset) + 1 or len(text)
+        offset = data.find(b"\n", offset) + 1 or len(data)
     return offset
 
 
-def _widest(head: str, separators: str) -> int:
-    """The most cells in a line, by whichever separator is on the most lines."""
-    lines = re.sub(r'"[^"]*"', "", head).split("\n")
-    counts = max(
-        ([line.count(mark) for line in lines] for mark in separators), key=lambda each: (-each.count(0), max(each))
-    )
-    return max(counts) + 1
+def _widths(text: str, separator: str) -> list[int]:
+    """How many cells each row would have. A quote counts only where it opens a cell."""
+    if '"' in text:
+        text = re.sub(rf'(?<![^{re.escape(separator)}\n]) *+"[^"]*+(?:""[^"]*+)*+"', "", text)
+    return [line.count(separator) + 1 for line in text.split("\n")]
 
 
 def _trimmed(row: list[str]) -> list[str]:
@@ -91,16 +97,13 @@ def _find_separator(head: str, options: ReadOptions) -> str:
     if _is_one_column(lines, options.decimal):
         return ";"
 
-    def agreement(separator: str) -> int:
-        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        try:
-            widths = Counter(len(row) for row in rows if len(row) > 1)
-        except csv.Error:  # quotes that make sense only with another separator
-            return 0
-        return max(widths.values(), default=0)
-
-    best = max(SEPARATORS, key=agreement)
-    if agreement(best) * 4 > len(lines):
+    text = "\n".join(lines)
+    agreement = dict.fromkeys(SEPARATORS, 0)
+    for separator in filter(text.__contains__, SEPARATORS):
+        widths = Counter(_widths(text, separator))
+        agreement[separator] = max((rows for width, rows in widths.items() if width > 1), default=0)
+    best = max(SEPARATORS, key=agreement.__getitem__)
+    if agreement[best] * 4 > len(lines):
         return best
     spaced = len(lines) > 1 and all(map(SPACED_NUMBERS.fullmatch, lines[1:]))
     return " " if spaced and not looks_numeric(pl.Series(lines[1:])).all() else ","
@@ -114,35 +117,36 @@ def _is_one_column(lines: list[str], decimal: str | None) -> bool:
     return looks_numeric(pl.Series(with_comma)).all()
 
 
-def _split_regular(body: str, separator: str, width: int, first_line: int, decimal: str | None) -> Grid | None:
-    """The quick way, if every line is one row of exactly `width` cells."""
-    quoted = '"' in body
-    if quoted and (f'{separator} "' in body or '\n "' in body):
+def _split_regular(
+    data: bytes, separator: str, telling: list[list[str]], first_line: int, decimal: str | None
+) -> Grid | None:
+    """The quick way, if every line from `first_line` on is one row, as wide as the first of the `telling` rows."""
+    width, offset, mark = len(telling[0]), _line_offset(data, first_line - 1), separator.encode()
+    if data.endswith(b"\n\n"):
+        data = data.rstrip(b"\n")
+    quoted = data.find(b'"', offset) >= 0
+    if quoted and max(data.find(mark + b' "', offset), data.find(b'\n "', offset)) >= 0:
         return None
-    data = body.encode()
     as_text = decimal == "," or (quoted and width == 1)  # as a number, a lone "" would pass for a blank line
-    try:
-        cells = _parse(data, separator, None if as_text else body[: _line_offset(body, TELLING_ROWS)])
-    except pl.exceptions.PolarsError:
-        return None
-    if cells.width != width or (quoted and cells.height != data.count(b"\n") + 1):
+    columns = zip(*(row for row in telling if len(row) == width), strict=True)
+    cells = _parse(data, separator, first_line - 1, [not as_text and plain_decimals(column) for column in columns])
+    if cells is None or (quoted and cells.height != data.count(b"\n", offset, -1) + 1):
         return None
     # Polars refuses a long row but pads a short one, which only a count of separators reveals.
-    if cells[:, -1].has_nulls():
-        texts = cells.select(pl.col(pl.String))
-        inside = sum(text.str.count_matches(separator, literal=True).sum() for text in texts if quoted)
-        if data.count(separator.encode()) - inside != (width - 1) * cells.height:
+    if cells.to_series(-1).has_nulls():
+        inside = sum(text.str.count_matches(separator, literal=True).sum() for text in texts_of(cells) if quoted)
+        if data.count(mark, offset) - inside != (width - 1) * cells.height:
             return None
-    return Grid(cells, pl.int_range(first_line, first_line + cells.height, eager=True), separator)
+    proven = "." if pl.Float64 in cells.dtypes else None
+    return Grid(cells, range(first_line, first_line + cells.height), "line", separator, proven)
 
 
-def _parse(data: bytes, separator: str, head: str | None) -> pl.DataFrame:
-    """Columns that hold plain decimals in `head` as numbers, which is three times as fast; all others as text."""
-    read = partial(pl.read_csv, has_header=False, separator=separator, infer_schema=False)
-    if head:
-        with suppress(pl.exceptions.PolarsError):
-            return read(data, schema_overrides=dict.fromkeys(plain_decimals(read(head.encode())), pl.Float64))
-    return read(data)
+def _parse(data: bytes, separator: str, skipped: int, numeric: list[bool]) -> pl.DataFrame | None:
+    """The `numeric` columns as numbers if they stay so, which is three times as fast; all others as text."""
+    schema = {str(at): pl.Float64 if is_numeric else pl.String for at, is_numeric in enumerate(numeric)}
+    with suppress(pl.exceptions.PolarsError):
+        return pl.read_csv(data, has_header=False, separator=separator, skip_lines=skipped, schema=schema)
+    return _parse(data, separator, skipped, [False] * len(numeric)) if any(numeric) else None
 
 
 def _split_checking(body: str, separator: str, widths: range, first_line: int, model_line: int) -> Grid:
@@ -165,4 +169,4 @@ def _split_checking(body: str, separator: str, widths: range, first_line: int, m
     batches = iter(lambda: list(islice(checked, CELLS_AT_ONCE // width + 100)), [])
     tables = [pl.DataFrame(batch, schema=schema, orient="row") for batch in batches]
     cells = pl.concat(tables, rechunk=True) if tables else pl.DataFrame(schema=schema)
-    return Grid(cells, pl.Series(np.frombuffer(lines, np.int64)), separator)
+    return Grid(cells, lines, "line", separator)

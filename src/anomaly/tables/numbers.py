@@ -1,11 +1,17 @@
 """Numbers as people write them: decimal commas, grouped digits, signs and units."""
 
+import math
+import re
+from collections.abc import Sequence
+
 import polars as pl
 
 from anomaly.tables.cells import mostly_fits, refuse_first
 
-UNIT = r"[A-Z]{0,2}\p{Sc}|%|°[CF]?|^(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD)|\s[\p{L}/]{1,5}$"
-PLAIN = r"^-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?$"
+CURRENCIES = ["USD", "EUR", "GBP", "CHF", "JPY", "CNY", "INR", "CAD", "AUD"]
+UNIT = rf"[A-Z]{{0,2}}\p{{Sc}}|%|°[CF]?|^(?:{'|'.join(CURRENCIES)})|\s[\p{{L}}/]{{1,5}}$"
+PLAIN = r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
+PLAIN_LINES = re.compile(rf"(?:{PLAIN}\n|\n)*+")
 EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 IP_ADDRESS = r"^((25[0-5]|2[0-4]\d|1?\d?\d)\.){3}(25[0-5]|2[0-4]\d|1?\d?\d)$"
 OTHER_MARK = {".": ",", ",": "."}
@@ -30,15 +36,17 @@ def plain_numbers(text: pl.Series, decimal: str | None) -> pl.Series | None:
     if decimal != ".":
         return None
     real = text.cast(pl.Float64, strict=False)
-    return real.fill_nan(None) if real.null_count() == text.null_count() else None
+    return without_nan(real) if real.null_count() == text.null_count() else None
 
 
-def plain_decimals(head: pl.DataFrame) -> list[str]:
-    """The columns whose cells are all numbers as programs write them, with a point that can only be a decimal mark."""
-    cells = head.unpivot()
-    plain, pointed, doubtful = (cells["value"].str.contains(form) for form in (PLAIN, r"\.", EITHER_WAY))
-    names = cells["variable"]
-    return list(set(names.filter(pointed & ~doubtful).unique()) - set(names.filter(~plain).unique()))
+def without_nan(numbers: pl.Series) -> pl.Series:
+    return numbers.fill_nan(None) if math.isnan(numbers.sum()) else numbers
+
+
+def plain_decimals(cells: Sequence[str]) -> bool:
+    """Whether all cells are numbers as programs write them, one with a point that can only be a decimal mark."""
+    plain = PLAIN_LINES.fullmatch("\n".join(cells) + "\n") is not None
+    return plain and any("." in cell and not re.match(EITHER_WAY, cell) for cell in cells)
 
 
 def bare_digits(text: pl.Series) -> pl.Series:

@@ -24,9 +24,9 @@ def read_parquet(data: bytes, max_bytes: int | None, compact: bool) -> Grid:
             raise InputError("damaged Parquet file: its footer or its pages cannot be read") from None
     try:
         scan = pl.scan_parquet(data)
-        height = scan.select(pl.len()).collect().item()
-        check_shape(height, len(scan.collect_schema()), max_bytes)
         if max_bytes is not None:
+            height = scan.select(pl.len()).collect().item()
+            check_shape(height, len(scan.collect_schema()), max_bytes)
             _check_texts(data, height, max_bytes)
         if compact:
             texts = scan.select(pl.col(pl.String)).head(1000).collect()
@@ -35,8 +35,9 @@ def read_parquet(data: bytes, max_bytes: int | None, compact: bool) -> Grid:
         cells = scan.collect(engine="streaming" if compact else "auto")
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise InputError(f"damaged Parquet file: {first_line(error)}") from error
-    check_size(int(cells.estimated_size()), max_bytes)
-    return Grid(cells, pl.int_range(1, height + 1, dtype=pl.UInt32, eager=True).alias("row"))
+    if max_bytes is not None:
+        check_size(int(cells.estimated_size()), max_bytes)
+    return Grid(cells, range(1, cells.height + 1), "row")
 
 
 def _check_texts(data: bytes, height: int, max_bytes: int) -> None:

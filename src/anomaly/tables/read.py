@@ -7,18 +7,17 @@ import polars as pl
 
 from anomaly.errors import InputError
 from anomaly.tables.blocks import read_blocks
-from anomaly.tables.cells import CellError, EmptyFileError, refuse_patterns
+from anomaly.tables.cells import CellError, EmptyFileError, refuse_patterns, texts_of
 from anomaly.tables.columns import type_columns, type_dates
 from anomaly.tables.delimited import read_delimited
 from anomaly.tables.layout import Grid, refuse_labelled_totals, refuse_unlabelled_totals
 from anomaly.tables.options import ReadOptions
 from anomaly.tables.parquet import read_parquet
 from anomaly.tables.records import read_records
-from anomaly.tables.source import decode, load_bytes
-from anomaly.tables.workbook import read_workbook
+from anomaly.tables.source import as_utf8, load_bytes
 
 INFER_ALL = ReadOptions()
-JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*\{)')
+JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*\{)')
 
 
 def read_table(
@@ -58,8 +57,10 @@ def _cells(source: str | os.PathLike[str] | bytes, options: ReadOptions, name: s
     if data.startswith(b"PAR1") or name.endswith(".parquet"):
         return "parquet", read_parquet(data, options.max_bytes, compact)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) or name.endswith(".xlsx"):
+        from anomaly.tables.workbook import read_workbook
+
         return "xlsx", read_workbook(data, options)
-    text = decode(data, options.encoding)
+    text = as_utf8(data, options.encoding)
     del data
     if JSON_START.match(text) or name.endswith((".jsonl", ".ndjson")):
         return "json", read_records(text, options.max_bytes)
@@ -74,7 +75,7 @@ def _read(source: str | os.PathLike[str] | bytes, options: ReadOptions, name: st
     try:
         return _type(grid, form, options)
     except CellError as error:
-        place = f"{grid.places.name} {grid.places[error.position]}"
+        place = f"{grid.place} {grid.places[error.position]}"
         may_be_names = form in ("csv", "xlsx") and error.position == 0 and error.column.startswith("column_")
         hint = "; pass --header if this row holds the names" if may_be_names else ""
         raise InputError(f"{place}, column {error.column!r}: {error.problem}{hint}") from None
@@ -82,11 +83,11 @@ def _read(source: str | os.PathLike[str] | bytes, options: ReadOptions, name: st
 
 def _type(grid: Grid, form: str, options: ReadOptions) -> pl.DataFrame:
     if form == "parquet":  # its types are deliberate, except that dates are often stored as text
-        dates = (type_dates(text, options) for text in grid.cells if text.dtype == pl.String)
-        return grid.cells.with_columns(column for column in dates if column is not None)
+        dates = [column for text in texts_of(grid.cells) if (column := type_dates(text, options)) is not None]
+        return grid.cells.with_columns(dates) if dates else grid.cells
     if form == "json":
-        return type_columns(grid.cells.with_columns(pl.col(pl.String).str.strip_chars()), options, None)
+        return type_columns(grid._replace(cells=grid.cells.with_columns(pl.col(pl.String).str.strip_chars())), options)
     refuse_labelled_totals(grid.cells)
-    table = type_columns(grid.cells, options, grid.separator)
+    table = type_columns(grid, options)
     refuse_unlabelled_totals(table)
     return table

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,35 +14,47 @@ from anomaly.tables.layout import Grid
 from anomaly.tables.limits import check_shape
 
 MAX_NESTING = 32
-INNER_OBJECT = re.compile(r"\{(?<=[^\n]\{)")  # starting with the brace makes the search quick
+_BYTES_AT_ONCE = 1 << 17  # few enough to stay in the cache
 STRING = r'"(?:[^"\\\n]|\\.)*"'
 
 
-def read_records(text: str, max_bytes: int | None) -> Grid:
-    is_array = text.lstrip().startswith("[")
-    if "[" in text or INNER_OBJECT.search(text):
-        _check_nesting(text, MAX_NESTING + is_array)
+def read_records(data: bytes, max_bytes: int | None) -> Grid:
+    is_array = re.match(rb"\s*\[", data) is not None
+    breaks, commas, later_braces = _count_marks(data)
+    if b"[" in data or later_braces:
+        _check_nesting(data.decode(), MAX_NESTING + is_array)
     if max_bytes is not None:  # each key becomes a column, however few of the records have it
-        keys = pl.Series([text]).str.extract_all(rf"{STRING}\s*:")[0]
-        check_shape(text.count("{") if is_array else text.count("\n") + 1, keys.n_unique(), max_bytes)
+        keys = pl.Series([data.decode()]).str.extract_all(rf"{STRING}\s*:")[0]
+        check_shape(data.count(b"{") if is_array else data.count(b"\n") + 1, keys.n_unique(), max_bytes)
     if is_array:
-        records = _parse(text, 1)
-        places = pl.int_range(1, len(records) + 1, eager=True).alias("record")
-        return Grid(_from_objects(records, places), places)
-    if (cells := _uniform(text.encode())) is not None:
-        return Grid(cells, pl.int_range(1, cells.height + 1, eager=True).alias("line"))
-    lines = pl.Series([text]).str.split("\n").explode().str.strip_chars()
-    places = ((lines != "").arg_true() + 1).alias("line")
+        records = _parse(data.decode(), 1)
+        return _from_objects(records, range(1, len(records) + 1), "record")
+    if (cells := _uniform(data, breaks + 1, commas)) is not None:
+        return Grid(cells, range(1, cells.height + 1), "line")
+    lines = pl.Series([data.decode()]).str.split("\n").explode().str.strip_chars()
+    places = ((lines != "").arg_true() + 1).to_list()
     lines = lines.filter(lines != "")
     if lines.str.starts_with("{").all():
         try:
-            cells = pl.read_ndjson(text.encode(), infer_schema_length=None)
+            cells = pl.read_ndjson(data, infer_schema_length=None)
             if cells.height == len(places):
-                return Grid(cells, places)
+                return Grid(cells, places, "line")
         except pl.exceptions.PolarsError:
             pass  # reading line by line names the fault, and accepts the NaN that Python writes
     records = [_parse(line, place) for line, place in zip(lines, places, strict=True)]
-    return Grid(_from_objects(records, places), places)
+    return _from_objects(records, places, "line")
+
+
+def _count_marks(data: bytes) -> tuple[int, int, int]:
+    """Line ends but the last, commas, and opening braces that do not start a line."""
+    codes, breaks, commas, braces = np.frombuffer(data, np.uint8), 0, 0, 0
+    for start in range(0, len(codes) - 1, _BYTES_AT_ONCE):
+        part = codes[start : start + _BYTES_AT_ONCE + 1]
+        ends = part[:-1] == ord("\n")
+        breaks += int(np.count_nonzero(ends))
+        commas += int(np.count_nonzero(part[:-1] == ord(",")))
+        braces += int(np.count_nonzero((part[1:] == ord("{")) > ends))
+    return breaks, commas, braces
 
 
 def _check_nesting(text: str, most: int) -> None:
@@ -53,18 +66,17 @@ def _check_nesting(text: str, most: int) -> None:
         raise LimitError(f"line {line} is nested more than {MAX_NESTING} levels deep, or brackets above it are open")
 
 
-def _uniform(data: bytes) -> pl.DataFrame | None:
+def _uniform(data: bytes, lines: int, commas: int) -> pl.DataFrame | None:
     """The quick way, in one pass, if every line has a value for each key of the first ones, and of the same type."""
     # Polars drops a key that first comes late, which only a count of the commas reveals.
-    breaks, commas = (int(np.count_nonzero(np.frombuffer(data, np.uint8)[:-1] == ord(mark))) for mark in "\n,")
-    if commas % (breaks + 1) or data.find(b"null", 0, 1 << 16) >= 0:
+    if commas % lines or data.find(b"null", 0, 1 << 16) >= 0:
         return None
     try:
         cells = pl.read_ndjson(data)
     except pl.exceptions.PolarsError:
         return None
     full = not any(column.has_nulls() or column.dtype.is_nested() for column in cells)
-    return cells if full and cells.shape == (breaks + 1, commas // (breaks + 1) + 1) else None
+    return cells if full and cells.shape == (lines, commas // lines + 1) else None
 
 
 def _parse(text: str, line: int) -> Any:
@@ -76,22 +88,24 @@ def _parse(text: str, line: int) -> Any:
         raise InputError(f"line {line} is not usable JSON: {error}") from error
 
 
-def _from_objects(records: list[Any], places: pl.Series) -> pl.DataFrame:
+def _from_objects(records: list[Any], places: Sequence[int], word: str) -> Grid:
     for record, place in zip(records, places, strict=True):
         if not isinstance(record, dict):
-            raise InputError(f"{places.name} {place} is not a JSON object")
+            raise InputError(f"{word} {place} is not a JSON object")
     try:
-        return pl.read_ndjson("\n".join(map(json.dumps, records)).encode(), infer_schema_length=None)
+        return Grid(
+            pl.read_ndjson("\n".join(map(json.dumps, records)).encode(), infer_schema_length=None), places, word
+        )
     except pl.exceptions.PolarsError as error:
-        _refuse_mixed_kinds(records, places)
+        _refuse_mixed_kinds(records, places, word)
         raise InputError(f"the JSON objects do not form a table: {first_line(error)}") from error
 
 
-def _refuse_mixed_kinds(records: list[dict[str, Any]], places: pl.Series) -> None:
+def _refuse_mixed_kinds(records: list[dict[str, Any]], places: Sequence[int], word: str) -> None:
     kinds: dict[str, type] = {}
     for record, place in zip(records, places, strict=True):
         for key, value in record.items():
             kind = type(value) if isinstance(value, bool | dict | list) else float
             if value is not None and kinds.setdefault(key, kind) is not kind:
                 problem = f"{json.dumps(value)[:60]} is not the same kind of value as those before it"
-                raise InputError(f"{places.name} {place}, column {key!r}: {problem}")
+                raise InputError(f"{word} {place}, column {key!r}: {problem}")

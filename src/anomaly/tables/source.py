@@ -1,4 +1,4 @@
-"""A path or an upload to bytes within the size limit, and bytes to text."""
+"""A path or an upload to bytes within the size limit, and those to UTF-8."""
 
 import gzip
 import io
@@ -32,16 +32,16 @@ def load_bytes(source: str | os.PathLike[str] | bytes, max_bytes: int | None) ->
     return data
 
 
-def decode(data: bytes, encoding: str) -> str:
-    """Text with plain line ends and no byte-order mark."""
+def as_utf8(data: bytes, encoding: str) -> bytes:
+    """With plain line ends and no byte-order mark."""
     advice = "name its encoding with --encoding, such as cp1252 or utf-16"
     try:
-        text = data.decode(encoding).removeprefix("\ufeff")
+        text = data if encoding == "utf-8" and data.isascii() else data.decode(encoding).removeprefix("\ufeff").encode()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"line {line} is not {encoding} text: {advice}") from error
     except (LookupError, ValueError) as error:
         raise SettingError(f"--encoding {encoding!r} is not a known text encoding") from error
-    if "\0" in text[:4]:
+    if b"\0" in text[:4]:
         raise InputError(f"the file is not {encoding} text: {advice}")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text

@@ -1,0 +1,87 @@
+"""What is read the quick way is what the thorough way gives."""
+
+import csv
+import io
+import itertools
+import random
+from datetime import datetime, time, timedelta
+
+import polars as pl
+import pytest
+import xlsxwriter
+
+from anomaly import InputError
+from anomaly.tables import workbook
+from anomaly.tables.cells import MISSING_WORDS
+from anomaly.tables.dates import looks_dated
+from anomaly.tables.kinds import cell_kinds
+from anomaly.tables.numbers import looks_numeric
+from anomaly.tables.read import read_table
+
+PIECES = [
+    "",
+    " ",
+    "-",
+    "_",
+    ".",
+    "5",
+    "12",
+    "2020",
+    "e",
+    "x",
+    "q1",
+    "May",
+    "mon",
+    "USD",
+    "inf",
+    "na",
+    "kg",
+    "2020-01-02",
+]
+
+
+def test_the_kind_seen_at_a_glance_is_the_one_that_the_patterns_find():
+    text = pl.Series(["".join(parts).strip() for parts in itertools.product(PIECES, repeat=3)])
+    expected = {
+        cell: None if cell.lower() in MISSING_WORDS else "date" if dated else "number" if numeric else "text"
+        for cell, dated, numeric in zip(text, looks_dated(text), looks_numeric(text), strict=True)
+    }
+    assert cell_kinds(text) == expected
+
+
+def test_a_long_list_of_settings_above_a_table_is_passed_over():
+    settings = "".join(f"setting {at},on\n" for at in range(70))
+    rows = "".join(f"{at},{at}.5,7\n" for at in range(300))
+    table = read_table(f"{settings}a,b,c\n{rows}".encode())
+    assert table.columns == ["a", "b", "c"]
+    assert table["a"].to_list() == list(range(300))
+
+
+def test_reading_leaves_the_limit_of_the_csv_module_alone():
+    assert read_table(b'a,b\n1,"' + b"x" * 200_000 + b'"\n')["b"].str.len_chars().to_list() == [200_000]
+    assert csv.field_size_limit() < 200_000
+
+
+def outcome(data):
+    try:
+        table = read_table(data)
+    except InputError as error:
+        return str(error)
+    return table.schema, table.rows()
+
+
+@pytest.mark.parametrize("odd", [2, None, "n/a", "NaN", "-", "7", "oops", True, time(3, 4), datetime(2021, 2, 3, 4)])
+def test_a_sheet_read_in_one_parse_is_the_one_read_by_way_of_text(odd, monkeypatch):
+    chance, books = random.Random(1), []
+    for names, column in itertools.product([list("abcde"), list("aabcd"), ["a", None, *"bcd"]], range(5)):
+        days = (datetime(2020, 1, 1) + timedelta(at) for at in range(12))
+        rows = [[day, chance.random(), chance.randrange(9), "north", chance.random() < 0.5] for day in days]
+        rows[chance.choice([0, 5, 11])][column] = odd
+        with xlsxwriter.Workbook(stream := io.BytesIO(), {"default_date_format": "yyyy-mm-dd hh:mm"}) as book:
+            sheet = book.add_worksheet()
+            for at, row in enumerate([names, *rows]):
+                sheet.write_row(at, 0, row)
+        books.append(stream.getvalue())
+    quick = list(map(outcome, books))
+    monkeypatch.setattr(workbook, "_read_plain_sheet", lambda book, name: None)
+    assert quick == list(map(outcome, books))
