@@ -1,9 +1,12 @@
 """Verbs to library calls to text."""
 
+import atexit
 import gc
 import os
 import sys
+import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from io import TextIOWrapper
 from typing import NoReturn
@@ -13,13 +16,18 @@ from anomaly.errors import AnomalyError
 
 
 def run() -> NoReturn:
-    """The process's entry. Collecting among the objects of imports, as they load and at exit, is a quarter of a run."""
-    gc.set_threshold(50_000)
+    """The process's entry. Collecting among the objects of imports, and freeing them at exit, is a quarter of a run."""
+    gc.set_threshold(500_000)
     if isinstance(sys.stdout, TextIOWrapper):  # a key need not fit the locale's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     status = main()
-    gc.freeze()
-    sys.exit(status)
+    if threading.active_count() > 1:  # such as a cluster's, which the interpreter waits for
+        sys.exit(status)
+    atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):  # `main` has reported that
+            stream.flush()
+    os._exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

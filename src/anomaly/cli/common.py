@@ -1,5 +1,6 @@
 """What the verbs on a store share."""
 
+import gc
 import signal
 import sys
 from argparse import Namespace
@@ -36,8 +37,12 @@ def note_ignored_settings(store: Store, name: str, settings: dict[str, Any]) -> 
 
 
 @contextmanager
-def unwinding_on_sigterm() -> Iterator[None]:
-    """Have SIGTERM close the store and remove temporary files. uvicorn raises it again once its requests are done."""
+def lasting() -> Iterator[None]:
+    """For a verb that runs until it is stopped: collect garbage in short pauses, and unwind on SIGTERM.
+
+    That closes the store and removes temporary files. uvicorn raises the signal again once its requests are done.
+    """
+    gc.set_threshold(50_000)
     previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
         yield

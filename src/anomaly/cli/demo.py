@@ -8,7 +8,7 @@ from argparse import Namespace
 from functools import partial
 from itertools import count
 
-from anomaly.cli.common import unwinding_on_sigterm
+from anomaly.cli.common import lasting
 from anomaly.cli.demo_streams import HOSTS, SERVICES, Streams
 from anomaly.cli.output import note
 from anomaly.errors import AnomalyError
@@ -30,7 +30,7 @@ _PAST_FAULTS = {
 _LIVE_STEP, _TICKS_PER_HOST_POINT, _TICKS_BETWEEN_FAULTS = 3, 5, 25
 
 
-@unwinding_on_sigterm()
+@lasting()
 def demo(arguments: Namespace) -> None:
     stop = threading.Event()
     with tempfile.TemporaryDirectory(prefix="anomaly-demo-") as folder, Store(folder) as store:

@@ -5,7 +5,7 @@ from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
 
-from anomaly.cli.common import settings_from_flags, unwinding_on_sigterm
+from anomaly.cli.common import lasting, settings_from_flags
 from anomaly.cli.output import note
 from anomaly.errors import SettingError, StoreError
 from anomaly.live.store import Store
@@ -16,7 +16,7 @@ _CHECKPOINT_SECONDS = 15
 _WEBHOOK_FLAGS = {"json": "webhook", "slack": "slack_webhook", "alertmanager": "alertmanager"}
 
 
-@unwinding_on_sigterm()
+@lasting()
 def serve(arguments: Namespace) -> None:
     options = service_options(arguments)
     with Store(

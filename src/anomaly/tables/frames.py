@@ -1,14 +1,13 @@
 """Whatever holds a user's data to a Polars table, and results back to the same kind."""
 
 import os
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import polars as pl
-from narwhals import dependencies
 
 from anomaly.errors import InputError
 from anomaly.stats.arrays import Integers
@@ -89,17 +88,21 @@ def load(data: Any, options: ReadOptions = INFER_ALL, *, name: str | None = None
 
 
 def _convert(data: Any) -> tuple[Any, pl.DataFrame]:
-    if dependencies.is_pandas_dataframe(data) or dependencies.is_pandas_series(data):
+    if _is_of_pandas(data, "DataFrame", "Series"):
         source = PandasSource(data)
         return source, source.to_polars()
-    if (arrow := dependencies.get_pyarrow()) is not None:
+    if (arrow := sys.modules.get("pyarrow")) is not None:
         if isinstance(data, arrow.Array | arrow.ChunkedArray):
             data = arrow.table({"value": data})
         if isinstance(data, arrow.Table | arrow.RecordBatch):
             data = arrow.table(data)
-            return data, nw.from_native(data, eager_only=True).to_polars()
+            return data, _to_polars(data)
     table = _to_polars(data)
     return table, table
+
+
+def _is_of_pandas(data: Any, *classes: str) -> bool:
+    return any(isinstance(data, getattr(sys.modules.get("pandas"), name, ())) for name in classes)
 
 
 def _to_polars(data: Any) -> pl.DataFrame:
@@ -115,6 +118,8 @@ def _to_polars(data: Any) -> pl.DataFrame:
         if not data or np.ndim(data[0]) == 0:
             return _column("value", data).to_frame()
         return _numbered(list(zip(*data, strict=True)))
+    import narwhals as nw  # late, since files and the commonest tables do without it
+
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.DataFrame | nw.LazyFrame):
         return frame.lazy().collect().to_polars()
@@ -133,7 +138,7 @@ def _numbered(columns: list[Any]) -> pl.DataFrame:
 
 
 def _column(name: str, cells: Any) -> pl.Series:
-    if dependencies.is_pandas_series(cells) or dependencies.is_pandas_index(cells):
+    if _is_of_pandas(cells, "Series", "Index"):
         return pandas_column(name, cells)
     if isinstance(cells, str) or not hasattr(cells, "__len__"):
         raise InputError(f"column {name!r} must be a list or an array, not {type(cells).__name__}")

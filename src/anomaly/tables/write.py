@@ -3,7 +3,6 @@
 import gzip
 import io
 import os
-import secrets
 import shutil
 from pathlib import Path
 from typing import IO
@@ -43,7 +42,7 @@ def write_table(table: pl.DataFrame, path: str | os.PathLike[str]) -> None:
     """Write the whole table, or leave what was there."""
     check_output(path)
     given, target = Path(path), Path(path).resolve()
-    draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    draft = target.with_name(f".{os.urandom(8).hex()}.part")
     try:
         with draft.open("xb") as stream:
             if given.suffix.lower() == ".gz":
