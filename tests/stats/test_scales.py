@@ -14,6 +14,8 @@ KINDS = {
     "counts": lambda rng, n: rng.poisson(20, n).astype(float),
     "few values": lambda rng, n: rng.integers(0, 4, n) * 0.1,
     "mostly zero": lambda rng, n: rng.normal(size=n) * (rng.random(n) < 0.5),
+    "rounded": lambda rng, n: rng.normal(size=n).round(2),
+    "two clumps": lambda rng, n: rng.normal(size=n) + 1e6 * (rng.random(n) < 0.4),
     "evenly spaced": lambda rng, n: np.arange(n) * 0.1,
     "all sizes": lambda rng, n: 10.0 ** rng.uniform(-300, 300, n),
 }

@@ -5,6 +5,7 @@ from statsmodels.tsa.seasonal import MSTL, STL
 
 from anomaly.errors import SettingError
 from anomaly.stats.stl import Smoother, decompose
+from anomaly.stats.stl_passes import may_huddle
 
 
 def signal(n, *periods):
@@ -159,3 +160,14 @@ def test_a_huge_value_that_recurs_is_part_of_the_season():
 def test_bad_settings_are_refused_by_name(settings, cause):
     with pytest.raises(SettingError, match=cause):
         decompose(np.zeros(50), **settings)
+
+
+@pytest.mark.parametrize("share", [0.0, 0.01])
+def test_the_quick_check_misses_no_series_with_four_fifths_of_its_values_in_a_huddle(share):
+    rng = np.random.default_rng(0)
+    for n in range(5, 300, 5):
+        values = rng.uniform(-share, share, n)
+        values[1 : 2 * (n // 5) : 2] = 1.0  # apart, so that each makes two leaps
+        assert may_huddle(values, 1.01 * share)
+        assert may_huddle(np.insert(values, rng.integers(n, size=n), np.nan), 1.01 * share)
+    assert not may_huddle(rng.normal(size=100), share)

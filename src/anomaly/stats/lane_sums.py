@@ -3,7 +3,6 @@
 The compiler may not reorder a sum by itself, and it leaves short loops scalar.
 """
 
-from functools import partial
 from typing import Any
 
 import numba
@@ -65,38 +64,3 @@ def blend(_: Any, rows: Any, target: Any, sources: Any, weights: Any) -> Any:
     terms = len(sources)
     tuples = numba.types.UniTuple(numba.intp, terms), numba.types.UniTuple(numba.float64, terms)
     return numba.void(rows, numba.intp, *tuples), build
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def line_sums(_: Any, values: Any, weights: Any, taper: Any, start: Any, offset: Any) -> Any:
-    """Sums of w, w x, w x^2, w y and w x y, where w = `taper[i] * weights[start + i]` and x = `offset + i`.
-
-    y is `values[start + i]`, and may be NaN where w is 0. `taper` has at least `LANES` points.
-    """
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values, weights, taper = (
-            partial(address, context, builder, signature.args[at], arguments[at]) for at in range(3)
-        )
-        start, offset = arguments[3:]
-        length = context.make_array(signature.args[2])(context, builder, arguments[2]).nitems
-        zeros, lanes, load = ir.Constant(DOUBLES, None), start.type(LANES), partial(builder.load, align=8)
-
-        def place(index: Any) -> Any:
-            return repeated(builder, builder.sitofp(builder.add(index, offset), ir.DoubleType()))
-
-        sums, last = [cgutils.alloca_once_value(builder, zeros) for _ in range(5)], builder.sub(length, lanes)
-        with cgutils.for_range_slice(builder, start.type(0), length, lanes) as (done, _):
-            # The last block steps back to fit, and the points that it repeats get no weight.
-            index = builder.select(builder.icmp_signed("<", done, last), done, last)
-            x = builder.fadd(place(index), ir.Constant(DOUBLES, [float(lane) for lane in range(LANES)]))
-            w = builder.fmul(load(taper(index)), load(weights(builder.add(start, index))))
-            w = builder.select(builder.fcmp_ordered(">=", x, place(done)), w, zeros)
-            y = builder.select(builder.fcmp_ordered(">", w, zeros), load(values(builder.add(start, index))), zeros)
-            wx = builder.fmul(w, x)
-            terms = w, wx, builder.fmul(wx, x), builder.fmul(w, y), builder.fmul(wx, y)
-            for each, term in zip(sums, terms, strict=True):
-                builder.store(builder.fadd(builder.load(each), term), each)
-        return context.make_tuple(builder, signature.return_type, [total(builder, builder.load(each)) for each in sums])
-
-    return numba.types.UniTuple(numba.float64, 5)(values, weights, taper, numba.int64, numba.int64), build

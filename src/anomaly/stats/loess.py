@@ -1,107 +1,127 @@
-"""Loess on a regular grid, as STL uses it: tricube weights, degree 0 or 1, fitted at knots and interpolated."""
+"""Loess on a regular grid, as STL uses it: tricube weights, degree 0 or 1, fitted at knots and interpolated.
+
+A smoother is (window, degree, jump, guarded). A hole is NaN with weight 0, and knots with no observation nearby are
+bridged. Where every weight in a window is 0, Cleveland's fit is the value itself, which swallows a spike;
+a guarded one is the window's median. Inputs are read a vector past their end, where weights must be finite.
+`room` holds twice the points of a series, and a vector more.
+"""
 
 import math
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.lane_sums import line_sums
+from anomaly.stats.lane_runs import counting, lane_total, load_some, store_some, zeros
 from anomaly.stats.selection import median
 from anomaly.stats.vector_code import LANES
-from anomaly.stats.vectors import filled, lane, load, store, where
+from anomaly.stats.vectors import lane, load, size_of, store, where
 
 Strands: TypeAlias = tuple[int, int, int, int]
 """(first, stop, stride, length): the interleaved series that start at `first` to `stop`, each of `length` points."""
-Sums: TypeAlias = tuple[float, float, float, float, float]
-"""Sums of w, w x, w x^2, w y and w x y."""
+# As plain constants, these would have what they are passed to compiled anew.
+ZERO, ONE = cast(tuple[int, int], (np.int64(0), np.int64(1)))
 
 
 @kernel
-def smooth(
-    values: Floats, weights: Floats, strands: Strands, smoother: Integers, margin: int, out: Floats, room: Floats
-) -> bool:
-    """Smooth each strand, and extend it by `margin` (0 or 1) points at both ends; `out` is shifted by as many.
+def smooth(values: Floats, weights: Floats, even: bool, smoother: Integers, out: Floats, room: Floats) -> None:
+    """Smooth one series, as long as `out`. `even` promises that every weight outside the holes is 1."""
+    n, window, jump = len(out), smoother[0], smoother[2]
+    width, half, least_variance = min(window, n), window // 2, _least_variance(smoother, n)
+    tabulated, previous, origin, knot, unfitted, whole_share = n, ZERO, 0.0, ZERO, False, 0.0
+    while previous < n - 1 or not knot:
+        left = max(min(knot - half, n - width), 0)
+        if left - knot != tabulated:
+            tabulated = left - knot
+            whole_share = 1 / _tabulate(room, tabulated, width, window)
+        if even and tabulated == -half:
+            # No slope tilts a symmetric window, so the fit is a weighted mean, until a hole makes that NaN.
+            while knot + half + LANES < n:
+                wy = zeros()
+                for at in range(0, window, LANES):
+                    wy = wy + load(room, at, LANES) * load(values, left + at, LANES)
+                level = lane_total(wy) * whole_share
+                if math.isnan(level):
+                    break
+                slope = (level - origin) * (1 / jump)
+                for step in range(1, jump, LANES):
+                    store(out, previous + step, origin + slope * (counting() + step))
+                out[np.uint64(knot)] = level
+                previous, origin, knot, left = knot, level, knot + jump, left + jump
+            if left > n - width:  # the window has met the end
+                continue
+        w = wx = wxx = wy = wxy = zeros()
+        x = counting() + tabulated
+        for at in range(0, width, LANES):
+            weight = load(room, at, LANES) * load(weights, left + at, LANES)
+            y, moment = where(weight > 0.0, load(values, left + at, LANES), 0.0), weight * x
+            w, wx, wxx, wy, wxy = w + weight, wx + moment, wxx + moment * x, wy + weight * y, wxy + moment * y
+            x = x + LANES
+        share = 1 / lane_total(w)
+        centre, level = lane_total(wx) * share, lane_total(wy) * share
+        variance = lane_total(wxx) * share - centre * centre
+        if variance > least_variance:
+            level -= centre * (lane_total(wxy) * share - centre * level) / variance
+        if math.isnan(level + values[knot]):
+            level = _with_care(level, values, (ZERO, ONE, n, left, knot), smoother, room)
+            unfitted |= math.isnan(level)
+        slope = (level - origin) / (knot - previous)
+        for step in range(1, knot - previous, LANES):  # what overshoots is written again
+            store_some(out, previous + step, n - previous - step, origin + slope * (counting() + step))
+        out[knot] = level
+        previous, origin, knot = knot, level, max(min(knot + jump, n - 1), 1)
+    if unfitted:
+        bridge(out, (ZERO, ONE, ONE, n))
 
-    `smoother` is (window, degree, jump, guarded). A hole is NaN with weight 0. Knots with no observation nearby
-    are bridged; the result says whether a strand had none at all, and is left NaN.
-    Where every weight in a window is 0, Cleveland's fit is the value itself, which swallows a spike;
-    a guarded one is the window's median. `room` holds two windows.
-    """
-    (first, stop, stride, n), plain = strands, unspecialised(strands)
-    window, degree, jump, guarded = smoother[0], smoother[1], smoother[2], smoother[3]
-    width = min(window, n)
-    tricube, spare = room[:width], room[width : 2 * width]
-    # Cleveland's floor grows with the series without bound, and so forbids any slope in a long one.
-    least_variance = (0.001 * min(n - 1, 50 * window)) ** 2 if degree else np.inf
-    knot, previous, tabulated, unfitted = -margin, -margin, n + 1, False
-    while knot < n + margin:
+
+@kernel
+def smooth_strands(
+    values: Floats, weights: Floats, strands: Strands, smoother: Integers, out: Floats, room: Floats
+) -> bool:
+    """Smooth each strand in a lane, and extend it by a point at both ends. True if one is all holes, and left NaN."""
+    (first, stop, stride, n), window, jump = strands, smoother[0], smoother[2]
+    width, least_variance = min(window, n), _least_variance(smoother, n)
+    knot, previous, tabulated, unfitted = -ONE, -ONE, n + 1, False
+    while knot <= n:
         left = max(min(knot - window // 2, n - width), 0)
-        offset = left - knot
-        if offset != tabulated:
-            _tabulate(tricube, offset, max(-offset, offset + width - 1) + (window - width) // 2)
-            tabulated = offset
-        done = first
-        if not degree and stop - first >= LANES:  # the usual seasonal fit
-            places = left, min(max(knot, 0), n - 1), previous + margin, knot + margin
-            done = _smooth_together(values, weights, plain, tricube, places, out)
-        for strand in range(done, stop):
-            start, fitted = strand + left * stride, np.nan
-            if _is_observed_near(values, strand, stride, n, knot, jump):
-                if stride == 1 and width >= LANES:
-                    sums = line_sums(values, weights, tricube, start, offset)
-                else:
-                    sums = _sums(values, weights, tricube, start, stride, offset)
-                if sums[0] > 0:
-                    fitted = _intercept(sums, least_variance)
-                elif guarded:
-                    fitted = _window_median(values, start, plain[2], spare)
-                elif 0 <= knot < n:
-                    fitted = values[strand + knot * stride]
-            unfitted |= math.isnan(fitted)
-            out[np.uint64(strand + (knot + margin) * stride)] = fitted
+        if left - knot != tabulated:
+            tabulated = left - knot
+            _tabulate(room, tabulated, width, window)
+        for strand in range(first, stop, LANES):
+            count, start = stop - strand, strand + left * stride
+            here, before = strand + (knot + 1) * stride, strand + (previous + 1) * stride
+            w = wx = wxx = wy = wxy = zeros()
+            for index in range(width):
+                weight = room[np.uint64(index)] * load(weights, start + index * stride, LANES)
+                w, wy = w + weight, wy + weight * where(weight > 0.0, load(values, start + index * stride, LANES), 0.0)
+            share = 1.0 / w
+            levels = wy * share
+            if least_variance < np.inf:
+                for index in range(width):
+                    x, weight = index + tabulated, room[np.uint64(index)] * load(weights, start + index * stride, LANES)
+                    y, moment = where(weight > 0.0, load(values, start + index * stride, LANES), 0.0), weight * x
+                    wx, wxx, wxy = wx + moment, wxx + moment * x, wxy + moment * y
+                centre = wx * share
+                variance = wxx * share - centre * centre
+                tilt = centre * (wxy * share - centre * levels) / variance
+                levels = levels - where(variance > least_variance, tilt, 0.0)
+            doubts = levels + load(values, strand + min(max(knot, 0), n - 1) * stride, LANES)
+            if math.isnan(lane_total(where(counting() < count, doubts, 0.0))):
+                for at in range(min(count, LANES)):
+                    place = strand + at, stride, n, left, knot
+                    out[here + at] = _with_care(lane(levels, at), values, place, smoother, room)
+                    unfitted |= math.isnan(out[here + at])
+                levels = load_some(out, here, count)
+            store_some(out, here, count, levels)
             if knot - previous > 1:
-                _join(out, strand + (previous + margin) * stride, stride, knot - previous)
+                origins = load_some(out, before, count)
+                slopes = (levels - origins) * (1 / (knot - previous))
+                for step in range(1, knot - previous):
+                    store_some(out, before + step * stride, count, origins + slopes * step)
         previous = knot
         knot = min(knot + jump, n - 1) if 0 <= knot < n - 1 else knot + 1
-    return unfitted and bridge(out, (plain[0], plain[1], plain[2], n + 2 * margin))
-
-
-@inlined
-def unspecialised(strands: Strands) -> Strands:
-    """Without its constants. They make `smooth` faster, but would have what it calls compiled twice too."""
-    zero = 0 * strands[3]
-    return strands[0] + zero, strands[1] + zero, strands[2] + zero, strands[3]
-
-
-@kernel
-def _smooth_together(
-    values: Floats, weights: Floats, strands: Strands, tricube: Floats, places: tuple[int, int, int, int], out: Floats
-) -> int:
-    """Weighted means at one knot, eight strands at a time. Gives the first strand left, where one needs more care.
-
-    `places` are the start of the window and the point nearest the knot; then the last knot and this one in `out`.
-    """
-    (done, stop, stride, _), (left, nearest, previous, knot) = strands, places
-    while done < stop:
-        strand = min(done, stop - LANES)
-        own = load(values, strand + nearest * stride, LANES)
-        w = wy = filled(own, 0.0)
-        for index in range(len(tricube)):
-            at = strand + (left + index) * stride
-            weight = tricube[index] * load(weights, at, LANES)
-            w, wy = w + weight, wy + weight * where(weight > 0.0, load(values, at, LANES), 0.0)
-        levels, origin, check = wy * (1.0 / w), load(out, strand + previous * stride, LANES), 0.0
-        for index in range(LANES):
-            check += lane(levels + own, index)
-        if math.isnan(check):
-            break
-        for step in range(1, knot - previous):
-            store(out, strand + (previous + step) * stride, origin + (levels - origin) / (knot - previous) * step)
-        store(out, strand + knot * stride, levels)
-        done = strand + LANES
-    return done
+    return unfitted and bridge(out, (first, stop, stride, n + 2))
 
 
 @kernel
@@ -117,7 +137,10 @@ def bridge(values: Floats, strands: Strands) -> bool:
                     for earlier in range(index):
                         values[start + earlier * stride] = values[start + index * stride]
                 elif index - known > 1:
-                    _join(values, start + known * stride, stride, index - known)
+                    origin = values[start + known * stride]
+                    slope = (values[start + index * stride] - origin) / (index - known)
+                    for step in range(1, index - known):
+                        values[start + (known + step) * stride] = origin + slope * step
                 known = index
         for later in range(known + 1, length):
             values[start + later * stride] = values[start + max(known, 0) * stride]
@@ -126,66 +149,46 @@ def bridge(values: Floats, strands: Strands) -> bool:
 
 
 @inlined
-def _join(values: Floats, start: int, stride: int, steps: int) -> None:
-    origin = values[np.uint64(start)]
-    slope = (values[np.uint64(start + steps * stride)] - origin) / steps
-    for step in range(1, steps):
-        values[np.uint64(start + step * stride)] = origin + slope * step
-
-
-@inlined
-def _tabulate(tricube: Floats, offset: int, radius: int) -> None:
-    unit = 1 / max(radius, 1)
-    for index in range(len(tricube)):
-        distance = abs(index + offset)
-        ratio = distance * unit
-        height = 1 - ratio * ratio * ratio
-        height = 1.0 if distance <= 0.001 * radius else height * height * height
-        tricube[index] = height if distance <= 0.999 * radius else 0.0
-
-
-@inlined
-def _is_observed_near(values: Floats, strand: int, stride: int, n: int, knot: int, jump: int) -> bool:
-    """Whether an observed point is interpolated from the knot. Deeper in a hole, a line would be a wild guess."""
-    index = min(max(knot, 0), n - 1)
-    found = not math.isnan(values[np.uint64(strand + index * stride)])
-    other, stop = max(index - jump + 1, 0), min(index + jump, n)
-    while not found and other < stop:
-        found = not math.isnan(values[np.uint64(strand + other * stride)])
-        other += 1
-    return found
-
-
-@inlined
-def _sums(values: Floats, weights: Floats, tricube: Floats, start: int, stride: int, offset: int) -> Sums:
-    w = wx = wxx = wy = wxy = 0.0
-    x = float(offset)
-    at = np.uint64(start)
-    for index in range(len(tricube)):
-        weight = tricube[index] * weights[at]
-        y = values[at] if weight > 0 else 0.0
-        moment = weight * x
-        w, wx, wxx, wy, wxy = w + weight, wx + moment, wxx + moment * x, wy + weight * y, wxy + moment * y
-        x += 1
-        at += np.uint64(stride)
-    return w, wx, wxx, wy, wxy
-
-
-@inlined
-def _intercept(sums: Sums, least_variance: float) -> float:
-    w, wx, wxx, wy, wxy = sums
-    share = 1 / w
-    centre, level = wx * share, wy * share
-    variance = wxx * share - centre * centre
-    if variance > least_variance:
-        level -= centre * (wxy * share - centre * level) / variance
-    return level
+def _least_variance(smoother: Integers, n: int) -> float:
+    """Cleveland's floor grows with the series without bound, and so forbids any slope in a long one."""
+    floor: float = 0.001 * min(n - 1, 50 * smoother[0])
+    return floor * floor if smoother[1] else np.inf
 
 
 @kernel
-def _window_median(values: Floats, start: int, stride: int, spare: Floats) -> float:
-    count = 0
-    for index in range(len(spare)):
-        spare[count] = values[start + index * stride]
+def _tabulate(room: Floats, offset: int, width: int, window: int) -> float:
+    """Put the tricube weights at the start of `room`, and give their sum. The first is `offset` from the knot."""
+    radius = max(-offset, offset + width - 1) + (window - width) // 2
+    unit, total = 1 / max(radius, 1), zeros()
+    for at in range(0, width, LANES):
+        distance = size_of(counting() + (at + offset))
+        ratio = distance * unit
+        height = 1.0 - ratio * ratio * ratio
+        height = where(distance > 0.001 * radius, height * height * height, 1.0)
+        height = where((distance > 0.999 * radius) | (counting() > width - 1 - at), 0.0, height)
+        store(room, at, height)
+        total = total + height
+    return float(lane_total(total))
+
+
+@kernel
+def _with_care(
+    level: float, values: Floats, place: tuple[int, int, int, int, int], smoother: Integers, room: Floats
+) -> float:
+    """For a knot in a hole, or whose window has no weight and so no `level`."""
+    (strand, stride, n, left, knot), jump = place, smoother[2]
+    nearest = min(max(knot, 0), n - 1)
+    for index in range(max(nearest - jump + 1, 0), min(nearest + jump, n)):
+        if not math.isnan(values[strand + index * stride]):
+            break
+    else:  # no observed point is interpolated from this knot, and a line would be a wild guess
+        return np.nan
+    if not math.isnan(level):
+        return level
+    if not smoother[3]:
+        return float(values[strand + knot * stride]) if 0 <= knot < n else np.nan
+    spare, count = room[n + LANES :], 0
+    for index in range(left, left + min(smoother[0], n)):
+        spare[count] = values[strand + index * stride]
         count += not math.isnan(spare[count])
     return median(spare[:count])

@@ -11,10 +11,13 @@ from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.ragged import as_ragged
 from anomaly.stats.selection import select
+from anomaly.stats.vector_code import LANES
+from anomaly.stats.vectors import filled, load, store, where
 
 _GAUSSIAN_FACTOR = 2.21914
 # For 2 to 12 values. These and the polynomials for more are the corrections of R's robustbase.
 _CORRECTIONS = (0.399356, 0.99365, 0.51321, 0.84401, 0.6122, 0.85877, 0.66993, 0.87344, 0.72014, 0.88906, 0.75743)
+_GUESSES = 7
 
 
 @overload
@@ -30,8 +33,12 @@ def qn(values: ArrayLike, edges: ArrayLike | None = None) -> float | Floats:
     5.619
     """
     ordered, bounds = as_ragged(values, edges)
-    for start, stop in pairwise(bounds.tolist()):
-        ordered[start:stop].sort()
+    lengths = bounds[1:] - bounds[:-1]
+    if len(lengths) > 1 and (lengths == lengths[0]).all():
+        ordered.reshape(len(lengths), -1).sort()
+    else:
+        for start, stop in pairwise(bounds.tolist()):
+            ordered[start:stop].sort()
     scales = np.empty(len(bounds) - 1)
     _qn_of_each(ordered, bounds, scales)
     return float(scales[0]) if edges is None else scales
@@ -63,59 +70,74 @@ def _correction(n: int) -> float:
 
 
 @kernel
-def _ranked_distance(ordered: Floats, rank: int) -> float:
-    """The distance between two values that has `rank` others before it, in about linear time.
+def _ranked_distance(values: Floats, rank: int) -> float:
+    """The distance between two sorted values that has `rank` others before it, in about linear time.
 
-    The candidates lie in (low, high]: from value i, those to the values `starts[i]:stops[i]`.
-    A sample of them suggests a narrower bracket, until they are few enough to list.
+    The candidates lie in (low, high]: from value i, those to the values `starts[i]:stops[i]`. The bracket narrows
+    until they are few enough to list. Pairs grow about in proportion to their distance, which gives good guesses;
+    where ties spoil that, a sample of the candidates does.
     """
-    n = len(ordered)
-    starts, stops, spare = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, np.int64)
+    n = len(values)
+    rows = np.empty((5, n + 32))
+    ordered, starts, stops, spare, room = rows[0], rows[1], rows[2], rows[3], rows[4]
     for index in range(n):
-        starts[index], stops[index] = index + 1, n
+        ordered[index], starts[index], stops[index] = values[index], index + 1, n
+    for index in range(n, n + 2 * LANES):
+        ordered[index] = np.inf
     low, high, below, through = np.nextafter(0.0, -1.0), np.inf, 0, n * (n - 1) // 2
-    room = np.empty(2 * n + 100)
+    guess, guesses = (ordered[3 * n // 4] - ordered[n // 4]) / 3, _GUESSES
     while np.nextafter(low, np.inf) < high:
-        candidates = through - below
-        step = 1 if candidates <= len(room) else candidates // (n // 4 + 32) + 1
-        size = skip = 0
-        for index in range(n):
-            other = starts[index] + skip
-            while other < stops[index]:
-                room[size] = ordered[other] - ordered[index]
-                size += 1
-                other += step
-            skip = other - stops[index]
-        sample = room[:size]
-        if step == 1:
-            return abs(select(sample, rank - below))
-        centre, margin = (rank - below) // step, int(math.sqrt(size))
-        under = select(sample, max(centre - margin, 0))
-        over = select(sample, min(centre + margin, size - 1))
-        # Stopping just short of the upper one splits a bracket that holds nothing but ties.
-        for limit in (under, np.nextafter(over, -1.0)):
+        step = 1 if through - below <= n // 2 + 32 else (through - below) // (n // 4 + 32) + 1
+        limits, guesses = (guess, guess), guesses - 1
+        if step == 1 or guesses < 0 or not low < guess < high:
+            size = skip = 0
+            for index in range(n):
+                other, stop = int(starts[index]) + skip, int(stops[index])
+                while other < stop:
+                    room[size] = ordered[other] - ordered[index]
+                    size += 1
+                    other += step
+                skip = other - stop
+            sample = room[:size]
+            if step == 1:
+                return abs(select(sample, rank - below))
+            centre, margin = (rank - below) // step, int(math.sqrt(size))
+            under, over = select(sample, max(centre - margin, 0)), select(sample, min(centre + margin, size - 1))
+            # Stopping just short of the upper one splits a bracket that holds nothing but ties.
+            limits, guesses = (under, np.nextafter(over, -1.0)), 0
+        for limit in limits:
             if low < limit < high:
-                count = _count_within(ordered, limit, spare)
+                count = _count_under(ordered, n, np.nextafter(limit, np.inf), spare)
                 if count > rank:
                     high, through, stops, spare = limit, count, spare, stops
                 else:
                     low, below, starts, spare = limit, count, spare, starts
+                gap = rank + 0.5 - count
+                if abs(gap) < n / 4 + 8:  # overshoot, to close the bracket
+                    gap += math.copysign(abs(gap) / 8 + 2 * math.sqrt(abs(gap)) + 2, gap)
+                guess = limit + limit * gap / count
     return abs(high)
 
 
-@inlined
-def _count_within(ordered: Floats, limit: float, reach: Integers) -> int:
-    """How many pairs are at most `limit` apart. `reach[i]` gets the first value that is too far above value i."""
-    n = np.uint64(len(ordered))
-    index = other = np.uint64(0)
-    while other < n:
-        near = ordered[other] - ordered[index] <= limit
-        reach[index] = other
-        other += np.uint64(near)
-        index += np.uint64(not near)
+@kernel
+def _count_under(ordered: Floats, n: int, limit: float, reach: Floats) -> int:
+    """How many pairs are under `limit` apart. `reach[i]` gets the first value that is too far above value i.
+
+    This is a merge of the values with themselves, a vector of each at a time, with no branch on the data.
+    """
+    index = other = 0
+    reached = filled(load(ordered, 0, LANES), 0.0)
+    while index < n:
+        own = load(ordered, index, LANES)
+        near = filled(own, 0.0)
+        for at in range(LANES):
+            near = near + where(ordered[np.uint64(other + at)] - own < limit, 1.0, 0.0)
+        reached = reached + near
+        store(reach, index, reached)
+        onward = ordered[np.uint64(other + LANES - 1)] - ordered[np.uint64(index + LANES - 1)] < limit
+        other, index = other + LANES * onward, index + LANES * (1 - onward)
+        reached = where(filled(own, onward) > 0.0, reached, other)
     count = 0
-    for row in range(len(ordered)):
-        if row >= np.int64(index):
-            reach[row] = len(ordered)
-        count += reach[row] - row - 1
-    return count
+    for row in range(n):
+        count += int(reach[row])
+    return count - n * (n + 1) // 2

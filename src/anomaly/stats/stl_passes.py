@@ -1,14 +1,17 @@
 """The loops of STL: passes that part season from trend, inside passes that weigh outliers down."""
 
 import math
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.loess import Strands, bridge, smooth, unspecialised
+from anomaly.stats.lane_runs import counting, lane_total, load_some, running_totals, store_some, zeros
+from anomaly.stats.loess import ONE, ZERO, bridge, smooth, smooth_strands
 from anomaly.stats.selection import median, reach_of_most
+from anomaly.stats.vector_code import LANES
+from anomaly.stats.vectors import greater, lane, lesser, where
 
 SEASONAL, TREND, LOW_PASS = range(3)
 _ROUNDS = 2
@@ -16,8 +19,6 @@ _ROUNDING = 1e-12
 _STILL_SHRINKING = 0.9
 # Holes let the trend leak into the first seasons, and each pass takes most of it back.
 _PASSES_FOR_HOLES = 2
-# As plain constants, each would have the smoother compiled anew.
-_NO_MARGIN, _ONE_CYCLE = cast(tuple[int, int], (np.int64(0), np.int64(1)))
 
 
 class Plan(NamedTuple):
@@ -39,27 +40,30 @@ def decompose_each(values: Floats, edges: Integers, plan: Plan, trends: Floats, 
     for series in range(len(edges) - 1):
         longest = max(longest, edges[series + 1] - edges[series])
     # Twice as long: a season is extended by a period at both ends.
-    room, lines = np.empty((4, 2 * longest)), np.empty((3, longest))
+    room, lines = np.empty((4, 2 * (longest + LANES))), np.empty((3, longest + LANES))
+    adjusted, weights, ones = lines[0], lines[1], lines[2]
+    _fill(ones, 1.0)
     for series in range(len(edges) - 1):
         start, stop = edges[series], edges[series + 1]
         n = stop - start
         y, trend = values[start:stop], trends[start:stop]
-        adjusted, weights, ones = lines[0][:n], lines[1][:n], lines[2][:n]
+        _fill(weights[n : n + LANES], 0.0)
         observed = count = 0
         for index in range(n):
-            adjusted[index], weights[index], ones[index] = y[index], not math.isnan(y[index]), 1.0
+            adjusted[index], weights[index] = y[index], not math.isnan(y[index])
             observed += not math.isnan(y[index])
         if not observed:
             _fill(trend, np.nan)
             continue
         while count < len(plan.periods) and 2 * plan.periods[count] <= n:
             count += 1
-        if plan.absurd_spreads:
+        even = not plan.robust_passes
+        if plan.absurd_spreads and may_huddle(y, 1 / plan.absurd_spreads):
             # One fit with an absurd value in it would spoil all later ones.
             centre, spread, _ = reach_of_most(y, room[0])
             for index in range(n):
                 if abs(y[index] - centre) > plan.absurd_spreads * spread:
-                    weights[index] = 0.0
+                    weights[index], even = 0.0, False
         # Bandara's form is a whole STL for each season in turn. A robust fit instead takes all seasons in each pass.
         in_turn = count > 1 and not plan.robust_passes
         inner_passes = plan.inner_passes + (_PASSES_FOR_HOLES if observed < n else 0)
@@ -83,7 +87,7 @@ def decompose_each(values: Floats, edges: Integers, plan: Plan, trends: Floats, 
                     _take_season(
                         adjusted, trend, weights, ones, plan.periods[which], plan.smoothers[which], season, room
                     )
-                smooth(adjusted, weights, _whole(n), plan.smoothers[last, TREND], _NO_MARGIN, trend, room[0])
+                smooth(adjusted, weights, even, plan.smoothers[last, TREND], trend, room[0])
 
 
 @inlined
@@ -92,9 +96,22 @@ def _fill(values: Floats, value: float) -> None:
         values[index] = value
 
 
-@inlined
-def _whole(n: int) -> Strands:
-    return 0, 1, 1, n
+@kernel
+def may_huddle(values: Floats, share: float) -> bool:
+    """False if no value has four fifths of them within `share` of their range. Far cheaper than their median."""
+    least, most = zeros() + np.inf, zeros() - np.inf
+    for at in range(0, len(values), LANES):
+        some = where(counting() < len(values) - at, load_some(values, at, len(values) - at), np.nan)
+        least, most = lesser(some, least), greater(some, most)
+    low, high = np.inf, -np.inf
+    for at in range(LANES):
+        low, high = min(low, lane(least, at)), max(high, lane(most, at))
+    reach, leaps, observed = 2 * share * (high - low), 0, 0
+    for at in range(len(values) - 1):
+        leaps += abs(values[at + 1] - values[at]) > reach
+        observed += not math.isnan(values[at])
+    # Each leap has an end outside the huddle, and each such value ends two at most.
+    return leaps <= 0.4 * observed + 4
 
 
 @kernel
@@ -109,38 +126,40 @@ def _take_season(
     room: Floats,
 ) -> None:
     """Smooth each phase across the cycles, drop what varies slowly from that, and take the result from `adjusted`."""
-    n = len(adjusted)
+    n = len(trend)
     first, cycles, second, windows = room[0], room[1], room[2], room[3]
     for index in range(n):
         first[index] = adjusted[index] - trend[index]
     full, longer = n // period, n % period
     empty = False
-    for strands in ((0, longer, period, full + 1), (longer, period, period, full)):
+    for strands in ((ZERO, longer, period, full + 1), (longer, period, period, full)):
         if strands[0] < strands[1]:
-            empty |= smooth(first, weights, strands, smoothers[SEASONAL], _ONE_CYCLE, cycles, windows)
+            empty |= smooth_strands(first, weights, strands, smoothers[SEASONAL], cycles, windows)
     if empty:
-        bridge(cycles, unspecialised(_whole(n + 2 * period)))
+        bridge(cycles, (ZERO, ONE, ONE, n + 2 * period))
     _moving_average(cycles, period, first[: n + period + 1])
     _moving_average(first, period, second[: n + 2])
     for index in range(n):
         first[index] = (second[index] + second[index + 1] + second[index + 2]) * (1 / 3)
-    smooth(first, ones, _whole(n), smoothers[LOW_PASS], _NO_MARGIN, second, windows)
+    smooth(first, ones, n > 0, smoothers[LOW_PASS], second[:n], windows)
     inside = cycles[period:]
     for index in range(n):
         season[index] = inside[index] - second[index]
         adjusted[index] -= season[index]
 
 
-@inlined
+@kernel
 def _moving_average(values: Floats, width: int, out: Floats) -> None:
-    total, share = 0.0, 1 / width
-    for index in range(width):
-        total += values[index]
+    sums, share = zeros(), 1 / width
+    for at in range(0, width, LANES):
+        sums = sums + load_some(values, at, width - at)
+    total = lane_total(sums)
     out[0] = total * share
-    entering = values[width:]
-    for index in range(len(out) - 1):
-        total += entering[index] - values[index]
-        out[index + 1] = total * share
+    for at in range(0, len(out) - 1, LANES):
+        count = len(out) - 1 - at
+        changes = running_totals(load_some(values, at + width, count) - load_some(values, at, count))
+        store_some(out, at + 1, count, (total + changes) * share)
+        total += lane(changes, LANES - 1)
 
 
 @kernel

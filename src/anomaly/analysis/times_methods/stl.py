@@ -5,20 +5,21 @@ So a spike that dwarfs every other remainder is judged by a fit that leaves it o
 """
 
 import math
-from typing import TypeAlias
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly.analysis.calibration import per_series
 from anomaly.analysis.deviations import standardise
 from anomaly.analysis.times_methods.fit import Fit, MethodOptions, Series
-from anomaly.jit import inlined, kernel
+from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.ragged import as_ragged
 from anomaly.stats.scales import qn
 from anomaly.stats.selection import reach_of_most
 from anomaly.stats.stl import decompose
+from anomaly.stats.stl_passes import may_huddle
 
 Flags: TypeAlias = NDArray[np.bool_]
 
@@ -29,43 +30,54 @@ _MOST_DIFFERING = 0.2
 _TIE_BREAK = 0.2
 
 
+class _Refit(NamedTuple):
+    """Of the series that had rows left out, end to end."""
+
+    series: Flags
+    expected: Floats
+    scales: Floats
+    spikes: Flags
+    """For each of those rows."""
+
+
 def fit(series: Series, options: MethodOptions) -> Fit:
     values, edges = as_ragged(series.values, series.edges)
-    lengths = np.diff(edges)
-    steps = _usual_steps(values, edges)
+    lengths, steps = edges[1:] - edges[:-1], _usual_steps(values, edges)
+    parts_of = partial(decompose, periods=series.periods, robust=options.robust, guarded=True)
+    parts = parts_of(values, edges=edges)
+    plain, scales = parts.trend + parts.season, np.maximum(qn(parts.remainder, edges), steps)
+    suspects = _suspects(values, parts.season, scales, edges, np.array(series.periods, np.int64)).nonzero()[0]
+    expected, owners = plain.copy(), edges.searchsorted(suspects, "right") - 1
 
-    def fit_without(left_out: Flags) -> tuple[Floats, Floats, Floats]:
-        """What is expected, the season and the remainder."""
-        kept = np.where(left_out, np.nan, values)
-        parts = decompose(kept, series.periods, edges=edges, robust=options.robust, guarded=True)
-        return parts.trend + parts.season, parts.season, parts.remainder
+    def holding(owners: Integers) -> Flags:
+        return np.bincount(owners, minlength=len(lengths)) > 0
 
-    def scale_of(remainder: Floats) -> Floats:
-        return np.repeat(np.maximum(qn(remainder, edges), steps), lengths)
+    def fit_without(rows: Integers, owners: Integers) -> _Refit:
+        chosen = holding(owners)
+        kept, ends = values[chosen.repeat(lengths)], (lengths * chosen).cumsum()
+        places, bounds = rows + (ends - edges[1:])[owners], np.concatenate(([0], ends[chosen]))
+        kept[places] = np.nan
+        trend, season, remainder, _ = parts_of(kept, edges=bounds)
+        trend += season
+        own_scales = np.maximum(qn(remainder, bounds), steps[chosen])
+        rest = np.fmax.reduceat(np.abs(remainder, out=remainder), bounds[:-1])
+        bars = np.maximum(_TIMES_THE_REST * rest, _SPIKE_SCALES * own_scales)[chosen.cumsum()[owners] - 1]
+        return _Refit(chosen, trend, own_scales, np.abs(values[rows] - trend[places]) > bars)
 
-    def in_series_free_of(rows: Flags) -> Flags:
-        return np.repeat(np.diff(np.flatnonzero(rows).searchsorted(edges)) == 0, lengths)
+    def adopt(refit: _Refit, wanted: Flags) -> None:
+        among = wanted[refit.series]
+        expected[wanted.repeat(lengths)] = refit.expected[among.repeat(lengths[refit.series])]
+        scales[wanted] = refit.scales[among]
 
-    plain, season, remainder = fit_without(np.zeros(len(values), bool))
-    expected, scale = plain, scale_of(remainder)
-    suspects = _suspects(values, season, scale, edges, np.array(series.periods, np.int64))
-    if suspects.any():
-        trial, _, remainder = fit_without(suspects | in_series_free_of(suspects))
-        gaps = np.abs(values - trial)
-        rest = np.nan_to_num(per_series(np.fmax, np.where(suspects, 0.0, gaps), edges, 0.0))
-        spikes = suspects & (gaps > np.repeat(_TIMES_THE_REST * rest, lengths))
-        if spikes.any():
-            trial_scale = scale_of(np.where(in_series_free_of(spikes), np.nan, remainder))
-            spikes &= gaps > _SPIKE_SCALES * trial_scale
-            unchanged = in_series_free_of(spikes)
-            # Where every suspect is a spike, the trial is already the fit without them.
-            if not (settled := unchanged | in_series_free_of(suspects & ~spikes)).all():
-                refit, _, remainder = fit_without(spikes | settled)
-                trial, trial_scale = (
-                    np.where(settled, trial, refit),
-                    np.where(settled, trial_scale, scale_of(remainder)),
-                )
-            expected, scale = np.where(unchanged, expected, trial), np.where(unchanged, scale, trial_scale)
+    if len(suspects):
+        trial = fit_without(suspects, owners)
+        # Where every suspect is a spike, the trial is already the fit without them.
+        unsettled = holding(owners[~trial.spikes])
+        adopt(trial, trial.series & ~unsettled)
+        if (again := trial.spikes & unsettled[owners]).any():
+            refit = fit_without(suspects[again], owners[again])
+            adopt(refit, refit.series)
+    scale = scales.repeat(lengths)
     if not steps.any():
         return Fit(expected, scale)
     # A series that mostly holds one value keeps the plain fit, on a scale that counts whole steps from the last fit.
@@ -79,38 +91,45 @@ def fit(series: Series, options: MethodOptions) -> Fit:
 @kernel
 def _usual_steps(values: Floats, edges: Integers) -> Floats:
     """The least scale of a series that mostly holds one value, whose remainders are mere echoes. 0 for any other."""
-    steps, spare = np.empty(len(edges) - 1), np.empty(len(values))
+    steps, spare = np.zeros(len(edges) - 1), np.empty(len(values))
     for series in range(len(steps)):
-        _, step, differing = reach_of_most(values[edges[series] : edges[series + 1]], spare)
-        steps[series] = step if differing < _MOST_DIFFERING else 0.0
+        if may_huddle(values[edges[series] : edges[series + 1]], 0.0):
+            _, step, differing = reach_of_most(values[edges[series] : edges[series + 1]], spare)
+            steps[series] = step if differing < _MOST_DIFFERING else 0.0
     return steps
 
 
 @kernel
-def _suspects(values: Floats, season: Floats, scale: Floats, edges: Integers, periods: Integers) -> Flags:
+def _suspects(values: Floats, season: Floats, scales: Floats, edges: Integers, periods: Integers) -> Flags:
     """The values that jut far out from both neighbours, and further than those a cycle or two away."""
-    suspects, juts = np.empty(len(values), np.bool_), np.empty(len(values))
-    observed = np.empty(len(values), np.int64)
+    suspects, places = np.zeros(len(values), np.bool_), np.empty(len(values), np.int64)
+    raw, adjusted = np.empty(len(values)), np.empty(len(values))
     for series in range(len(edges) - 1):
-        start, stop, count = edges[series], edges[series + 1], 0
+        start, stop, count = np.uint64(edges[series]), np.uint64(edges[series + 1]), np.uint64(0)
         for row in range(start, stop):
-            suspects[row], juts[row], observed[count] = False, 0.0, row
-            count += not math.isnan(values[row])
-        for index in range(count if count > 2 else 0):
-            middle, row = min(max(index, 1), count - 2), observed[index]
-            a, b, c = observed[middle - 1], observed[middle], observed[middle + 1]
-            jut = _jut(values[row] - season[row], values[a] - season[a], values[b] - season[b], values[c] - season[c])
-            suspects[row] = jut > _SUSPECT_SCALES * scale[row]
-            # With two cycles a spike and its echo are equal, until the season is put back.
-            juts[row] = jut + _TIE_BREAK * _jut(values[row], values[a], values[b], values[c])
-        for row in range(start, stop):
-            for period in periods:
-                for other in range(row - 2 * period, row + 2 * period + 1, period):
-                    if suspects[row] and start <= other < stop and juts[other] > juts[row]:
-                        suspects[row] = False
+            raw[count], adjusted[count], places[row] = values[row], values[row] - season[row], count
+            count += np.uint64(not math.isnan(values[row]))
+        last = int(np.int64(count)) - 1
+        for row in range(start, stop if last > 1 else start):
+            if _jut(adjusted, places[row], last) > _SUSPECT_SCALES * scales[series] and not math.isnan(values[row]):
+                suspects[row], own = True, _rank(raw, adjusted, places[row], last)
+                for period in periods:
+                    for cycles in range(-2, 3):
+                        other = np.int64(row) + cycles * period
+                        if edges[series] <= other < edges[series + 1] and not math.isnan(values[other]):
+                            suspects[row] &= _rank(raw, adjusted, places[other], last) <= own
     return suspects
 
 
-@inlined
-def _jut(value: float, a: float, b: float, c: float) -> float:
-    return abs(value - max(min(a, b), min(max(a, b), c)))
+@kernel
+def _rank(raw: Floats, adjusted: Floats, index: int, last: int) -> float:
+    """With two cycles a spike and its echo are equal, until the season is put back."""
+    return _jut(adjusted, index, last) + _TIE_BREAK * _jut(raw, index, last)
+
+
+@kernel
+def _jut(values: Floats, index: int, last: int) -> float:
+    """The distance from the median of the nearest three."""
+    middle = min(max(index, 1), last - 1)
+    a, b, c = values[np.uint64(middle - 1)], values[np.uint64(middle)], values[np.uint64(middle + 1)]
+    return float(abs(values[np.uint64(index)] - max(min(a, b), min(max(a, b), c))))
