@@ -40,7 +40,7 @@ def test_blocks_and_threads_give_the_plain_sums_with_holes_and_copies(n, monkeyp
     own = np.arange(n)[:, None, None] == drawn.T
     copied = ((gaps == 0) & ~own).any(axis=0)
     plain = np.where(own & ~copied, np.inf, gaps).min(axis=2).mean(axis=1) + 0.7 * np.isnan(table).sum(axis=1)
-    assert neighbour_distance._mean_nearest(table, samples, drawn, 0.7) == pytest.approx(plain / 4)
+    assert neighbour_distance._mean_nearest(table.T, samples, drawn, 0.7) == pytest.approx(plain / 4)
 
 
 def test_a_clump_of_anomalies_in_the_training_rows_does_not_hide_itself():

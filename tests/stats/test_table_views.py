@@ -40,13 +40,18 @@ def test_straightening_keeps_order_ties_and_a_spikes_gap_and_gives_a_bounded_tai
 def test_core_distances_rank_as_the_minimum_covariance_determinant_does(rng):
     table = rng.normal(size=(2000, 1)) + rng.normal(size=(2000, 4)) / 2
     table[:400] += [3, -3, 3, -3]
-    assert spearmanr(core_distances(table, 2000), MinCovDet(random_state=0).fit(table).dist_).statistic > 0.95
+    assert (
+        spearmanr(
+            core_distances(table.T.astype(np.float32, order="C"), 2000), MinCovDet(random_state=0).fit(table).dist_
+        ).statistic
+        > 0.95
+    )
 
 
 def test_a_hole_in_a_tight_relation_is_no_surprise(rng):
     table = rng.normal(size=(1000, 1)) + rng.normal(size=(1000, 3)) / 10
     table[:3] = [[2, 2, 2], [2, np.nan, np.nan], [2, 0, 0]]
-    whole, holed, broken = core_distances(table, 1000)[:3]
+    whole, holed, broken = core_distances(table.T.astype(np.float32, order="C"), 1000)[:3]
     assert holed < 1.3 * whole < broken / 2
 
 

@@ -86,7 +86,9 @@ def find_rows(
     keys, times = column_names(table, by, "--by"), column_names(table, None if time is None else [time], "--time")
     values, notes = _choose_values(table, value, [*keys, *times])
     groups = series_numbers(table, keys)
-    arranged = Arrangement(np.argsort(groups, kind="stable"), groups, int(groups.max()) + 1)
+    arranged = Arrangement(
+        np.argsort(groups, kind="stable") if keys else np.arange(len(groups)), groups, int(groups.max()) + 1
+    )
     edges = arranged.edges
     progress.report("measuring columns", 0.3)
     columns = judge_columns([table[name] for name in values], arranged, criteria.baseline)
@@ -118,21 +120,22 @@ def find_rows(
 
 def _judge_groups(method: str, columns: Columns, edges: Integers, baseline: int | None) -> tuple[Floats, list[Breach]]:
     """Each row's deviation, and the broken relations. The columns' deviations become those that the method sees."""
-    signed, has_value = columns.signed, np.asarray(~np.isnan(columns.signed).all(axis=0))
-    deviations, breaches = np.full(len(has_value), np.nan), []
+    signed = columns.signed
+    deviations, breaches = np.full(signed.shape[1], np.nan), []
+    empty = np.flatnonzero(np.isnan(signed[0]))
+    empty = empty[np.isnan(signed[:, empty]).all(axis=0)]
+    with_values = np.delete(np.arange(len(deviations)), empty) if len(empty) else np.arange(len(deviations))
     for start, stop in pairwise(edges.tolist()):
-        progress.report("judging rows", 0.4 + 0.5 * start / len(has_value))
-        known = start + has_value[start:stop].nonzero()[0]
+        progress.report("judging rows", 0.4 + 0.5 * start / len(deviations))
+        known = with_values[slice(*with_values.searchsorted([start, stop]))]
         n_fitted = int(known.searchsorted(start + (baseline or stop)))
         if n_fitted >= FEWEST_ROWS:
             part = slice(start, stop) if len(known) == stop - start else known
             features, codes = partial(_features, columns.each, part), {at: of[part] for at, of in columns.codes.items()}
-            judged = METHODS[method](Group(features, np.ascontiguousarray(signed[:, part]), codes, n_fitted))
-            deviations[part] = judged.deviation
-            if judged.alone is not None:
-                signed[:, part] = judged.alone
-            breaches += [breach._replace(rows=known[breach.rows]) for breach in judged.breaches]
-    np.abs(signed, out=signed)
+            own = np.ascontiguousarray(signed[:, part])
+            deviations[part], found = METHODS[method](Group(features, own, codes, n_fitted))
+            signed[:, part] = own  # free where it is no copy
+            breaches += [Breach(*each[:2], known[each.rows], *each[3:]) for each in found]
     return deviations, breaches
 
 

@@ -10,16 +10,20 @@ from itertools import chain, combinations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from anomaly.analysis.rows_group import CELLS_AT_ONCE, NORMAL_Q90, Breach, Group, Judgement
 from anomaly.detectors.neighbour_distance import neighbour_distances
+from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.column_relations import expectations
 from anomaly.stats.core_distance import core_distances
+from anomaly.stats.lane_math import lane_log
+from anomaly.stats.ranking import SLACK, largest
 from anomaly.stats.rarity import category_rarity, dependence, pair_rarity
 from anomaly.stats.sampling import at_most, related_blocks
-from anomaly.stats.taming import straightened, tame, unskewed
-from anomaly.threads import in_threads
+from anomaly.stats.taming import logarithmic, straightened, tame, unskewed
+from anomaly.threads import in_threads, run_in_slices
 
 _NORMAL_MEDIAN = 0.6745
 _LINEAR_RANGE, _FEW_ROWS = 2.0, 15
@@ -42,8 +46,8 @@ class _Relation(NamedTuple):
     given: tuple[int, ...]
     deviation: Floats
     expected: Floats
-    strain: Floats | float
-    """The deviation before taming; 0 for a line, which the distance from the core already sees."""
+    strain: Floats | None
+    """The deviation before taming; None for a line, which the distance from the core already sees."""
 
 
 def by_views(group: Group) -> Judgement:
@@ -51,31 +55,52 @@ def by_views(group: Group) -> Judgement:
     eased = unskewed(signed, n_fitted)
     if len(signed) == 1 and not group.codes:
         tame(distances := np.abs(eased[0]), n_fitted)
+        np.abs(signed, out=signed)
         return Judgement(distances)
     codes = {at: _renumbered(column) for at, column in group.codes.items()}
     numbers = np.array([at for at in range(len(signed)) if at not in codes], np.int64)
-    views: list[Callable[[], Judgement]] = [
-        lambda: Judgement(_whole_rows(eased, numbers, n_fitted)),
-        partial(_by_parts, signed, eased, numbers, codes, n_fitted),
+    compressed, breaches = np.empty(signed.shape, np.float32), list[Breach]()
+    values, cells = eased.ravel(), compressed.ravel()
+    run_in_slices(lambda part: _compress(values[part], cells[part]), len(cells), 2 * CELLS_AT_ONCE, None)
+    views: list[Callable[[], tuple[Floats, ...]]] = [
+        lambda: (_by_parts(signed, eased, numbers, codes, n_fitted, breaches),),
+        partial(_by_neighbours, compressed, n_fitted),
+        lambda: (_by_core(compressed, numbers, n_fitted),),
     ]
-    whole, parts = in_threads(lambda view: view(), views, worthwhile=signed.size > CELLS_AT_ONCE)
-    return parts._replace(deviation=straightened(np.fmax(whole.deviation, parts.deviation), n_fitted))
+    (parts,), (near, lone), (core,) = in_threads(lambda view: view(), views, worthwhile=signed.size > CELLS_AT_ONCE)
+    # The whole row goes by the geometric mean of two distances.
+    whole = _as_deviations(np.sqrt(np.multiply(near, core, out=core), out=core) if len(numbers) else near, n_fitted)
+    np.maximum(whole, lone, out=whole)
+    return Judgement(straightened(np.fmax(whole, parts, out=whole), n_fitted), tuple(breaches))
 
 
-def _by_parts(signed: Floats, eased: Floats, numbers: Integers, codes: dict[int, Integers], n_fitted: int) -> Judgement:
-    """By each row's oddest value or relation."""
-    alone, large = np.empty_like(signed), signed.shape[1] > CELLS_AT_ONCE // 4
-    in_threads(lambda at: tame(np.abs(eased[at], out=alone[at]), n_fitted), numbers.tolist(), worthwhile=large)
+@kernel
+def _compress(signed: Floats, out: NDArray[np.float32]) -> None:
+    """By the inverse hyperbolic sine."""
+    for at in range(len(out)):
+        size = abs(signed[at]) / _LINEAR_RANGE
+        bent = math.copysign(_LINEAR_RANGE * lane_log(size + math.sqrt(size * size + 1)), signed[at])
+        out[at] = bent if size > 0 else size
+
+
+def _by_parts(
+    signed: Floats, eased: Floats, numbers: Integers, codes: dict[int, Integers], n_fitted: int, breaches: list[Breach]
+) -> Floats:
+    """By each row's oddest value or relation. Adds to `breaches`."""
+    worst, strain = np.full(signed.shape[1], np.nan), np.full(signed.shape[1], _LEAST_STRAIN)
+    for relation in _relations(signed, numbers, codes, n_fitted):
+        np.fmax(worst, notable := relation.deviation, out=worst)
+        if relation.strain is not None:
+            np.fmax(strain, relation.strain, out=strain)
+            notable = np.fmax(notable, relation.strain)
+        if len(rows := (notable > _NOTABLE).nonzero()[0]):
+            breaches.append(Breach(*relation[:2], rows, relation.deviation[rows], relation.expected[rows]))
+    alone = np.abs(eased, out=signed)
+    in_threads(lambda at: tame(alone[at], n_fitted), numbers.tolist(), worthwhile=len(worst) > CELLS_AT_ONCE // 4)
     for at, column in codes.items():
         alone[at] = category_rarity(column, n_fitted).deviation
-    worst, strain, breaches = np.fmax.reduce(alone), np.full(signed.shape[1], _LEAST_STRAIN), []
-    for relation in _relations(signed, numbers, codes, n_fitted):
-        np.fmax(worst, relation.deviation, out=worst)
-        np.fmax(strain, relation.strain, out=strain)
-        if len(rows := np.flatnonzero(np.fmax(relation.deviation, relation.strain) > _NOTABLE)):
-            breaches.append(Breach(*relation[:2], rows, relation.deviation[rows], relation.expected[rows]))
-    parts = np.fmax(discounted(worst, len(signed)), _CEILING * (1 - _LEAST_STRAIN / strain))
-    return Judgement(parts, alone, tuple(breaches))
+    np.fmax(worst, np.fmax.reduce(alone), out=worst)
+    return np.fmax(discounted(worst, len(signed)), _CEILING * (1 - _LEAST_STRAIN / strain), out=worst)
 
 
 def discounted(worst: Floats, n_columns: int) -> Floats:
@@ -88,34 +113,34 @@ def _renumbered(codes: Integers) -> Integers:
     return np.asarray(places - (present[0] < 0), np.int64)
 
 
-def _whole_rows(signed: Floats, numbers: Integers, n_fitted: int) -> Floats:
-    """The geometric mean of two distances: to neighbours, which follows clusters, and from the correlated core."""
-    table, step = np.empty(signed.shape[::-1]), CELLS_AT_ONCE // len(signed) + 1
-
-    def compress(start: int) -> None:
-        block = signed[:, start : start + step] / _LINEAR_RANGE
-        np.multiply(np.arcsinh(block, out=block).T, _LINEAR_RANGE, out=table[start : start + step])
-
-    in_threads(compress, range(0, len(table), step))
-    near = both = neighbour_distances(table, n_fitted) + _LEAST_DISTANCE
-    if len(numbers):
-        blocks = (table.take(at, axis=1) if len(at) < len(signed) else table for at in related_blocks(numbers))
-        cores = np.sqrt(np.mean([core_distances(block, n_fitted) ** 2 for block in blocks], axis=0))
-        both = np.sqrt(near * (cores + _LEAST_DISTANCE))
-    scaled = partial(_as_deviations, n_fitted=n_fitted)
-    both, near = in_threads(scaled, [both, near], worthwhile=len(near) > CELLS_AT_ONCE)
-    return np.asarray(np.maximum(both, near - _NEIGHBOURS_LAG))
+def _by_neighbours(columns: NDArray[np.float32], n_fitted: int) -> tuple[Floats, Floats]:
+    """A distance that follows clusters, and the deviation that it gives alone."""
+    near = neighbour_distances(columns, n_fitted) + _LEAST_DISTANCE
+    return near, _as_deviations(near, n_fitted) - _NEIGHBOURS_LAG
 
 
+def _by_core(columns: NDArray[np.float32], numbers: Integers, n_fitted: int) -> Floats:
+    """The distance from the correlated core."""
+    if not len(numbers):
+        return np.empty(0)
+    blocks = [columns[at] if len(at) < len(columns) else columns for at in related_blocks(numbers)]
+    found = [core_distances(block, n_fitted) for block in blocks]
+    return (found[0] if len(found) == 1 else np.sqrt(np.mean(np.square(found), axis=0))) + _LEAST_DISTANCE
+
+
+@kernel
 def _as_deviations(distances: Floats, n_fitted: int) -> Floats:
-    usual, high = np.sort(distances[:n_fitted])[[n_fitted // 2, 9 * (n_fitted - 1) // 10]]
-    rise = (distances - usual) * (NORMAL_Q90 - _NORMAL_MEDIAN) / max(high - usual, _LEAST_SPREAD)
-    deviations = np.where(rise > 0, _NORMAL_MEDIAN + rise, _NORMAL_MEDIAN * distances / usual)
-    # Distances are skewed, and few rows cannot show by how much.
-    bend, far = _FEW_ROWS / n_fitted, np.flatnonzero(deviations > NORMAL_Q90)
-    deviations[far] = NORMAL_Q90 + np.log1p(bend * (deviations[far] - NORMAL_Q90)) / bend
+    spare = np.empty(n_fitted + SLACK)
+    usual = largest(distances, n_fitted, n_fitted - n_fitted // 2, spare)
+    high = largest(distances, n_fitted, n_fitted - 9 * (n_fitted - 1) // 10, spare)
+    slope, deviations = (NORMAL_Q90 - _NORMAL_MEDIAN) / max(high - usual, _LEAST_SPREAD), np.empty(len(distances))
+    for row in range(len(distances)):
+        rise = (distances[row] - usual) * slope
+        deviation = _NORMAL_MEDIAN + rise if rise > 0 else _NORMAL_MEDIAN / usual * distances[row]
+        # Distances are skewed, and few rows cannot show by how much.
+        deviations[row] = logarithmic(deviation, NORMAL_Q90, _FEW_ROWS / n_fitted)
     tame(deviations, n_fitted)
-    return np.asarray(deviations)
+    return deviations
 
 
 def _relations(signed: Floats, numbers: Integers, codes: dict[int, Integers], n_fitted: int) -> Iterator[_Relation]:
@@ -123,13 +148,22 @@ def _relations(signed: Floats, numbers: Integers, codes: dict[int, Integers], n_
         return
     blocks = related_blocks(numbers) if len(numbers) else []
     for found in chain.from_iterable(expectations(signed, block, codes, n_fitted) for block in blocks):
-        deviation = np.minimum(np.abs(signed[found.target] - found.expected) / found.scale, _FARTHEST)
-        strain = 0.0 if found.linear else deviation.copy()
+        deviation = _deviations(signed[found.target], found.expected, found.scale)
+        strain = None if found.linear else deviation.copy()
         tame(deviation, n_fitted)
         yield _Relation(found.target, found.given, deviation, found.expected, strain)
     for first, second in _related_categories(codes, n_fitted) if n_fitted >= _FEWEST_FOR_PAIRS else ():
         pair = pair_rarity(codes[first], codes[second], n_fitted)
         yield _Relation(second, (first,), pair.deviation, pair.company, np.sqrt(pair.ratio))
+
+
+@kernel
+def _deviations(values: Floats, expected: Floats, scale: Floats) -> Floats:
+    found = np.empty(len(values))
+    for row in range(len(values)):
+        deviation = abs(values[row] - expected[row]) / scale[row]
+        found[row] = _FARTHEST if deviation > _FARTHEST else deviation
+    return found
 
 
 def _related_categories(codes: dict[int, Integers], n_fitted: int) -> list[tuple[int, int]]:

@@ -1,10 +1,10 @@
 """Each column of a table by itself: how far out its values lie in their groups."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from anomaly.analysis.assembly import Arrangement
 from anomaly.analysis.deviations import Deviations, bounded, standardise
@@ -12,9 +12,11 @@ from anomaly.analysis.flags import JudgedColumn
 from anomaly.analysis.rows_group import NORMAL_Q90, columns_at_once
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.selection import select
+from anomaly.stats.ranking import middle_and_reach
 from anomaly.tables.panel import as_numbers
 from anomaly.threads import in_threads
+
+_ROUNDING, _PLAIN = 1e-13, 1e50
 
 
 class Columns(NamedTuple):
@@ -41,12 +43,13 @@ def judge_columns(columns: list[pl.Series], arranged: Arrangement, baseline: int
 
     def judge_numbers(batch: list[int]) -> None:
         values = np.ascontiguousarray(arranged.arranged(as_numbers([columns[at] for at in batch])).T)
-        expected, scale, deviation = _standardised(values, arranged.edges, baseline or arranged.n_rows)
-        for place, at in enumerate(batch):
-            with np.errstate(over="ignore"):
-                np.copysign(deviation[place], values[place] - expected[place], out=signed[at])
-            own = Deviations(expected[place], scale[place], signed[at])
-            judged[at] = JudgedColumn(columns[at].name, values[place], own)
+        whole = batch[-1] - batch[0] < len(batch)
+        own = signed[batch[0] : batch[-1] + 1] if whole else np.empty(values.shape)
+        expected, scale = standardised(values, arranged.edges, baseline or arranged.n_rows, own)
+        if not whole:
+            signed[batch] = own
+        for at, *parts in zip(batch, values, expected, scale, strict=True):
+            judged[at] = JudgedColumn(columns[at].name, parts[0], Deviations(parts[1], parts[2], signed[at]))
 
     in_threads(judge_numbers, [numbers[start : start + step] for start in range(0, len(numbers), step)])
     return Columns([judged[at] for at in range(len(columns))], signed, codes)
@@ -81,36 +84,52 @@ def _company(codes: Integers, edges: Integers, n_codes: int) -> tuple[Floats, Fl
     return counts, most
 
 
-def _standardised(columns: Floats, edges: Integers, n_fitted: int) -> Deviations:
-    """By column and row. Each group of each column is one series."""
-    values = bounded(columns.ravel())
-    edges = np.append(np.arange(len(columns))[:, None] * edges[-1] + edges[:-1], len(values))
-    middle, reach = _middles_and_reaches(values, edges, min(n_fitted, len(values)), np.empty(columns.shape[1]))
-    found = standardise(values, _for_each_row(middle, edges), _for_each_row(reach / NORMAL_Q90, edges), edges)
-    return Deviations(*(part.reshape(columns.shape) for part in found))
+def standardised(columns: Floats, edges: Integers, n_fitted: int, signed: Floats) -> tuple[Floats, Floats]:
+    """The expected values and the scales, by column and row; `signed` gets the deviations in those units."""
+    n_fitted = min(n_fitted, columns.shape[1])
+    middles, scales, plain = _standardise(columns, edges, n_fitted, signed)
+    expected, scale = _for_each_row(middles, edges), _for_each_row(scales, edges)
+    if not plain.all():
+        values, shape = bounded(columns[~plain]), signed[~plain].shape
+        fit = [_for_each_row(part, edges).ravel() for part in _standardise(values, edges, n_fitted, values.copy())[:2]]
+        series = np.append(np.arange(len(values))[:, None] * edges[-1] + edges[:-1], values.size)
+        found = standardise(values.ravel(), fit[0], fit[1], series)
+        expected, scale = expected.copy(), scale.copy()
+        expected[~plain], scale[~plain], sizes = (part.reshape(shape) for part in found)
+        with np.errstate(over="ignore"):
+            signed[~plain] = np.copysign(sizes, columns[~plain] - expected[~plain])
+    return expected, scale
 
 
-def _for_each_row(by_series: Floats, edges: Integers) -> Floats:
-    """One series takes no memory."""
-    return np.broadcast_to(by_series, edges[-1]) if len(by_series) == 1 else by_series.repeat(np.diff(edges))
+def _for_each_row(by_group: Floats, edges: Integers) -> Floats:
+    """Along the last axis. One group takes no memory."""
+    if len(edges) == 2:
+        return np.broadcast_to(by_group, (*by_group.shape[:-1], edges[-1]))
+    return by_group.repeat(np.diff(edges), axis=-1)
 
 
 @kernel
-def _middles_and_reaches(values: Floats, edges: Integers, n_fitted: int, spare: Floats) -> tuple[Floats, Floats]:
-    """Of the first values of each series: the lower median, and the distance from it that holds nine tenths."""
-    middles, reaches = np.empty(len(edges) - 1), np.zeros(len(edges) - 1)
-    for series in range(len(middles)):
-        fitted, known, differing = values[edges[series] : min(edges[series] + n_fitted, edges[series + 1])], 0, 0
-        for value in fitted:
-            spare[known] = value
-            known += not math.isnan(value)
-        # Adding 0 keeps -0 out of the reasons.
-        middles[series] = middle = select(spare[:known], (known - 1) // 2) + 0.0 if known else np.nan
-        for value in fitted:
-            spare[differing] = abs(value - middle)
-            differing += spare[differing] > 0
-        # Where just over a tenth of the values differ from the rest, the reach is that of a typical one of them.
-        rank = int((known - 1) * 0.9) - (known - differing)
-        if differing and rank >= 0:
-            reaches[series] = select(spare[:differing], max(rank, (differing - 1) // 2))
-    return middles, reaches
+def _standardise(
+    columns: Floats, edges: Integers, n_fitted: int, signed: Floats
+) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+    """By column and group, the lower median of the first values and their scale; and which columns are plain.
+
+    The others have a flat group, or an absurd value or deviation, and their `signed` is not to be used.
+    """
+    middles, scales = np.empty((len(columns), len(edges) - 1)), np.empty((len(columns), len(edges) - 1))
+    plain = np.empty(len(columns), np.bool_)
+    for column in range(len(columns)):
+        odd = False
+        for group in range(len(edges) - 1):
+            values, out = columns[column, edges[group] : edges[group + 1]], signed[column, edges[group] :]
+            middle, reach, known, differing = middle_and_reach(values[:n_fitted], 0.0)
+            # Adding 0 keeps -0 out of the reasons. A scale needs over a tenth of the values to differ.
+            middles[column, group] = middle + 0.0
+            scales[column, group] = scale = reach / NORMAL_Q90 * (known - differing <= 9 * (known - 1) // 10)
+            odd |= not (_ROUNDING * abs(middle) < scale < _PLAIN)
+            for row in range(len(values)):
+                gap = values[row] - middle
+                out[row] = 0.0 if abs(gap) <= _ROUNDING * abs(middle) else gap / scale
+                odd |= abs(out[row]) > _PLAIN
+        plain[column] = not odd
+    return middles, scales, plain

@@ -22,7 +22,7 @@ class Group(NamedTuple):
     features: Callable[[], Floats]
     """By column and row: a number as given, a category as its rarity."""
     signed: Floats
-    """By column and row: deviations from the group's median."""
+    """By column and row: deviations from the group's median. A method replaces them with how far out it finds each."""
     codes: dict[int, Integers]
     """For each categorical column; -1 is a hole."""
     n_fitted: int
@@ -42,6 +42,4 @@ class Breach(NamedTuple):
 
 class Judgement(NamedTuple):
     deviation: Floats
-    alone: Floats | None = None
-    """By column and row, if the method has its own view of how far out each value lies."""
     breaches: tuple[Breach, ...] = ()

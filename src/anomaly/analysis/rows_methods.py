@@ -17,11 +17,17 @@ def _by_forest(group: Group) -> Judgement:
     """Scores run from about 0.35 to 0.8, so this is about the size of a normal deviation."""
     features = group.features().T.copy()
     scores = score_rows(grow_trees(features[: group.n_fitted], _TREES, _SAMPLE, _SEED), features)
+    np.abs(group.signed, out=group.signed)
     return Judgement(10 * np.maximum(scores - 0.3, 0.0))
+
+
+def _by_density(group: Group) -> Judgement:
+    np.abs(group.signed, out=group.signed)
+    return Judgement(by_density(group.features(), group.n_fitted))
 
 
 METHODS: dict[str, Callable[[Group], Judgement]] = {
     "auto": by_views,
     "isolation_forest": _by_forest,
-    "kde": lambda group: Judgement(by_density(group.features(), group.n_fitted)),
+    "kde": _by_density,
 }

@@ -14,14 +14,19 @@ from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.sampling import at_most, least, subsamples
 from anomaly.stats.selection import reach_of_most
 from anomaly.stats.settings import SEED, non_negative, whole
-from anomaly.stats.vectors import filled, greater, lane, lesser, load, size_of
+from anomaly.stats.vector_moves import aligned_zeros, fused
+from anomaly.stats.vectors import filled, greater, lane, lesser, load, where
 from anomaly.threads import run_in_slices
 
 _COUNT, _SIZE, _TRIM, _SEED = 32, 16, 0.2, 42
 _POOL = 4096
 _NORMAL_Q90 = 1.645
 _LARGEST_VALUE, _FARTHEST = 1e150, 1e100
-_BLOCK, _GAPS_FOR_A_THREAD = 32, 1 << 24
+_BLOCK, _GAPS_FOR_A_THREAD = 64, 1 << 25
+_ROUNDING = 1e-5
+
+Scaled = NDArray[np.floating[Any]]
+"""Single precision takes half the time, and is enough for values that have been compressed."""
 
 
 class NeighbourDistance(Estimator):
@@ -84,19 +89,18 @@ class NeighbourDistance(Estimator):
         count, size = int(self.n_estimators), int(self.max_samples)
         pool = _bounded(rows[at_most(max(_POOL, 4 * size), len(rows), seed)])
         centre, scale = np.array([_centre_and_scale(column) for column in np.ascontiguousarray(pool.T)]).T.copy()
-        table = _scaled(pool, centre, scale)
-        drawn, gap = _draw(table, count, size, float(self.trim), seed)
-        learned = {"centre": centre, "scale": scale, "samples": _samples(table, drawn), "gap": np.array(gap)}
+        columns = _scaled(pool, centre, scale)
+        drawn, gap = _draw(columns, count, size, float(self.trim), seed)
+        learned = {"centre": centre, "scale": scale, "samples": _samples(columns, drawn), "gap": np.array(gap)}
         self._learned, self._names, self.n_features_in_ = learned, names, len(centre)
         return self
 
     def anomaly_score(self, X: Any) -> Floats:
         """The mean gap of a column, in robust standard deviations. Higher is stranger; under 1 is ordinary."""
         learned = self._fitted()
-        table = _scaled(
-            _bounded(scoring_matrix(X, self.n_features_in_, self._names)), learned["centre"], learned["scale"]
-        )
-        return _mean_nearest(table, learned["samples"], None, float(learned["gap"]))
+        rows = _bounded(scoring_matrix(X, self.n_features_in_, self._names))
+        columns = _scaled(rows, learned["centre"], learned["scale"])
+        return _mean_nearest(columns, learned["samples"], None, float(learned["gap"]))
 
     def _fitted(self) -> State:
         if self._learned is None:
@@ -118,97 +122,120 @@ class NeighbourDistance(Estimator):
         self._learned, self._names, self.n_features_in_ = learned, stored_names(state, width, "samples"), width
 
 
-def neighbour_distances(table: Floats, n_fitted: int) -> Floats:
+def neighbour_distances(columns: Scaled, n_fitted: int) -> Floats:
     """The detector's score of rows that are already scaled, learned from the first ones. None is its own neighbour."""
     pool = at_most(_POOL, n_fitted)
-    drawn, gap = _draw(table.take(pool, axis=0), _COUNT, _SIZE, _TRIM, _SEED)
-    return _mean_nearest(table, _samples(table, pool[drawn]), pool[drawn], gap)
+    drawn, gap = _draw(columns.take(pool, axis=1), _COUNT, _SIZE, _TRIM, _SEED)
+    return _mean_nearest(columns, _samples(columns, pool[drawn]), pool[drawn], gap)
 
 
-def _draw(table: Floats, count: int, size: int, trim: float, seed: int) -> tuple[Integers, float]:
+def _draw(columns: Scaled, count: int, size: int, trim: float, seed: int) -> tuple[Integers, float]:
     """The rows of each subsample, by column, and the usual gap of a column."""
 
     def among(n_rows: int) -> Integers:
         return subsamples(n_rows, min(size, max(n_rows // 2, 2), n_rows), count, seed)
 
-    first = among(len(table))
-    holes = np.isnan(table).mean(axis=1)
-    sums = _mean_nearest(table, _samples(table, first), first if len(first) > 1 else None, 0.0)
+    first = among(columns.shape[1])
+    holes = np.isnan(columns).mean(axis=0)
+    sums = _mean_nearest(columns, _samples(columns, first), first if len(first) > 1 else None, 0.0)
     gap = float(np.sort(sums / np.maximum(1 - holes, 1e-9))[len(sums) // 2])
-    kept = np.sort(least(math.ceil((1 - trim) * len(table)), sums + gap * holes))
+    kept = least(math.ceil((1 - trim) * len(sums)), sums + gap * holes)
     return kept[among(len(kept))], gap
 
 
-def _samples(table: Floats, drawn: Integers) -> Floats:
+def _samples(columns: Scaled, drawn: Integers) -> Scaled:
     """By subsample, member and column. Holes go to the centre."""
-    samples = np.ascontiguousarray(table[drawn.T])
+    samples = np.ascontiguousarray(columns.T[drawn.T])
     samples[np.isnan(samples)] = 0.0
     return samples
 
 
-def _mean_nearest(table: Floats, samples: Floats, own_rows: Integers | None, hole_gap: float) -> Floats:
-    """`own_rows` says which row of `table` each member of `samples` is, as `_samples` takes them.
+def _mean_nearest(columns: Scaled, samples: Scaled, own_rows: Integers | None, hole_gap: float) -> Floats:
+    """`own_rows` says which row each member of `samples` is, as `_samples` takes them.
 
     Such a row is scored without itself, unless another row equals it: equal rows must tie.
     """
     owners = np.full(samples.shape[:2], -1) if own_rows is None else own_rows.T.copy()
-    table, scores, smallest = np.ascontiguousarray(table), np.empty(len(table)), np.empty(len(table))
+    columns, (scores, smallest) = np.ascontiguousarray(columns), np.empty((2, columns.shape[1]))
+    sums = np.ascontiguousarray(samples.transpose(2, 0, 1)).sum(axis=0)  # in the order of the kernel's sums
 
     def score(part: slice) -> None:
-        _score(table[part], samples, owners - part.start, hole_gap, scores[part], smallest[part])
+        _score(columns, part.start, part.stop, samples, sums, owners, hole_gap, scores, smallest)
 
-    run_in_slices(score, len(table), _GAPS_FOR_A_THREAD // samples.size, None)
-    if own_rows is not None and not smallest.all():
-        copied = np.unique(owners[_are_copied(table, np.flatnonzero(smallest == 0), samples, owners)])
-        scores[copied] = _mean_nearest(table[copied], samples, None, hole_gap)
+    run_in_slices(score, len(scores), _GAPS_FOR_A_THREAD // samples.size, None)
+    if own_rows is not None and len(close := np.flatnonzero(smallest < _ROUNDING * len(columns))):
+        copied = np.unique(owners[_are_copied(columns, close, samples, owners)])
+        scores[copied] = _mean_nearest(columns[:, copied], samples, None, hole_gap)
     return scores
 
 
 @kernel
-def _score(table: Floats, samples: Floats, owners: Integers, hole_gap: float, scores: Floats, smallest: Floats) -> None:
-    """A block of rows at a time, one in each lane. `smallest` gets the distance to the nearest of all members."""
-    (count, size, width), block, holes = samples.shape, np.zeros((table.shape[1], _BLOCK)), np.empty(_BLOCK)
-    # A sum starts from a window on this, which is infinite in the lane of the member's own row.
-    barred = np.zeros(2 * _BLOCK + 1)
+def _score(
+    columns: Scaled,
+    start: int,
+    stop: int,
+    samples: Scaled,
+    sums: Scaled,
+    owners: Integers,
+    hole_gap: float,
+    scores: Floats,
+    smallest: Floats,
+) -> None:
+    """A block of rows at a time, one in each lane. `smallest` gets the distance to the nearest of all members.
+
+    |a - b| is 2 max(a, b) - a - b, which takes half the time, since a and b are summed once for all pairs.
+    """
+    (count, size, width), block = samples.shape, aligned_zeros(len(columns), _BLOCK, columns.dtype)
+    # A window on this is infinite in the lane of a member's own row.
+    barred = np.zeros(2 * _BLOCK + 1, columns.dtype)
     barred[_BLOCK] = np.inf
-    for first in range(0, len(table), _BLOCK):
-        rows, holed = min(_BLOCK, len(table) - first), False
-        for row in range(rows):
-            holes[row] = 0.0
-            for column in range(width):
-                block[column, row] = table[first + row, column]
-                if math.isnan(block[column, row]):
-                    holes[row], holed = holes[row] + hole_gap * count, True
-        total = load(holes, 0, _BLOCK)
-        closest = filled(total, np.inf)
+    zero = load(barred, 0, _BLOCK)
+    for first in range(start, stop, _BLOCK):
+        rows, own, holes, holed, owned = min(_BLOCK, stop - first), zero, zero, False, False
+        for column in range(width):
+            given = columns[column, first : first + rows]
+            for row in range(rows):
+                block[column, row] = given[row]
+                holed |= math.isnan(given[row])
+            values = load(block, column * _BLOCK, _BLOCK)
+            own, holes = where(values == values, own + values, own), where(values == values, holes, holes + 1.0)
         for sample in range(count):
-            nearest = filled(total, np.inf)
+            for one in range(size):
+                owned |= (first <= owners[sample, one]) & (owners[sample, one] < first + _BLOCK)
+        total, closest = zero, zero + np.inf
+        for sample in range(count):
+            nearest = zero + np.inf
             for one in range(0, size, 2):  # two sums at once keep the processor busy
-                two = min(one + 1, size - 1)
-                to_one = load(barred, _BLOCK - min(max(owners[sample, one] - first, -1), _BLOCK), _BLOCK)
-                to_two = load(barred, _BLOCK - min(max(owners[sample, two] - first, -1), _BLOCK), _BLOCK)
+                two, to_one, to_two = min(one + 1, size - 1), zero, zero
+                if owned:
+                    to_one = load(barred, _BLOCK - min(max(owners[sample, one] - first, -1), _BLOCK), _BLOCK)
+                    to_two = load(barred, _BLOCK - min(max(owners[sample, two] - first, -1), _BLOCK), _BLOCK)
                 for column in range(width):
                     values = load(block, column * _BLOCK, _BLOCK)
-                    gaps = size_of(values - samples[sample, one, column])
-                    others = size_of(values - samples[sample, two, column])
+                    a, b = filled(zero, samples[sample, one, column]), filled(zero, samples[sample, two, column])
                     if holed:
-                        gaps, others = greater(gaps, 0.0), greater(others, 0.0)
-                    to_one, to_two = to_one + gaps, to_two + others
-                nearest = lesser(nearest, lesser(to_one, to_two))
+                        a = where(values == values, greater(values, a), a * 0.5)
+                        b = where(values == values, greater(values, b), b * 0.5)
+                    else:
+                        a, b = greater(values, a), greater(values, b)
+                    to_one, to_two = fused(a, zero + 2.0, to_one), fused(b, zero + 2.0, to_two)
+                nearest = lesser(nearest, lesser(to_one - sums[sample, one], to_two - sums[sample, two]))
+            nearest = greater(nearest - own, 0.0)
             total, closest = total + nearest, lesser(closest, nearest)
         for row in range(rows):
-            scores[first + row], smallest[first + row] = lane(total, row) / (count * width), lane(closest, row)
+            scores[first + row] = (lane(total, row) / count + lane(holes, row) * hole_gap) / width
+            smallest[first + row] = lane(closest, row)
 
 
 @kernel
-def _are_copied(table: Floats, rows: Integers, samples: Floats, owners: Integers) -> NDArray[np.bool_]:
+def _are_copied(columns: Scaled, rows: Integers, samples: Scaled, owners: Integers) -> NDArray[np.bool_]:
     """For each member, whether one of the `rows` but its own equals it wherever that row has a value."""
     (count, size, width), copied = samples.shape, np.zeros(owners.shape, np.bool_)
     for sample in range(count):
         for member in range(size):
             for row in rows:
                 column = 0
-                while column < width and not abs(table[row, column] - samples[sample, member, column]) > 0:
+                while column < width and not abs(columns[column, row] - samples[sample, member, column]) > 0:
                     column += 1
                 if column == width and row != owners[sample, member]:
                     copied[sample, member] = True
@@ -228,5 +255,8 @@ def _centre_and_scale(column: Floats) -> tuple[float, float]:
 
 
 def _scaled(rows: Floats, centre: Floats, scale: Floats) -> Floats:
+    """By column and row."""
     with np.errstate(over="ignore"):
-        return np.asarray(np.clip((rows - centre) / scale, -_FARTHEST, _FARTHEST))
+        columns = np.subtract(rows.T, centre[:, None], order="C")
+        columns /= scale[:, None]
+    return np.clip(columns, -_FARTHEST, _FARTHEST, out=columns)

@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anomaly.jit import kernel
+from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.ranking import SLACK, middle_and_reach
 from anomaly.stats.sampling import at_most
-from anomaly.stats.selection import reach_of_most
-from anomaly.stats.vectors import filled, greater, lane, lesser, load, size_of, store, where
+from anomaly.stats.vector_moves import aligned_zeros, load_until, marked, summed
+from anomaly.stats.vectors import filled, greater, lane, lesser, load, root, size_of, store, where
 
 _SCREENED_ROWS, _FITTED_ROWS = 2048, 1 << 15
 _BULK, _NORMAL_Q90, _NORMAL_MAD = 6.0, 1.645, 0.6745
@@ -41,12 +42,10 @@ def expectations(
 ) -> Iterator[Expectation]:
     """For the columns `numbers`. `codes` has the categorical ones, counting from 0, with -1 for a hole."""
     screened, fitted = at_most(_SCREENED_ROWS, n_fitted), at_most(_FITTED_ROWS, n_fitted)
-    sample = columns[numbers[:, None], screened]
-    bulk = np.where(np.abs(sample) < _BULK, sample, np.nan)
-    correlation, counts = _correlations(bulk)
-    for at, terms in enumerate(_chosen_terms(correlation, counts).tolist()):
-        if terms[0] >= 0:
-            yield _by_line(columns, int(numbers[at]), numbers[[term for term in terms if term >= 0]], fitted)
+    sample = columns[numbers, :n_fitted] if len(screened) == n_fitted else columns[numbers[:, None], screened]
+    correlation, counts = _correlations(sample)
+    chosen = _chosen_terms(correlation, counts)
+    yield from _by_lines(columns, numbers, chosen, fitted)
     clipped = np.clip(sample, -_BULK, _BULK)
     if codes:
         left = _shares_left(clipped, np.stack([column[screened] for column in codes.values()]))
@@ -64,12 +63,16 @@ def expectations(
 
 
 def _correlations(columns: Floats) -> tuple[Floats, Floats]:
-    """Of each pair, over the rows that have both; and the number of those."""
-    seen = (~np.isnan(columns)).astype(float)
-    values = np.where(seen, columns, 0.0)
-    counts, sums = np.maximum(seen @ seen.T, 1), values @ seen.T
-    squares = np.maximum(values**2 @ seen.T - sums**2 / counts, 1e-9)
-    return np.clip((values @ values.T - sums * sums.T / counts) / np.sqrt(squares * squares.T), -1, 1), counts
+    """Of each pair, over the rows that have both in the bulk; and the number of those."""
+    seen = np.abs(columns) < _BULK
+    values, whole = np.where(seen, columns, 0.0), seen.all(axis=0)
+    # A whole row counts alike for every pair, so only the others need products.
+    some, theirs = seen[:, ~whole].astype(float), values[:, ~whole]
+    counts = np.maximum(np.count_nonzero(whole) + some @ some.T, 1)
+    sums = values.sum(axis=1, keepdims=True) - theirs @ (1 - some.T)
+    products = values @ values.T
+    squares = np.maximum(products.diagonal()[:, None] - theirs**2 @ (1 - some.T) - sums**2 / counts, 1e-9)
+    return np.clip((products - sums * sums.T / counts) / np.sqrt(squares * squares.T), -1, 1), counts
 
 
 @kernel
@@ -86,8 +89,8 @@ def _chosen_terms(correlation: Floats, counts: Floats) -> Integers:
             for column in range(width):
                 if column != target and min(variance[column], variance[target]) > _LEAST_SCALE**2:
                     gain = min(covariance[column] ** 2 / (variance[column] * variance[target]), 1 - 1e-9)
-                    evidence = -(counts[target, column] - step - 3) * math.log(1 - gain)
-                    if gain > most and evidence > _EVIDENCE + 2 * math.log(width):
+                    freedom = counts[target, column] - step - 3
+                    if gain > most and -freedom * math.log(1 - gain) > _EVIDENCE + 2 * math.log(width):
                         best, most = column, gain
             if best < 0:
                 break
@@ -103,27 +106,87 @@ def _chosen_terms(correlation: Floats, counts: Floats) -> Integers:
     return terms
 
 
-def _by_line(columns: Floats, target: int, given: Integers, fitted: Integers) -> Expectation:
-    """Least squares on the bulk, and again without the rows that it fits worst.
+def _by_lines(columns: Floats, numbers: Integers, chosen: Integers, fitted: Integers) -> Iterator[Expectation]:
+    if not len(related := np.flatnonzero(chosen[:, 0] >= 0).tolist()):
+        return
+    sample = columns if fitted[-1] < len(fitted) else columns.take(fitted, axis=1)
+    involved, counts = np.column_stack([numbers, numbers[chosen]]), (chosen >= 0).sum(axis=1).tolist()
+    for at in related:
+        line, expected, scale = involved[at, : counts[at] + 1], np.empty(columns.shape[1]), np.empty(columns.shape[1])
+        _fit_line(columns, sample, len(fitted), line, expected, scale)
+        target, *given = line.tolist()
+        yield Expectation(target, tuple(given), expected, scale, linear=True)
 
-    Long products avoid BLAS, whose threads would go on spinning on the cores that other steps need.
+
+@kernel
+def _fit_line(columns: Floats, sample: Floats, count: int, line: Integers, expected: Floats, scales: Floats) -> None:
+    """Least squares of the column `line[0]` on the rest, and again without the rows that it fits worst.
+
+    The fit is to the bulk of the first `count` rows of `sample`. In `moments` the constant comes last.
     """
-    table = columns[[target, target, *given]]
-    table[1], terms = 1.0, table[1:]
-    sample = table[:, : len(fitted)] if fitted[-1] < len(fitted) else table.take(fitted, axis=1)
-    used, kept = sample.copy(), (np.abs(sample) < _BULK).all(axis=0)
-    for _ in range(2):
-        used[:, np.flatnonzero(~kept)] = 0.0  # few, so cheaper than gathering the rest
-        moments = np.einsum("ik,jk->ij", used[1:], used)
-        inverse = np.linalg.inv(moments[:, 1:] + 1e-9 * np.eye(len(terms)))
-        slopes = inverse @ moments[:, 0]
-        errors = sample[0] - np.einsum("i,ij->j", slopes, sample[1:])
-        scale = max(reach_of_most(errors, np.empty(len(errors)))[1] / _NORMAL_Q90, _LEAST_SCALE)
-        kept = np.abs(errors) < 3 * scale
-    scale *= 1 + _PRIOR_ROWS / len(fitted)  # a line chosen and fitted on few rows fits them too well
-    leverage = np.abs(np.einsum("ij,ij->j", np.einsum("ik,kj->ij", inverse, terms), terms))
-    expected = np.einsum("i,ij->j", slopes, terms)
-    return Expectation(target, tuple(given.tolist()), expected, scale * np.sqrt(1 + leverage), linear=True)
+    size, length, scale = len(line) + 1, sample.shape[1], -1.0
+    errors, terms, moments = np.zeros(count + SLACK), np.empty((size, _BLOCK)), np.empty((size, size))
+    sums = aligned_zeros(size * size, _BLOCK, np.float64)
+    for sign in (1.0, -1.0):  # every row is added, and then the worst are taken away
+        for row in range(0, count, _BLOCK):
+            taken = size_of(load_until(errors, row, count)) > 3 * scale
+            if not marked(taken):
+                continue
+            store(terms, (size - 1) * _BLOCK, where(taken, 1.0, 0.0))
+            for at in range(size - 1):
+                term = load_until(sample, line[at] * length + row, sample.size)
+                store(terms, at * _BLOCK, term)
+                taken = taken & (size_of(term) < _BULK)
+            for one in range(size):
+                term = load(terms, one * _BLOCK, _BLOCK) * sign
+                for other in range(one + 1):
+                    at, product = (one * size + other) * _BLOCK, term * load(terms, other * _BLOCK, _BLOCK)
+                    store(sums, at, load(sums, at, _BLOCK) + where(taken, product, 0.0))
+        for one in range(size):
+            for other in range(one + 1):
+                total = summed(load(sums, (one * size + other) * _BLOCK, _BLOCK))
+                moments[one, other] = moments[other, one] = total + 1e-9 * (one == other)
+        _sweep(moments)
+        for row in range(0, count, _BLOCK):
+            error = load_until(sample, line[0] * length + row, sample.size) - moments[size - 1, 0]
+            for at in range(1, size - 1):
+                error = error - load_until(sample, line[at] * length + row, sample.size) * moments[at, 0]
+            store(errors, row, error)
+        scale = _spread(errors[:count])
+    scale *= 1 + _PRIOR_ROWS / count  # a line chosen and fitted on few rows fits them too well
+    length = columns.shape[1]
+    for first in range(0, length, _BLOCK):
+        row = min(first, length - _BLOCK)
+        mean = filled(load(terms, 0, _BLOCK), moments[size - 1, 0])
+        leverage = filled(mean, moments[size - 1, size - 1])
+        for one in range(1, size - 1):
+            term = load(columns, line[one] * length + row, _BLOCK)
+            pull = term * moments[one, one] + 2 * moments[one, size - 1]
+            for other in range(1, one):
+                pull = pull + load(columns, line[other] * length + row, _BLOCK) * (2 * moments[one, other])
+            mean, leverage = mean + term * moments[one, 0], leverage + term * pull
+        store(expected, row, mean)
+        store(scales, row, root(size_of(leverage) + 1.0) * scale)
+
+
+@inlined
+def _sweep(moments: Floats) -> None:
+    """By Gauss and Jordan: all past the first row and column becomes its inverse, and that column the slopes."""
+    for pivot in range(1, len(moments)):
+        divisor, moments[pivot, pivot] = moments[pivot, pivot], 1.0
+        for column in range(len(moments)):
+            moments[pivot, column] /= divisor
+        for row in range(1, len(moments)):
+            if row != pivot:
+                factor, moments[row, pivot] = moments[row, pivot], 0.0
+                for column in range(len(moments)):
+                    moments[row, column] -= factor * moments[pivot, column]
+
+
+@inlined
+def _spread(errors: Floats) -> float:
+    _, reach, _, differing = middle_and_reach(errors, 0.5)
+    return max(reach / _NORMAL_Q90 * (differing > 2), _LEAST_SCALE)
 
 
 def _shares_left(targets: Floats, cells: Integers) -> Floats:
@@ -137,7 +200,7 @@ def _shares_left(targets: Floats, cells: Integers) -> Floats:
 @kernel
 def _shares_of_blocks(blocks: Floats, cells: Integers, n_cells: int) -> Floats:
     """`blocks` has a target in each lane."""
-    left, moments = np.empty((len(blocks) * _BLOCK, len(cells))), np.empty((n_cells, 2, _BLOCK))
+    left, moments = np.empty((len(blocks) * _BLOCK, len(cells))), aligned_zeros(n_cells, 2 * _BLOCK, np.float64)
     for block in range(len(blocks)):
         targets = blocks[block]
         for way in range(len(cells)):
@@ -214,7 +277,7 @@ def _medians(values: Floats, cells: Integers, n_cells: int) -> tuple[Floats, Int
 def _scales(errors: Floats, cells: Integers, fitted: Integers) -> Floats:
     """Each cell's own, drawn towards that of all rows as far as it has few. Where most errors are 0, the latter."""
     errors = errors[fitted]
-    pooled = max(reach_of_most(errors, np.empty(len(errors)))[1] / _NORMAL_Q90, _LEAST_SCALE)
+    pooled = _spread(errors)
     own, counts = _medians(np.abs(errors), cells[fitted], cells.max() + 1)
     ratio = np.where(own > _LEAST_SCALE, own / _NORMAL_MAD / pooled, 1.0)
     return np.asarray(pooled * ratio ** (counts / (counts + _PRIOR_ROWS)))[cells]

@@ -27,7 +27,8 @@ def related_blocks(columns: Integers) -> list[Integers]:
 
 
 def least(size: int, values: Floats) -> Integers:
-    """The numbers of the `size` least values, in order, and of equal ones the earlier first."""
-    order = values.argsort()  # several times faster than the stable sort, which only ties need
-    first = values[order[: size + 1]]
-    return (order if (first[1:] > first[:-1]).all() else values.argsort(kind="stable"))[:size]
+    """The numbers of the `size` least values, in their own order. Of equal ones the earlier are taken."""
+    edge = np.partition(values, size - 1)[size - 1]
+    taken = values < edge
+    taken[(values == edge).nonzero()[0][: size - np.count_nonzero(taken)]] = True
+    return np.flatnonzero(taken)

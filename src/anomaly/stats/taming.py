@@ -6,7 +6,8 @@ import numpy as np
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats
-from anomaly.stats.selection import select
+from anomaly.stats.lane_math import lane_log
+from anomaly.stats.ranking import SLACK, keep_between, largest
 
 _BULK, _FIRST_SHARE = 0.25, 0.02
 # A knot has this many distances beyond it, so that five spikes cannot move it far.
@@ -16,6 +17,13 @@ _SLOPE = 0.4  # about that of normal distances against the log of their share, n
 _RANKS = np.append([1, 3], 9 * 1.4 ** np.arange(60)).astype(np.int64)
 _FEWEST_FOR_SKEW, _ENOUGH_TO_TAME, _SKEW_CHANCE, _SKEW_BEND = 20, 100, 4.0, 0.5
 _FEWEST_TO_STRAIGHTEN, _WIDE_GAP = 200, 2.0
+
+
+@inlined
+def logarithmic(value: float, knee: float, bend: float) -> float:
+    """`value` up to `knee`, and from there a logarithm that starts with the same slope."""
+    bent = knee + lane_log(1 + bend * (value - knee)) / bend
+    return bent if value > knee else value
 
 
 @inlined
@@ -34,11 +42,11 @@ def _bend(growth: float, normal: float) -> float:
 
 
 @inlined
-def _stands_apart(distances: Floats, beyond: int, most: int) -> bool:
+def _stands_apart(top: Floats, count: int, beyond: int, most: int, least: float, spare: Floats) -> bool:
     """Whether a group of `beyond` to `most` distances lies farther past the rest than even a Cauchy tail would."""
     while True:
-        far, near = select(distances, len(distances) - beyond), select(distances, max(len(distances) - 2 * beyond, 0))
-        if far > 2 * math.exp(_GAP / math.sqrt(beyond)) * max(near, 1.0):
+        far, near = largest(top, count, beyond, spare), largest(top, count, 2 * beyond, spare)
+        if far > 2 * math.exp(_GAP / math.sqrt(beyond)) * (near if near > least else least):
             return True
         beyond *= 2
         if 2 * beyond > most:
@@ -54,30 +62,25 @@ def tame(distances: Floats, n_fitted: int) -> None:
     bent onto the logarithm that mends it. The knots are placed among the distances above 0, and those up to 1 stay.
     A small group beyond a wide gap is a shared fault, and no tail.
     """
-    spare, inner, outer = np.empty(n_fitted), _BULK, _FIRST_SHARE
-    count = passed = 0
-    for row in range(n_fitted):
-        spare[count] = distances[row]
-        count += distances[row] > 0
+    top, spare, inner, outer = np.empty(n_fitted + SLACK), np.empty(n_fitted + SLACK), _BULK, _FIRST_SHARE
+    count = left = keep_between(distances, n_fitted, 0.0, np.inf, top)[0]
     while True:
         beyond = max(int(outer * count), _FEWEST_BEYOND_FIRST)
         if beyond >= inner * count or (inner < _BULK and beyond < _FEWEST_BEYOND_LATER):
             return
-        # Each knot is sought only among the distances past the one before.
-        rank = count - 1 - int(inner * count)
-        near, passed = max(select(spare[passed:count], rank - passed), 1.0), rank
-        far = select(spare[passed:count], count - beyond - passed)
+        # Each knot is sought only among the distances from the one before.
+        knot = largest(top, left, 1 + int(inner * count), spare)
+        left, near = keep_between(top, left, knot * (1 - 1e-15), np.inf, top)[0], max(knot, 1.0)
         chance = math.exp(_CHANCE / math.sqrt(beyond))
-        growth = far / near / chance - 1
+        growth = largest(top, left, beyond, spare) / near / chance - 1
         normal = _normal_reach(beyond / count) / _normal_reach(inner) - 1
         if growth + 1 > (normal + 1) * chance:
-            if _stands_apart(spare[passed:count], beyond, int(2 * _FIRST_SHARE * count)):
+            if _stands_apart(top, left, beyond, int(2 * _FIRST_SHARE * count), near, spare):
                 return
             bend = _bend(growth, normal)
-            for bent in (distances, spare[passed:count]):
+            for bent in (distances, top[:left]):
                 for row in range(len(bent)):
-                    if bent[row] > near:
-                        bent[row] = near * (1 + math.log1p(bend * (bent[row] / near - 1)) / bend)
+                    bent[row] = logarithmic(bent[row], near, bend / near)
         inner, outer = outer, outer / 10
 
 
@@ -109,8 +112,13 @@ def straightened(distances: Floats, n_fitted: int) -> Floats:
     if n_fitted < _FEWEST_TO_STRAIGHTEN:
         return distances
     ranks = _RANKS[: _RANKS.searchsorted(_BULK * n_fitted)][::-1]
-    knots = np.sort(distances[:n_fitted])[-ranks]
+    top = np.empty(n_fitted + SLACK)
+    least = largest(distances, n_fitted, int(ranks[0]), top)
+    above = np.sort(top[: keep_between(distances, n_fitted, least, np.inf, top)[0]])
+    knots = np.append(least, above)[np.maximum(len(above) + 1 - ranks, 0)]
     steps, even = np.diff(knots), -_SLOPE * np.diff(np.log(ranks + 0.5))
     limit = even * np.where(ranks[1:] > _FEWEST_BEYOND_FIRST, _WIDE_GAP, 1.0)
     shifts = np.append(0.0, np.where(steps < limit, even - steps, 0.0).cumsum())
-    return np.asarray(distances + np.interp(distances, knots, shifts))
+    far, moved = np.flatnonzero(distances >= least), distances.copy()
+    moved[far] += np.interp(distances[far], knots, shifts)
+    return moved
