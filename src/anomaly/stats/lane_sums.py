@@ -6,38 +6,10 @@ The compiler may not reorder a sum by itself, and it leaves short loops scalar.
 from typing import Any
 
 import numba
-from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from anomaly.stats.vector_code import DOUBLES, LANES, address, repeated, total
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def dot(_: Any, left: Any, left_start: Any, right: Any, right_start: Any, count: Any) -> Any:
-    """Of `count` values from each start. 0 if `count` is not positive."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        count = arguments[4]
-        whole = count.type
-        count = builder.select(builder.icmp_signed(">", count, whole(0)), count, whole(0))
-        in_blocks = builder.and_(count, whole(-LANES))
-
-        def load(at: int, index: Any, kind: Any) -> Any:
-            offset = builder.add(arguments[at + 1], index, flags=["nsw"])
-            return builder.load(address(context, builder, signature.args[at], arguments[at], offset, kind), align=8)
-
-        def summed(kind: Any, start: Any, stop: Any, step: int) -> Any:
-            sums = cgutils.alloca_once_value(builder, ir.Constant(kind, None))
-            with cgutils.for_range_slice(builder, start, stop, whole(step)) as (index, _):
-                product = builder.fmul(load(0, index, kind), load(2, index, kind))
-                builder.store(builder.fadd(builder.load(sums), product), sums)
-            return builder.load(sums)
-
-        blocks = total(builder, summed(DOUBLES, whole(0), in_blocks, LANES))
-        return builder.fadd(blocks, summed(ir.DoubleType(), in_blocks, count, 1))
-
-    return numba.float64(left, numba.int64, right, numba.int64, numba.int64), build
+from anomaly.stats.vector_code import LANES, address, repeated
 
 
 @intrinsic  # type: ignore[untyped-decorator]

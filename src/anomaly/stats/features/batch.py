@@ -1,123 +1,117 @@
 """Series end to end, made ready for measuring: trimmed, scaled, bridged and centred."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TypeAlias
+import math
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.features.formulas import extremes, subtract
+from anomaly.stats.features.names import FEATURE_NAMES
 from anomaly.stats.stl import decompose
+from anomaly.stats.sweeps import Lanes, Span, summed
 
-Columns: TypeAlias = dict[str, Floats]
+Records: TypeAlias = NDArray[Any]
 
 ROUNDING = 2.0**-50
 """A spread under this, in a series scaled to 1, is rounding."""
+FITTING_ERROR = 1e-12
+"""So is what a fit leaves, if it is under this share of the spread."""
+_FOUND = np.dtype([(name, np.float64) for name in FEATURE_NAMES])
+_OUTLINE = np.dtype(
+    [(name, np.int64) for name in ("row", "start", "n", "exponent", "window")]
+    + [(name, np.float64) for name in ("low", "high", "variance", "quartile_range")]
+)
 
 
-class Layout:
-    """Where each series lies, and sums by series. None is empty."""
-
-    def __init__(self, lengths: Integers) -> None:
-        self.lengths = lengths
-        self.edges: Integers = np.zeros(len(lengths) + 1, np.int64)
-        np.add.accumulate(lengths, out=self.edges[1:])
-        self.starts = self.edges[:-1]
-        self.count, self.longest = len(lengths), int(lengths[lengths.argmax()])
-
-    @cached_property
-    def places(self) -> Integers:
-        """Of each value in its series, from 0."""
-        return np.arange(self.edges[-1]) - self.starts.repeat(self.lengths)
-
-    def each(self, by_series: Floats) -> Floats:
-        """For each value, or for one series something that broadcasts."""
-        return by_series.repeat(self.lengths) if self.count > 1 else by_series
-
-    def sum(self, values: Floats) -> Floats:
-        return np.add.reduceat(values, self.starts)
-
-    def max(self, values: Floats) -> Floats:
-        """NaN is ignored."""
-        return np.fmax.reduceat(values, self.starts)
-
-    def min(self, values: Floats) -> Floats:
-        return np.fmin.reduceat(values, self.starts)
-
-    def first(self, holds: NDArray[np.bool_]) -> Floats:
-        """The first place at which it holds; NaN if there is none."""
-        return self.min(np.where(holds, self.places, np.nan))
-
-    def centred(self, values: Floats) -> Floats:
-        return values - self.each(self.sum(values) / self.lengths)
-
-    def variance(self, values: Floats) -> Floats:
-        return self.sum(np.square(self.centred(values))) / (self.lengths - 1)
-
-    def differenced(self, values: Floats, lag: int) -> tuple[Floats, "Layout"]:
-        """A series too short to have differences gets a single 0."""
-        shorter = Layout(np.maximum(self.lengths - lag, 1))
-        earlier = shorter.places + self.starts.repeat(shorter.lengths)
-        later = earlier + ((self.lengths > lag) * lag).repeat(shorter.lengths)
-        return values[later] - values[earlier], shorter
-
-
-@dataclass(frozen=True)
-class Batch:
-    layout: Layout
+class Batch(NamedTuple):
+    outlines: Records
+    """One for each series that has a value. It was divided by 2 to its `exponent`, which is exact, to bring it under 1.
+    `window` is the width of its tiles and sliding windows."""
+    found: Records
+    """The features by name, at the `row` of each outline."""
+    edges: Integers
     period: int
     """0 for none."""
-    exponents: Integers
-    """Each series was divided by 2 to this power, which is exact, to bring it under 1."""
     observed: Floats
     """Scaled, with NaN in the holes."""
     scaled: Floats
     centred: Floats
-    variances: Floats
-
-    @cached_property
-    def windows(self) -> Integers:
-        """The width of tiles and sliding windows."""
-        return np.full(self.layout.count, self.period) if self.period else np.clip(self.layout.lengths // 2, 2, 10)
+    longest: int
 
 
-def trimmed(values: Floats, edges: Integers) -> tuple[Floats, Integers]:
-    """The values without the holes at either end of each series, and the lengths that are left."""
-    holes = np.isnan(values)
-    if not holes.any():
-        return values, edges[1:] - edges[:-1]
-    known = np.append(np.flatnonzero(~holes), 0)
-    ranks = np.searchsorted(known[:-1], edges)
-    firsts = known[ranks[:-1]]
-    lengths = np.where(np.diff(ranks) > 0, known[ranks[1:] - 1] + 1 - firsts, 0)
-    return values[np.arange(lengths.sum()) + (firsts + lengths - lengths.cumsum()).repeat(lengths)], lengths
+def prepared(values: Floats, edges: Integers, period: int, matrix: Floats) -> Batch:
+    """The features will be written to `matrix`, which has a row for each series."""
+    observed, outlines = values[edges[0] : edges[-1]].copy(), np.empty(len(matrix), _OUTLINE)
+    kept = np.zeros(len(edges), np.int64)
+    count, longest, gapped = _trim_and_scale(observed, edges, period, outlines, kept)
+    observed, outlines, kept = observed[: kept[count]], outlines[:count], kept[: count + 1]
+    scaled, centred = _bridged(observed, outlines, period) if gapped else observed, np.empty(len(observed))
+    _centre(scaled, outlines, centred)
+    return Batch(outlines, np.frombuffer(matrix, _FOUND), kept, period, observed, scaled, centred, longest)
 
 
-def prepared(values: Floats, layout: Layout, period: int) -> Batch:
-    """Each series starts and ends with a value."""
-    exponents = np.frexp(layout.max(np.abs(values)))[1]
-    observed = np.ldexp(values, -exponents.repeat(layout.lengths))
-    scaled = _bridged(observed, layout, period)
-    # Taking off a value of the series first leaves a constant one at exactly 0.
-    centred = layout.centred(scaled - layout.each(scaled[layout.starts]))
-    variances = layout.sum(centred * centred) / (layout.lengths - 1)
-    return Batch(layout, period, exponents.astype(np.int64), observed, scaled, centred, variances)
+@inlined
+def aligned(room: Floats) -> int:
+    """The first place, under 8, that starts a line of the cache. A vector that straddles two is twice as slow."""
+    return -(np.int64(room.ctypes.data) >> 3) & 7  # type: ignore[return-value]
 
 
-def _bridged(values: Floats, layout: Layout, period: int) -> Floats:
+@summed(1)
+def _scale(out: Span, x: Span, first: Lanes, second: Lanes) -> Lanes:
+    return out.write(x * first * second)
+
+
+@kernel
+def _trim_and_scale(
+    x: Floats, edges: Integers, period: int, outlines: Records, kept: Integers
+) -> tuple[int, int, bool]:
+    """In place. Gives the number of series that are left, the longest, and whether any has holes."""
+    count = longest = done = 0
+    gapped = False
+    for row in range(len(outlines)):
+        start, stop = edges[row] - edges[0], edges[row + 1] - edges[0]
+        while start < stop and math.isnan(x[start]):
+            start += 1
+        if start == stop:
+            continue
+        while math.isnan(x[stop - 1]):
+            stop -= 1
+        series, n = outlines[count], stop - start
+        high, depth = extremes(x, start, n)
+        exponent = math.frexp(max(high, depth))[1]
+        # In two steps, since the whole factor may be too large for a float.
+        first, second = math.ldexp(1.0, -(exponent >> 1)), math.ldexp(1.0, (exponent >> 1) - exponent)
+        gapped |= math.isnan(_scale(x, done, x, start, first, second, n))
+        series.row, series.start, series.n, series.exponent = row, done, n, exponent
+        series.window = period if period else max(min(n >> 1, 10), 2)
+        series.low, series.high = -depth * first * second, high * first * second
+        count, done, longest = count + 1, done + n, max(longest, n)
+        kept[count] = done
+    return count, longest, gapped
+
+
+@kernel
+def _centre(x: Floats, outlines: Records, out: Floats) -> None:
+    for series in outlines:
+        start, n = series.start, series.n
+        # Taking off a value of the series first leaves a constant one at exactly 0.
+        total, _ = subtract(out, start, x, start, x[start], n)
+        series.variance = subtract(out, start, out, start, total / n, n)[1] / (n - 1)
+
+
+def _bridged(values: Floats, outlines: Records, period: int) -> Floats:
     """A straight line across each hole, plus the season: without that a hole would pass for a spike."""
-    is_hole = np.isnan(values)
-    if not is_hole.any():
-        return values
-    season = np.zeros(len(values))
+    is_hole, season, starts, lengths = np.isnan(values), np.zeros(len(values)), outlines["start"], outlines["n"]
     if period:
-        gapped = np.logical_or.reduceat(is_hole, layout.starts)
-        inside = gapped.repeat(layout.lengths)
-        season[inside] = decompose(values[inside], [period], edges=Layout(layout.lengths[gapped]).edges).season
+        gapped = np.logical_or.reduceat(is_hole, starts)
+        inside = gapped.repeat(lengths)
+        season[inside] = decompose(values[inside], [period], edges=np.append(0, lengths[gapped].cumsum())).season
     holes, known = np.flatnonzero(is_hole), np.flatnonzero(~is_hole)
     line = np.interp(holes, known, (values - season)[known])
-    owners = np.searchsorted(layout.edges, holes, side="right") - 1
+    owners = np.searchsorted(starts, holes, side="right") - 1
     filled = values.copy()
-    filled[holes] = np.clip(line + season[holes], layout.min(values)[owners], layout.max(values)[owners])
+    filled[holes] = np.clip(line + season[holes], outlines["low"][owners], outlines["high"][owners])
     return filled

@@ -3,47 +3,84 @@
 import numpy as np
 
 from anomaly.jit import kernel
-from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.features.batch import Batch, Columns
+from anomaly.stats import ranking
+from anomaly.stats.arrays import Floats
+from anomaly.stats.features.batch import Batch, Records
+from anomaly.stats.sweeps import Lanes, Span, largest, summed
 
-_NAMES = "zero_run_mean", "zero_start_prop", "zero_end_prop", "n_crossing_points", "longest_flat_spot"
 _BINS = 10
 # The mean of a centred series is 0 or rounding, and either way gives this.
 _LARGEST_CV = 1e16
 
 
-def count_features(batch: Batch, medians: Floats) -> Columns:
-    layout, observed = batch.layout, batch.observed
-    out = np.empty((len(_NAMES), layout.count))
-    _count(observed, batch.scaled, layout.edges, layout.min(observed), medians, layout.max(observed), out)
-    # A bridge between zeros need not be 0, so only what was observed counts.
-    kept = np.abs(observed) > 0
-    count = layout.sum(kept.astype(np.float64))
-    mean = layout.sum(np.where(kept, observed, 0.0)) / count
-    variance = layout.sum(np.square(np.where(kept, observed - layout.each(mean), 0.0))) / (count - 1)
-    variance[count < 2] = np.nan
-    return dict(zip(_NAMES, out, strict=True)) | {"nonzero_squared_cv": np.minimum(variance / mean**2, _LARGEST_CV)}
+def measure_counts(batch: Batch) -> None:
+    """Also gives the outlines their quartile ranges."""
+    _count(batch.observed, batch.scaled, np.empty(batch.longest + ranking.SLACK), batch.outlines, batch.found)
+
+
+@summed(1)
+def _count_up_to(x: Span, limit: Lanes) -> Lanes:
+    return (x <= limit).choose()
+
+
+@largest(1)
+def _minus_next(x: Span, value: Lanes) -> Lanes:
+    return -(x > value).choose(x, np.inf)
+
+
+@summed(2)
+def _nonzero(x: Span) -> tuple[Lanes, Lanes]:
+    kept = abs(x) > 0
+    return kept.choose(), kept.choose(x)
+
+
+@summed(1)
+def _nonzero_squares(x: Span, mean: Lanes) -> Lanes:
+    return (abs(x) > 0).choose((x - mean).squared())
+
+
+@summed(1)
+def _crossings(earlier: Span, later: Span, median: Lanes) -> Lanes:
+    return ((earlier <= median) ^ (later <= median)).choose()
+
+
+@summed(0)
+def _write_bins(out: Span, x: Span, low: Lanes, step: Lanes) -> None:
+    first, *others = ((x > low + border * step).choose() for border in range(1, _BINS))
+    out.write(sum(others, first))
 
 
 @kernel
-def _count(
-    observed: Floats, x: Floats, edges: Integers, lows: Floats, medians: Floats, highs: Floats, out: Floats
-) -> None:
-    for series in range(len(edges) - 1):
-        low, median, step = lows[series], medians[series], (highs[series] - lows[series]) / _BINS
-        seen = zeros = runs = run = leading = crossings = flat = longest = 0
-        last_bin, was_under = -1, x[edges[series]] <= median
-        for index in range(np.uint64(edges[series]), np.uint64(edges[series + 1])):
+def _count(observed: Floats, x: Floats, spare: Floats, outlines: Records, found: Records) -> None:
+    for series in outlines:
+        out, start, n, stop = found[series.row], series.start, series.n, series.start + series.n
+        lower = median = upper = 0.0
+        for quarter in range(1, 4):  # interpolated as by `numpy.quantile`
+            place, share = (n - 1) * quarter >> 2, ((n - 1) * quarter & 3) / 4
+            value = ranking.largest(x[start:stop], n, n - place, spare)
+            if share and _count_up_to(x, start, value, n) == place + 1:
+                value -= (_minus_next(x, start, value, n) + value) * share
+            lower, median, upper = median, upper, value
+        series.quartile_range, out.n_crossing_points = upper - lower, _crossings(x, start, x, start + 1, median, n - 1)
+
+        _write_bins(spare, 0, x, start, series.low, (series.high - series.low) / _BINS, n)
+        flat = longest = 1
+        for index in range(np.uint64(1), np.uint64(n)):
+            flat = flat * (spare[index] == spare[index - np.uint64(1)]) + 1
+            longest = max(longest, flat)
+        out.longest_flat_spot = longest
+
+        # A bridge between zeros need not be 0, so only what was observed counts.
+        count, total = _nonzero(observed, start, n)
+        if count > 1:
+            mean = total / count
+            ratio = _nonzero_squares(observed, start, mean, n) / (count - 1) / (mean * mean)
+            out.nonzero_squared_cv = _LARGEST_CV if ratio > _LARGEST_CV else ratio
+        others = zeros = runs = run = leading = 0
+        for index in range(np.uint64(start), np.uint64(stop if count < n else start)):
             if observed[index] == 0:
-                seen, zeros, runs, run = seen + 1, zeros + 1, runs + (run == 0), run + 1
-                leading += zeros == seen
+                zeros, runs, run, leading = zeros + 1, runs + (run == 0), run + 1, leading + (others == 0)
             elif observed[index] == observed[index]:
-                seen, run = seen + 1, 0
-            under, this_bin = x[index] <= median, 0
-            for border in range(1, _BINS):
-                this_bin += x[index] > low + border * step
-            crossings += under != was_under
-            flat = flat * (this_bin == last_bin) + 1
-            longest, last_bin, was_under = max(longest, flat), this_bin, under
-        out[0, series], out[1, series], out[2, series] = zeros / max(runs, 1), leading / seen, run / seen
-        out[3, series], out[4, series] = crossings, longest
+                others, run = others + 1, 0
+        out.zero_run_mean = zeros / max(runs, 1)
+        out.zero_start_prop, out.zero_end_prop = leading / (zeros + count), run / (zeros + count)

@@ -1,53 +1,98 @@
 """Features of the trend, season and remainder."""
 
+import math
+
 import numpy as np
 
-from anomaly.stats.arrays import Floats
-from anomaly.stats.features.batch import ROUNDING, Batch, Columns, Layout
-from anomaly.stats.features.correlation import correlations
+from anomaly.jit import kernel
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.features.batch import FITTING_ERROR, ROUNDING, Batch, Records
+from anomaly.stats.features.correlation import SUMMED_LAGS
+from anomaly.stats.features.formulas import difference, dot, extremes, first_reaching
 from anomaly.stats.stl import decompose
+from anomaly.stats.sweeps import Lanes, Span, summed
 
 _STRONG_SEASON = 0.64
-_SMOOTHING_ERROR = 1e-12
 
 
-def decomposition_features(batch: Batch) -> Columns:
-    layout, period, n = batch.layout, batch.period, batch.layout.lengths.astype(np.float64)
-    trend, season, remainder, _ = decompose(batch.centred, [period] if period else [], edges=layout.edges)
-    rounding = ROUNDING**2 + _SMOOTHING_ERROR**2 * batch.variances
-    varies = batch.variances > 0
-    noise = correlations(remainder, layout, rounding=rounding)
-    time = layout.places - layout.each((n - 1) / 2)
-    bend = time * time - layout.each((n * n - 1) / 12)
-    columns = {
-        "trend_strength": np.where(varies, _strength(trend, remainder, noise.variance, layout, rounding), np.nan),
-        "spikiness": np.where(n > 2, layout.variance(np.square(layout.centred(remainder))) / (n - 2) ** 2, np.nan),
-        "linearity": layout.sum(trend * time) / np.sqrt(n * (n * n - 1) / 12),
-        "curvature": layout.sum(trend * bend) / np.sqrt(n * (n * n - 1) * (n * n - 4) / 180),
-        "stl_e_acf1": noise.first,
-        "stl_e_acf10": noise.first_ten,
-    }
-    if not period:
-        return columns
-    strength = _strength(season, remainder, noise.variance, layout, rounding)
-    changes, shorter = layout.differenced(batch.centred, period)
-    again = decompose(changes, [period], edges=shorter.edges)
-    left = _strength(again.season, again.remainder, shorter.variance(again.remainder), shorter, rounding)
-    seasonal = {
-        "seasonal_strength_year": strength,
-        "seasonal_peak_year": _first_place(season, layout.max(season), layout) % period,
-        "seasonal_trough_year": _first_place(season, layout.min(season), layout) % period,
-        "nsdiffs": np.where(left >= _STRONG_SEASON, 2, strength >= _STRONG_SEASON),
-    }
-    defined = np.where(varies & (n >= 2 * period), list(seasonal.values()), np.nan)
-    return columns | dict(zip(seasonal, defined, strict=True))
+def measure_decomposition(batch: Batch) -> None:
+    x, outlines, period = batch.centred, batch.outlines, batch.period
+    trend, season, remainder, _ = decompose(x, [period] if period else [], edges=batch.edges)
+    edges = np.zeros(len(batch.edges), np.int64)
+    if count := _describe(x, trend, season, remainder, outlines, period, edges, batch.found):
+        _, season, remainder, _ = decompose(trend[:count], [period], edges=edges)
+        _find_season_left(season, remainder, outlines, edges, batch.found)
 
 
-def _strength(part: Floats, remainder: Floats, noise: Floats, layout: Layout, rounding: Floats) -> Floats:
-    both = layout.variance(part + remainder)
-    return np.where(both > rounding, np.maximum(1 - noise / both, 0), 0.0)
+@summed(3)
+def _totals(trend: Span, season: Span, remainder: Span) -> tuple[Lanes, Lanes, Lanes]:
+    return trend + remainder, season + remainder, remainder
 
 
-def _first_place(values: Floats, targets: Floats, layout: Layout) -> Floats:
-    """Counted from 1."""
-    return layout.first(values == layout.each(targets)) + 1
+@summed(3)
+def _squares(trend: Span, season: Span, remainder: Span, *means: Lanes) -> tuple[Lanes, ...]:
+    """Around the means of the `_totals`. The remainder is left centred."""
+    parts = [part - mean for part, mean in zip(_totals(trend, season, remainder), means, strict=True)]
+    remainder.write(parts[-1])
+    return tuple(part.squared() for part in parts)
+
+
+@summed(3)
+def _shape(trend: Span, remainder: Span, n: Lanes, mean_square: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    time = trend.place - (n - 1) / 2
+    return trend * time, trend * (time.squared() - (n * n - 1) / 12), (remainder.squared() - mean_square).squared()
+
+
+@kernel
+def _describe(
+    x: Floats,
+    trend: Floats,
+    season: Floats,
+    remainder: Floats,
+    outlines: Records,
+    period: int,
+    edges: Integers,
+    found: Records,
+) -> int:
+    """`trend` is overwritten, between `edges`, by the seasonal differences that need a fit. Gives their number."""
+    done = 0
+    for index in range(len(outlines)):
+        series = outlines[index]
+        out, start, n, size = found[series.row], series.start, series.n, float(series.n)
+        rounding = (ROUNDING**2 + FITTING_ERROR**2 * series.variance) * (n - 1)
+        a, b, c = _totals(trend, start, season, start, remainder, start, n)
+        trending, seasonal, noise = _squares(trend, start, season, start, remainder, start, a / n, b / n, c / n, n)
+        slope, bend, spikes = _shape(trend, start, remainder, start, size, noise / n, n)
+        out.linearity = slope / math.sqrt(size * (size * size - 1) / 12)
+        out.curvature = bend / math.sqrt(size * (size * size - 1) * (size * size - 4) / 180)
+        if n > 2:
+            out.spikiness = spikes / (size - 1) / (size - 2) / (size - 2)
+        if noise > rounding:
+            out.stl_e_acf10 = 0.0
+            for lag in range(SUMMED_LAGS, 0, -1):
+                out.stl_e_acf1 = dot(remainder, start, remainder, start + lag, n - lag) / noise
+                out.stl_e_acf10 += out.stl_e_acf1 * out.stl_e_acf1
+        if series.variance > 0:
+            out.trend_strength = 1 - noise / trending if trending > max(rounding, noise) else 0.0
+        if series.variance > 0 and 0 < 2 * period <= n:
+            out.seasonal_strength_year = 1 - noise / seasonal if seasonal > max(rounding, noise) else 0.0
+            out.nsdiffs = out.seasonal_strength_year >= _STRONG_SEASON
+            peak, trough = extremes(season, start, n)
+            out.seasonal_peak_year = (1 - int(first_reaching(season, start, 1.0, peak, n))) % period
+            out.seasonal_trough_year = (1 - int(first_reaching(season, start, -1.0, trough, n))) % period
+            if n >= 3 * period:
+                difference(trend, done, x, start + period, x, start, n - period)
+                done += n - period
+        edges[index + 1] = done
+    return done
+
+
+@kernel
+def _find_season_left(season: Floats, remainder: Floats, outlines: Records, edges: Integers, found: Records) -> None:
+    for index in range(len(outlines)):
+        series, start, n = outlines[index], edges[index], edges[index + 1] - edges[index]
+        a, b, c = _totals(season, start, season, start, remainder, start, n)
+        _, seasonal, noise = _squares(season, start, season, start, remainder, start, a / n, b / n, c / n, n)
+        rounding = (ROUNDING**2 + FITTING_ERROR**2 * series.variance) * (n - 1)
+        if seasonal > rounding and 1 - noise / seasonal >= _STRONG_SEASON:
+            found[series.row].nsdiffs = 2

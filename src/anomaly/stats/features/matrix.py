@@ -1,24 +1,25 @@
 """All the features of many series, a chunk at a time."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from anomaly.errors import InputError
+from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.batches import batches
-from anomaly.stats.features.batch import Layout, prepared, trimmed
-from anomaly.stats.features.correlation import correlation_features
-from anomaly.stats.features.counts import count_features
-from anomaly.stats.features.decomposition import decomposition_features
-from anomaly.stats.features.memory import memory_features
+from anomaly.stats.features.batch import Records, prepared
+from anomaly.stats.features.correlation import measure_correlations
+from anomaly.stats.features.counts import measure_counts
+from anomaly.stats.features.decomposition import measure_decomposition
+from anomaly.stats.features.memory import measure_memory
 from anomaly.stats.features.names import FEATURE_NAMES, UNIT_POWERS
-from anomaly.stats.features.quartiles import quartiles
-from anomaly.stats.features.shifts import shift_features
-from anomaly.stats.features.spectrum import spectrum_features
-from anomaly.stats.features.tiles import tile_features
-from anomaly.stats.features.volatility import volatility_features
+from anomaly.stats.features.shifts import measure_shifts
+from anomaly.stats.features.spectrum import measure_spectrum
+from anomaly.stats.features.tiles import measure_tiles
+from anomaly.stats.features.volatility import measure_volatility
 from anomaly.stats.observations import as_floats
 from anomaly.stats.ragged import as_ragged
 from anomaly.stats.settings import exactly, whole
@@ -26,6 +27,7 @@ from anomaly.threads import in_threads
 
 _CHUNK_VALUES = 2**16
 _LARGEST = np.finfo(np.float64).max
+_POWERS = np.array([UNIT_POWERS.get(name, 0) for name in FEATURE_NAMES])
 _PERIOD = whole(1, 2**31 - 1) | exactly(None)
 _THREADS = whole(1) | exactly(None)
 
@@ -46,8 +48,8 @@ def features(y: ArrayLike, period: int | None = None, *, threads: int | None = N
     [0.5, 0.25]
     """
     values = _as_numbers(y)
-    rows = np.atleast_2d(values.T)
-    matrix = feature_matrix(rows.ravel(), np.arange(len(rows) + 1) * rows.shape[1], period, threads=threads)
+    edges = np.array([0, len(values)]) if values.ndim == 1 else np.arange(values.shape[1] + 1) * len(values)
+    matrix = _measured(values.ravel("F"), edges, period, threads)
     return dict(zip(FEATURE_NAMES, matrix[0].tolist() if values.ndim == 1 else matrix.T, strict=True))
 
 
@@ -55,7 +57,7 @@ def _as_numbers(y: Any) -> Floats:
     values = as_floats(y, "y")
     if values.ndim not in (1, 2):
         raise InputError(f"y must be one series, or a 2-D array with a series in each column; got shape {values.shape}")
-    if np.isinf(values).any():
+    if np.count_nonzero(np.isinf(values)):
         raise InputError(f"y must be finite or NaN; y{np.argwhere(np.isinf(values))[0].tolist()} is infinite")
     return values
 
@@ -65,40 +67,41 @@ def feature_matrix(values: ArrayLike, edges: ArrayLike, period: int | None, *, t
 
     NaN where undefined. A feature too large for a float is the largest float. A period of 1 is no period.
     """
+    return _measured(*as_ragged(values, edges), period, threads)
+
+
+def _measured(values: Floats, edges: Integers, period: int | None, threads: int | None) -> Floats:
     _PERIOD.check("period", period)
     _THREADS.check("threads", threads)
     steps = int(period) if period and period > 1 else 0
-    numbers, bounds = as_ragged(values, edges)
-    matrix = np.full((len(bounds) - 1, len(FEATURE_NAMES)), np.nan)
+    matrix, chunks, done = np.empty((len(edges) - 1, len(FEATURE_NAMES))), [], 0
+    for inside in batches(edges, _CHUNK_VALUES):
+        chunks.append((inside, matrix[done : done + len(inside) - 1]))
+        done += len(inside) - 1
 
     def measure(chunk: tuple[Integers, Floats]) -> None:
         inside, rows = chunk
-        kept, lengths = trimmed(numbers[inside[0] : inside[-1]], inside - inside[0])
-        if len(kept):
-            rows[lengths > 0] = _measured(kept, lengths[lengths > 0], steps)
+        rows.fill(np.nan)
+        batch = prepared(values, inside, steps, rows)
+        measure_counts(batch)
+        measure_shifts(batch)
+        measure_tiles(batch)
+        measure_correlations(batch)
+        measure_decomposition(batch)
+        measure_spectrum(batch)
+        measure_memory(batch)
+        measure_volatility(batch)
+        _restore_units(batch.outlines, _POWERS, rows)
 
-    chunks = batches(bounds, _CHUNK_VALUES)
-    rows = np.split(matrix, np.cumsum([len(chunk) - 1 for chunk in chunks[:-1]], dtype=np.int64))
-    in_threads(measure, list(zip(chunks, rows, strict=True)), threads=threads)
+    in_threads(measure, chunks, threads=threads)
     return matrix
 
 
-def _measured(values: Floats, lengths: Integers, period: int) -> Floats:
-    # What is undefined comes out as 0 / 0.
-    with np.errstate(all="ignore"):
-        batch = prepared(values, Layout(lengths), period)
-        lower, medians, upper = quartiles(batch)
-        columns = (
-            decomposition_features(batch)
-            | correlation_features(batch)
-            | count_features(batch, medians)
-            | tile_features(batch)
-            | shift_features(batch, upper - lower)
-            | spectrum_features(batch)
-            | memory_features(batch)
-            | volatility_features(batch)
-        )
-        for name, power in UNIT_POWERS.items():
-            columns[name] = np.ldexp(columns[name], (power * batch.exponents).astype(np.int32))
-    missing = np.full(len(lengths), np.nan)
-    return np.array([columns.get(name, missing) for name in FEATURE_NAMES], float).T.clip(-_LARGEST, _LARGEST)
+@kernel
+def _restore_units(outlines: Records, powers: Integers, matrix: Floats) -> None:
+    for series in outlines:
+        for column in range(len(powers)):
+            value = matrix[series.row, column]
+            if powers[column]:
+                value = math.ldexp(value, powers[column] * series.exponent)
+            matrix[series.row, column] = math.copysign(_LARGEST, value) if math.isinf(value) else value

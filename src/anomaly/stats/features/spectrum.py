@@ -5,84 +5,88 @@ import math
 import numpy as np
 
 from anomaly.jit import kernel
-from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.features.batch import Batch, Columns, Layout
-from anomaly.stats.features.correlation import extend_autoregression
-from anomaly.stats.lane_sums import dot
+from anomaly.stats.arrays import Floats
+from anomaly.stats.features.batch import Batch, Records
+from anomaly.stats.features.formulas import fill, fused, log2, rotate, subtract
+from anomaly.stats.sweeps import Lanes, Span, summed
+from anomaly.stats.vectors import filled, load, store
 
 _UNIFORM_SHARE = 0.001
 _EXACT_FIT = 1e-14
+_BLOCK = 32
+_MOST_ORDERS = 128
+_SINE = [(-1) ** term / math.factorial(2 * term + 1) for term in range(10, -1, -1)]
+# In the room: the partial correlations, the filter, the filter reversed, and two rows of errors or of the spectrum.
+_FILTER, _REVERSED, _AHEAD = _MOST_ORDERS, 3 * _MOST_ORDERS, 4 * _MOST_ORDERS
 
 
-def spectrum_features(batch: Batch) -> Columns:
-    layout, n = batch.layout, batch.layout.lengths
-    limits = np.minimum((10 * np.log10(n)).astype(np.int64), n - 1)
-    weights, orders = np.zeros((layout.count, limits.max() + 1)), np.zeros(layout.count, np.int64)
-    _burg(batch.centred.copy(), batch.centred.copy(), layout.edges, limits, np.empty(weights.shape[1]), weights, orders)
-    grid = Layout((n + 1) // 2 + 1)
-    sizes = np.array(sorted(set(grid.lengths.tolist())))
-    distinct, which = Layout(sizes), sizes.searchsorted(grid.lengths)
-    angles = distinct.places * distinct.each(np.pi / (sizes - 1))
-    power, room = np.empty(grid.edges[-1]), np.empty((2, grid.longest))
-    _spectra(weights, orders, np.cos(angles), np.sin(angles), distinct.starts[which], grid.edges, room, power)
+def measure_spectrum(batch: Batch) -> None:
+    _measure_entropy(batch.centred, batch.outlines, np.zeros(_AHEAD + 2 * (batch.longest + _BLOCK)), batch.found)
 
-    def mirrored_sum(values: Floats) -> Floats:
-        return 2 * grid.sum(values) - values[grid.starts]
 
-    shares = power * grid.each((1 - _UNIFORM_SHARE) / mirrored_sum(power))
-    shares += grid.each(_UNIFORM_SHARE / (2 * grid.lengths - 1))
-    entropy = np.minimum(-mirrored_sum(shares * np.log(shares)) / np.log(n), 1)
-    return {"spectral_entropy": np.where(batch.variances > 0, entropy, np.nan)}
+@summed(2)
+def _agreement(ahead: Span, behind: Span) -> tuple[Lanes, Lanes]:
+    return ahead * behind, ahead.fused(ahead, behind.squared())
+
+
+@summed(0)
+def _write_cosines(out: Span, step: Lanes) -> None:
+    half = out.place * (step / 2)
+    out.write(1 - 2 * (half * half.squared().polynomial(*_SINE)).at_most(1).squared())
+
+
+def _mirrored(x: Span, term: Lanes) -> Lanes:
+    """All but the first point stand for their mirror images too."""
+    return (x.place > 0).choose(2 * term, term)
+
+
+@summed(1)
+def _whole_power(power: Span) -> Lanes:
+    return _mirrored(power, power)
+
+
+@summed(1)
+def _information(power: Span, scale: Lanes, uniform: Lanes) -> Lanes:
+    share = power.fused(scale, uniform)
+    return _mirrored(power, share * log2(share))
 
 
 @kernel
-def _burg(
-    forward: Floats, backward: Floats, edges: Integers, limits: Integers, trial: Floats, out: Floats, orders: Integers
-) -> None:
-    """The weights and the order with the least AIC."""
-    for series in range(len(limits)):
-        start, n = edges[series], edges[series + 1] - edges[series]
-        unexplained, least = 1.0, 0.0
-        for order in range(1, limits[series] + 1):
-            rows = n - order
-            ahead, behind = forward[start + order :], backward[start:]
-            squares = dot(ahead, 0, ahead, 0, rows) + dot(behind, 0, behind, 0, rows)
+def _measure_entropy(x: Floats, outlines: Records, room: Floats, found: Records) -> None:
+    for series in outlines:
+        if not series.variance > 0:
+            continue
+        n, behind = series.n, _AHEAD + series.n + _BLOCK
+        subtract(room, _AHEAD, x, series.start, 0.0, n)
+        subtract(room, behind, x, series.start, 0.0, n)
+        # Burg's method, for the order with the least AIC.
+        unexplained, least, best = 1.0, 0.0, 0
+        for order in range(1, min(int(10 * math.log10(n)), n - 1) + 1):
+            products, squares = _agreement(room, _AHEAD + order, room, behind, n - order)
             if not squares > 0 or unexplained <= _EXACT_FIT:
                 break
-            partial = 2 * dot(ahead, 0, behind, 0, rows) / squares
-            for row in range(rows):
-                ahead[row], behind[row] = ahead[row] - partial * behind[row], behind[row] - partial * ahead[row]
-            extend_autoregression(trial, order, partial)
+            room[order] = partial = 2 * products / squares
+            rotate(room, _AHEAD + order, room, behind, partial, n - order)
             unexplained = max(unexplained * (1 - partial * partial), _EXACT_FIT)
             criterion = n * math.log(unexplained) + 2 * order
             if criterion < least:
-                least, orders[series] = criterion, order
-                for lag in range(order):
-                    out[series, lag] = trial[lag]
+                least, best = criterion, order
+        fill(room, _FILTER, 0.0, best + 1)
+        fill(room, _REVERSED - best, 0.0, best)
+        room[_FILTER] = room[_REVERSED] = 1.0
+        for order in range(1, best + 1):
+            rotate(room, _FILTER, room, _REVERSED - order, room[order], order + 1)
 
-
-@kernel
-def _spectra(
-    weights: Floats,
-    orders: Integers,
-    cosines: Floats,
-    sines: Floats,
-    offsets: Integers,
-    edges: Integers,
-    room: Floats,
-    out: Floats,
-) -> None:
-    """1 / |1 - sum of weight z^lag|^2 round the upper half of the unit circle, by Clenshaw's recurrence."""
-    last, earlier = room[0], room[1]
-    for series in range(len(orders)):
-        cosine, sine, power = cosines[offsets[series] :], sines[offsets[series] :], out[edges[series] :]
-        count = edges[series + 1] - edges[series]
-        for point in range(count):
-            last[point] = earlier[point] = 0.0
-        for lag in range(orders[series] - 1, -1, -1):
-            weight = weights[series, lag]
-            for point in range(count):
-                last[point], earlier[point] = weight + 2 * cosine[point] * last[point] - earlier[point], last[point]
-        for point in range(count):
-            real, imaginary = 1 - last[point] * cosine[point] + earlier[point], last[point] * sine[point]
-            power[point] = 1 / (real * real + imaginary * imaginary + 1e-60)
+        # 1 / |filter|^2 round the upper half of the unit circle, by Clenshaw's recurrence.
+        count = (n + 1 >> 1) + 1
+        _write_cosines(room, _AHEAD, math.pi / (count - 1), count)
+        for block in range(_AHEAD, _AHEAD + count, _BLOCK):
+            cosine = load(room, block, _BLOCK)
+            last = earlier = filled(cosine, 0.0)
+            for lag in range(best):
+                last, earlier = fused(2.0 * cosine, last, room[_FILTER + best - lag] - earlier), last
+            real = fused(last, cosine, 1.0 - earlier)
+            store(room, block, 1.0 / (real * real + last * last * ((1.0 - cosine) * (1.0 + cosine)) + 1e-60))
+        scale = (1 - _UNIFORM_SHARE) / _whole_power(room, _AHEAD, count)
+        bits = -_information(room, _AHEAD, scale, _UNIFORM_SHARE / (2 * count - 1), count)
+        found[series.row].spectral_entropy = min(bits * math.log(2) / math.log(n), 1.0)
