@@ -12,5 +12,5 @@ def judge_grid(values, edges, method, *, periods=(), options=None, tail="auto"):
     edges = np.asarray(edges, np.int64)
     columns = np.ascontiguousarray(values.reshape(len(values), -1).T, np.float64)
     grid = Grid(columns.T, [str(at) for at in range(len(columns))], edges, periods)
-    rows = Rows(list(columns), np.arange(len(values)), edges)
+    rows = Rows(columns, np.arange(len(values)), edges)
     return judge(method, grid, options or MethodOptions(), rows, Criteria(tail=tail)).calibration.probability

@@ -5,8 +5,10 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
-from anomaly.analysis.calibration import Calibration, per_series
+from anomaly.analysis.calibration import Calibration, by_row, count_known
+from anomaly.analysis.deviations import Deviations
 from anomaly.analysis.findings import Band, Findings
 from anomaly.analysis.flags import JudgedColumn
 from anomaly.analysis.options import FEWEST_ROWS
@@ -29,13 +31,15 @@ class Arrangement:
         self.edges: Integers = self.arranged(series).searchsorted(np.arange(n_series + 1))
 
     def arranged(self, values: np.ndarray) -> np.ndarray:
-        return values if self._as_given else values[self.order]
+        return values if self._as_given else values.T.take(self.order, axis=-1).T
 
     def restored(self, values: Floats) -> Floats:
+        """Rows lie along the last axis."""
         if self._as_given:
             return values
-        restored = np.full(self.n_rows, np.nan)
-        restored[self.order] = values
+        restored = np.full((*values.shape[:-1], self.n_rows), np.nan)
+        for column, arranged in zip(np.atleast_2d(restored), np.atleast_2d(values), strict=True):
+            column[self.order] = arranged
         return restored
 
     def restored_table(self, table: pl.DataFrame) -> pl.DataFrame:
@@ -45,19 +49,25 @@ class Arrangement:
         places[self.order] = np.arange(len(self.order))
         return table.select(pl.all().gather(pl.Series(places).replace(-1, None)))
 
-    def band(self, column: JudgedColumn, reach: Floats, calibration: Calibration, signed: bool | None = None) -> Band:
+    def band(self, column: JudgedColumn, reach: Floats, calibration: Calibration) -> Band:
+        return self.bands(column.judged, (column.values < 0).any(), reach, calibration)
+
+    def bands(self, judged: Deviations, signed: ArrayLike, reach: Floats, calibration: Calibration) -> Band:
         """Expected, lower and upper values, `reach` scales wide in each series; NaN for a row with no verdict.
 
-        `signed` says whether the column has a negative value, if that is known.
+        Rows lie along the last axis. `signed` says of each column whether it has a negative value.
         """
-        judged = column.judged
-        expected = np.where(np.isnan(calibration.probability + judged.deviation), np.nan, judged.expected)
+        expected, unjudged = judged.expected, np.isnan(judged.deviation)
+        unjudged |= np.isnan(calibration.probability)
+        if unjudged.any():
+            expected = expected.copy()
+            expected[unjudged] = np.nan
         with np.errstate(over="ignore"):
-            width = np.repeat(reach, np.diff(self.edges)) * judged.scale
-            lower, upper = expected - width, expected + width
-        signed = bool((column.values < 0).any()) if signed is None else signed
-        if not signed:  # counts, prices and rates: a band below 0 would mislead
-            np.maximum(lower, np.minimum(expected, 0.0), out=lower)
+            width = by_row(reach, self.edges) * judged.scale
+            lower, upper = expected - width, np.add(expected, width, out=width)
+        # Of counts, prices and rates, a band below 0 would mislead.
+        if (misleads := ~np.asarray(signed) & (np.fmin.reduce(lower, axis=-1, initial=0.0) < 0)).any():
+            lower[misleads] = np.maximum(lower[misleads], np.minimum(expected[misleads], 0.0))
         return self.restored(expected), self.restored(lower), self.restored(upper)
 
 
@@ -77,7 +87,7 @@ def panel_findings(
     named = {renames.get(name, name): band for name, band in zip(panel.values, bands, strict=True)}
     return Findings(
         question=question,
-        table=result_table(panel.table.rename(renames), named, verdicts),
+        table=result_table(panel.table.rename(renames) if renames else panel.table, named, verdicts),
         by=[renames.get(name, name) for name in panel.by],
         time=panel.time and renames.get(panel.time, panel.time),
         values=list(named),
@@ -92,8 +102,8 @@ def panel_findings(
 
 
 def result_table(given: pl.DataFrame, bands: dict[str, Band], verdicts: pl.DataFrame) -> pl.DataFrame:
-    band = dict(zip(BAND_COLUMNS, *bands.values(), strict=True)) if len(bands) == 1 else {}
-    return given.hstack([*pl.DataFrame(band, nan_to_null=True), *verdicts])
+    band = zip(BAND_COLUMNS, *bands.values(), strict=True) if len(bands) == 1 else ()
+    return given.hstack([*(pl.Series(name, values, nan_to_null=True) for name, values in band), *verdicts])
 
 
 def free_names(columns: list[str]) -> dict[str, str]:
@@ -105,8 +115,8 @@ def free_names(columns: list[str]) -> dict[str, str]:
 
 def note_short_series(calibration: Calibration, edges: Integers, grouped: bool) -> list[str]:
     """Raises if no series at all could be judged."""
-    short = int((per_series(np.add, ~np.isnan(calibration.probability), edges, 0) == 0).sum())
-    part = short, len(edges) - 1, int(np.diff(edges).max(initial=0))
+    short = int(np.count_nonzero(count_known(calibration.probability, edges) == 0))
+    part = short, len(edges) - 1, int((edges[1:] - edges[:-1]).max(initial=0))
     return whole().noted(lambda parts: _short_notes(parts, grouped), part)
 
 

@@ -30,7 +30,7 @@ class Calibration(NamedTuple):
 
     def flags(self, edges: Integers) -> NDArray[np.bool_]:
         """The rows under alpha."""
-        return self.probability < np.repeat(self.alpha, np.diff(edges))
+        return self.probability < by_row(self.alpha, edges)
 
 
 def calibrate_series(
@@ -40,14 +40,18 @@ def calibrate_series(
 
     A series with too few rows to calibrate gets NaN.
     """
-    lengths = np.diff(edges)
+    lengths = edges[1:] - edges[:-1]
     baseline = None if criteria.baseline is None else first_rows(edges, criteria.baseline)
-    known = ~np.isnan(deviations)
-    too_short = per_series(np.add, known if baseline is None else known & baseline, edges, 0) < FEWEST_ROWS
+    too_short = (
+        count_known(deviations if baseline is None else np.where(baseline, deviations, np.nan), edges) < FEWEST_ROWS
+    )
     if too_short.any():
-        deviations = np.where(np.repeat(too_short, lengths), np.nan, deviations)
-    surprisal = deviations * deviations / 2 + _LEAST_SURPRISAL
-    deviations = np.sqrt(2 * (surprisal - _LEAST_SURPRISAL))  # so that equal surprisals are ties to the last bit
+        deviations = np.where(by_row(too_short, edges), np.nan, deviations)
+    surprisal = deviations * deviations
+    surprisal *= 0.5
+    surprisal += _LEAST_SURPRISAL
+    deviations = surprisal - _LEAST_SURPRISAL  # and back, so that equal surprisals are ties to the last bit
+    np.sqrt(np.add(deviations, deviations, out=deviations), out=deviations)
     alpha = criteria.alphas(lengths)
     if not pooled:
         probability, estimate = _tails(deviations, baseline, alpha, edges, criteria.tail, n_columns)
@@ -57,7 +61,7 @@ def calibrate_series(
     else:
         part = deviations, baseline, float(alpha.min())
         probability, estimate = whole().shared_out(lambda parts: _pooled_tail(parts, criteria.tail, n_columns), part)
-    critical = between_flags(estimate, deviations, probability < np.repeat(alpha, lengths), edges)
+    critical = between_flags(estimate, deviations, probability < by_row(alpha, edges), edges)
     return Calibration(surprisal, probability, alpha, critical)
 
 
@@ -86,13 +90,27 @@ def _pooled_tail(
 
 def between_flags(estimate: Floats, deviations: Floats, flagged: np.ndarray, edges: Integers) -> Floats:
     """Per series, `estimate` moved to lie above the deviations that are not flagged, and below those that are."""
-    least_flagged = per_series(np.fmin, np.where(flagged, deviations, np.nan), edges, np.nan)
-    return np.fmin(np.fmax(estimate, above_passed(deviations, ~flagged, edges)), least_flagged * (1 - _HAIR))
+    rows, critical = flagged.nonzero()[0], np.fmax(estimate, above_unflagged(deviations, flagged, edges))
+    np.fmin.at(critical, edges.searchsorted(rows, "right") - 1, deviations[rows] * (1 - _HAIR))
+    return critical
 
 
-def above_passed(deviations: Floats, passed: np.ndarray, edges: Integers) -> Floats:
-    """Per series, a hair more than the largest deviation that `passed` marks."""
-    return per_series(np.fmax, np.where(passed, deviations, np.nan), edges, 0.0) * (1 + _HAIR)
+def above_unflagged(deviations: Floats, flagged: np.ndarray, edges: Integers) -> Floats:
+    """Per series, a hair more than the largest deviation that is not flagged."""
+    passed = deviations.copy()
+    passed[flagged] = np.nan
+    return per_series(np.fmax, passed, edges, 0.0) * (1 + _HAIR)
+
+
+def by_row(each: np.ndarray, edges: Integers) -> np.ndarray:
+    """From one value for each series to what broadcasts against the rows."""
+    return each if len(each) == 1 else each.repeat(edges[1:] - edges[:-1])
+
+
+def count_known(values: Floats, edges: Integers) -> Integers:
+    """Per series, the values that are not NaN."""
+    before = edges - np.isnan(values).nonzero()[0].searchsorted(edges)
+    return np.asarray(before[1:] - before[:-1])
 
 
 def first_rows(edges: Integers, count: int) -> NDArray[np.bool_]:
@@ -102,6 +120,8 @@ def first_rows(edges: Integers, count: int) -> NDArray[np.bool_]:
 
 def per_series(operation: np.ufunc, values: np.ndarray, edges: Integers, if_empty: float) -> Floats:
     filled = edges[1:] > edges[:-1]
+    if filled.all():
+        return np.asarray(operation.reduceat(values, edges[:-1], dtype=np.float64))
     result = np.full(len(filled), if_empty, np.float64)
     if filled.any():
         result[filled] = operation.reduceat(values, edges[:-1][filled], dtype=np.float64)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from anomaly.analysis.calibration import per_series
+from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 
 _KNEE = 1e147
@@ -27,10 +28,11 @@ class Deviations(NamedTuple):
     """0 or more."""
 
 
-def bounded(values: Floats) -> Floats:
-    """A copy whose squares are finite: absurd values go on a logarithmic scale, which ends under 1e150."""
-    values = np.array(values, float)
-    if _any_absurd(values):
+def bounded(values: Floats, *, copy: bool = True) -> Floats:
+    """Values whose squares are finite: absurd ones go on a logarithmic scale, which ends under 1e150."""
+    absurd = _any_absurd(values)
+    values = np.array(values, float, copy=copy or absurd or None)
+    if absurd:
         far = np.abs(values) > _KNEE
         values[far] = np.copysign(_KNEE * (1 + np.log(np.abs(values[far]) / _KNEE)), values[far])
     return values
@@ -62,19 +64,38 @@ def standardise(values: Floats, expected: Floats, scale: Floats, edges: Integers
 
     Where `scale` is 0, the series' usual step stands in or, if it hardly ever steps, a small one.
     """
-    gaps = np.abs(values - expected)
-    rounding = _ROUNDING * np.abs(expected)
-    # A value near 0 is computed from larger ones. The cap keeps a stretch of absurd values from blinding the rest.
-    inherited = np.minimum(per_series(np.fmax, rounding, edges, 0.0) / 10, _MOST_INHERITED_ROUNDING)
-    np.maximum(rounding, np.repeat(inherited, np.diff(edges)), out=rounding)
-    gaps[gaps <= rounding] = 0.0
-    if len(flat := np.flatnonzero(scale <= rounding)):
+    gaps, is_flat = np.empty(len(values)), np.empty(len(values), np.bool_)
+    values, expected, scale = (np.require(each, float, ["C", "W"]) for each in (values, expected, scale))
+    largest = _measure_gaps(values, expected, scale, np.require(edges, np.int64, ["C", "W"]), gaps, is_flat)
+    if len(flat := is_flat.nonzero()[0]):
         series = edges.searchsorted(flat, "right") - 1
         step, scale = _usual_steps(gaps, edges)[series], scale.copy()
         scale[flat] = np.where(step > 0, step, _first_steps(expected[flat], np.diff(edges)[series]))
     with np.errstate(over="ignore"):
         gaps /= scale
-    return Deviations(*in_own_units(expected, scale), np.minimum(gaps, LARGEST_DEVIATION, out=gaps))
+    gaps[gaps > LARGEST_DEVIATION] = LARGEST_DEVIATION
+    return Deviations(*in_own_units(expected, scale), gaps) if largest > _KNEE else Deviations(expected, scale, gaps)
+
+
+@kernel
+def _measure_gaps(
+    values: Floats, expected: Floats, scale: Floats, edges: Integers, gaps: Floats, flat: NDArray[np.bool_]
+) -> float:
+    """A gap or a scale that rounding explains counts as none. Returns the largest size of an expected value."""
+    largest = 0.0
+    for series in range(len(edges) - 1):
+        start, stop, most = np.uint64(edges[series]), np.uint64(edges[series + 1]), np.int64(0)
+        for row in range(start, stop):
+            bits = np.float64(abs(expected[row]) if expected[row] == expected[row] else 0.0).view(np.int64)
+            most = bits if bits > most else most  # whole numbers, whose maximum runs in lanes
+        size = np.int64(most).view(np.float64)
+        # A value near 0 is computed from larger ones. The cap keeps a stretch of absurd values from blinding the rest.
+        inherited, largest = min(_ROUNDING * size / 10, _MOST_INHERITED_ROUNDING), max(largest, size)
+        for row in range(start, stop):
+            gap, own = abs(values[row] - expected[row]), _ROUNDING * abs(expected[row])
+            rounding = inherited if inherited > own else own
+            gaps[row], flat[row] = 0.0 if gap <= rounding else gap, scale[row] <= rounding
+    return largest
 
 
 def _first_steps(expected: Floats, lengths: Integers) -> Floats:

@@ -30,36 +30,30 @@ def verdict_columns(
     """`surprisal`, `probability`, `anomaly` and `reason`. `direction` and `min_deviation` only take flags away."""
     criteria.check_columns([column.name for column in columns])
     probability = calibration.probability
-    rows = np.flatnonzero(calibration.flags(edges))
-    deviations = np.array([column.judged.deviation[rows] for column in columns]).T
-    critical = calibration.critical[edges.searchsorted(rows, "right") - 1]
-    worst = np.fmax.reduce(deviations, axis=1)
+    rows = calibration.flags(edges).nonzero()[0]
+    deviations = np.array([column.judged.deviation[rows] for column in columns])
+    critical, worst = calibration.critical[edges.searchsorted(rows, "right") - 1], np.fmax.reduce(deviations)
     # Where no column is past the line alone, it is the combination that is unusual.
-    speaks = deviations >= np.where(worst >= critical, critical, _SHARE_OF_WORST * worst)[:, None]
-    for at, column in enumerate(columns):
+    speaks = deviations >= np.where(worst >= critical, critical, _SHARE_OF_WORST * worst)
+    for at, column in enumerate(() if criteria.admits_all else columns):
         if column.categories is None:
             with np.errstate(over="ignore"):
-                speaks[:, at] &= criteria.admits(column.name, column.values[rows] - column.judged.expected[rows])
-    kept = speaks.any(axis=1)
-    rows, counts = rows[kept], speaks[kept].sum(axis=1)
-    ranking = np.argsort(np.where(speaks, -deviations, np.inf)[kept], axis=1, kind="stable")[:, :_MOST_REASONS]
-    values = np.array([column.values[rows] for column in columns], float)
-    expected = np.array([column.judged.expected[rows] for column in columns], float)
-    reasons, places = [""] * len(rows), np.arange(len(rows))
-    for rank, chosen in enumerate(ranking.T):
-        told = np.array([chosen, places])[:, counts > rank]
-        facts = rows[told[1]], values[told[0], told[1]], expected[told[0], told[1]]
-        for at, place, row, value, usual in zip(*told.tolist(), *(each.tolist() for each in facts), strict=True):
-            reasons[place] += "; " * (rank > 0) + _clause(columns[at], row, value, usual)
-    for place in np.flatnonzero(counts > _MOST_REASONS).tolist():
-        reasons[place] += f"; and {counts[place] - _MOST_REASONS} more"
+                speaks[at] &= criteria.admits(column.name, column.values[rows] - column.judged.expected[rows])
+    kept = speaks.any(axis=0)
+    ranking = np.where(speaks, -deviations, np.inf).T[kept].argsort(kind="stable")[:, :_MOST_REASONS]
+    rows, counts, reasons = rows[kept], speaks.sum(axis=0)[kept], []
+    for row, count, chosen in zip(rows.tolist(), counts.tolist(), ranking.tolist(), strict=True):
+        reason = "; ".join([_clause(columns[at], row) for at in chosen[:count]])
+        reasons.append(f"{reason}; and {count - _MOST_REASONS} more" if count > _MOST_REASONS else reason)
     flags = np.zeros(len(probability), np.bool_)
     flags[rows] = True
-    anomaly, texts = pl.Series("anomaly", flags), pl.Series("reason", reasons, pl.String)
-    table = pl.DataFrame({"surprisal": calibration.surprisal, "probability": probability}, nan_to_null=True)
-    if table["probability"].has_nulls():
+    surprisals = pl.Series("surprisal", calibration.surprisal, nan_to_null=True)
+    probabilities, anomaly = pl.Series("probability", probability, nan_to_null=True), pl.Series("anomaly", flags)
+    if probabilities.has_nulls():
         anomaly.scatter(np.flatnonzero(np.isnan(probability)), None)
-    return table.hstack([anomaly, texts.clear(len(table)).scatter(rows, texts)])
+    texts = pl.Series("reason", [None], pl.String).new_from_index(0, len(flags))
+    texts.scatter(pl.Series(rows.astype(np.uint32)), pl.Series(reasons, dtype=pl.String))
+    return pl.DataFrame([surprisals, probabilities, anomaly, texts])
 
 
 def with_reasons(verdicts: pl.DataFrame, reasons: dict[int, str | None]) -> pl.DataFrame:
@@ -81,7 +75,8 @@ def number_text(value: float, beside: float) -> str:
     return "0" if text == "-0" else text
 
 
-def _clause(column: JudgedColumn, row: int, value: float, expected: float) -> str:
+def _clause(column: JudgedColumn, row: int) -> str:
+    value, expected = column.values.item(row), column.judged.expected.item(row)
     if column.categories is not None:
         company = "as in no other row" if value == 1 else f"as in only {value:,.0f} rows"
         return f"{column.name} is {column.categories[row]}, {company}"

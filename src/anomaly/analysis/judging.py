@@ -1,16 +1,15 @@
 """The methods of `times`, and one of them run over every value column."""
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 from importlib import import_module
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.analysis import progress
-from anomaly.analysis.calibration import Calibration, above_passed, calibrate_series
+from anomaly.analysis.calibration import Calibration, above_unflagged, calibrate_series
 from anomaly.analysis.deviations import Deviations, bounded, standardise
 from anomaly.analysis.options import Criteria
 from anomaly.analysis.ranking import Span, backed, beside_frozen, ranked, routine_flips, spans_of
@@ -59,15 +58,16 @@ class Grid(NamedTuple):
 class Rows(NamedTuple):
     """The rows to judge, by series and then by time."""
 
-    values: list[Floats]
-    """For each column."""
+    values: Floats
+    """[columns, rows]."""
     slots: Integers
     """Their places on the grid."""
     edges: Integers
 
 
 class Judgement(NamedTuple):
-    columns: list[Deviations]
+    columns: Deviations
+    """[columns, rows]."""
     calibration: Calibration
     spans: list[Span]
     """The changes that were found."""
@@ -78,24 +78,24 @@ class Judgement(NamedTuple):
 def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria: Criteria) -> Judgement:
     """Fit each column of the `grid`, and then judge the rows. Short columns are fitted together, like more series."""
     fit: Callable[[Series, MethodOptions], Fit] = import_module(f"anomaly.analysis.times_methods.{method}").fit
-    columns: list[Deviations] = []
+    columns = Deviations._make(np.empty(rows.values.shape) for _ in Deviations._fields)
     survey, pooled, (n_slots, width) = None, METHODS[method].pooled, grid.values.shape
     together = max(_CELLS_IN_HAND // max(n_slots, 1), 1)
     for first in range(0, width, together):
         progress.report(f"judging {grid.names[first]}", 0.3 + 0.6 * first / width)
         count = min(together, width - first)
-        edges = np.append(grid.edges[:-1] + n_slots * np.arange(count)[:, None], n_slots * count)
-        series = Series(grid.values[:, first : first + count].T.ravel(), edges, grid.periods)
+        edges, held = _end_to_end(grid.edges, count), slice(first, first + count)
+        series = Series(grid.values[:, held].T.ravel(), edges, grid.periods)
         fitting = partial(_fit_in_batches, fit, series, options)
         fitted = whole().remembered(fitting) if pooled else fitting()
         if fitted.adjusted is not None:
             survey = survey or Survey(grid.edges, _baseline_slots(grid.edges, rows, criteria), grid.periods)
             survey.add(fitted.adjusted, edges, count)
-        columns += _judge_rows(fitted, rows.values[first : first + count], rows)
+        _judge_rows(fitted, rows.values[held], rows, Deviations._make(field[held].ravel() for field in columns))
         del fitted
     progress.report("calibrating", 0.9)
-    deviations = reduce(np.fmax, [column.deviation for column in columns])
-    calibrate = partial(calibrate_series, edges=rows.edges, criteria=criteria, n_columns=len(columns), pooled=pooled)
+    deviations = np.fmax.reduce(columns.deviation) if width > 1 else columns.deviation[0]
+    calibrate = partial(calibrate_series, edges=rows.edges, criteria=criteria, n_columns=width, pooled=pooled)
     if (
         survey is not None
         and criteria.tail == "auto"
@@ -111,16 +111,17 @@ def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria:
         points = calibrate(deviations)
     if survey is None:
         return Judgement(columns, points, [], np.zeros(len(deviations), np.bool_))
-    if len(columns) == 1 and criteria.tail == "auto":
-        points = as_common_as_seen(rows.values[0], columns[0], points, rows.edges, criteria.baseline)
+    if width == 1 and criteria.tail == "auto":
+        only = Deviations._make(field[0] for field in columns)
+        points = as_common_as_seen(rows.values[0], only, points, rows.edges, criteria.baseline)
     strangeness = survey.strangeness()[rows.slots]
     spans = backed(spans_of(survey.stretches(), rows.slots, points, rows.edges), strangeness, rows.edges)
-    routine = routine_flips(rows.values, [column.deviation for column in columns], points, rows.edges)
+    routine = routine_flips(list(rows.values), list(columns.deviation), points, rows.edges)
     routine |= beside_frozen(spans, deviations, points, rows.edges)
     surprisal, probability = ranked(points, strangeness, spans, routine, rows.edges)
     merged = points._replace(surprisal=surprisal, probability=probability)
     flagged = merged.flags(rows.edges)
-    critical = np.fmax(points.critical, above_passed(deviations, ~flagged & ~np.isnan(probability), rows.edges))
+    critical = np.fmax(points.critical, above_unflagged(deviations, flagged | np.isnan(probability), rows.edges))
     return Judgement(columns, merged._replace(critical=critical), spans, flagged & ~points.flags(rows.edges))
 
 
@@ -149,23 +150,27 @@ def _fit_in_batches(fit: Callable[[Series, MethodOptions], Fit], series: Series,
     )
 
 
-def _judge_rows(fit: Fit, values: list[Floats], rows: Rows) -> list[Deviations]:
-    """For the columns that lie end to end in `fit`."""
-    columns = [Deviations._make(np.empty(len(rows.slots)) for _ in Deviations._fields) for _ in values]
+def _end_to_end(edges: Integers, count: int) -> Integers:
+    """The edges of `count` columns, laid one after another."""
+    return edges if count == 1 else np.append(edges[:-1] + edges[-1] * np.arange(count)[:, None], edges[-1] * count)
 
-    def judge_batch(task: tuple[int, Integers]) -> None:
-        at, edges = task
+
+def _judge_rows(fit: Fit, values: Floats, rows: Rows, into: Deviations) -> None:
+    """For the columns that lie end to end in `fit`."""
+    n_slots, cells = len(fit.expected) // len(values), values.ravel()
+    in_place = len(rows.slots) == n_slots and (rows.slots[1:] > rows.slots[:-1]).all()
+    places = None if in_place else (rows.slots + n_slots * np.arange(len(values))[:, None]).ravel()
+
+    def judge_batch(edges: Integers) -> None:
         part = slice(edges[0], edges[-1])
-        slots = rows.slots[part] + at * (len(fit.expected) // len(values))
-        judged = standardise(bounded(values[at][part]), fit.expected[slots], fit.scale[slots], edges - edges[0])
+        slots = part if places is None else places[part]
+        judged = standardise(bounded(cells[part], copy=False), fit.expected[slots], fit.scale[slots], edges - edges[0])
         if fit.deviation is not None:
             np.copyto(judged.deviation, fit.deviation[slots], where=~np.isnan(judged.deviation))
-        for field, found in zip(columns[at], judged, strict=True):
+        for field, found in zip(into, judged, strict=True):
             field[part] = found
 
-    parts = batches(rows.edges, _CELLS_AT_ONCE)
-    in_threads(judge_batch, list(product(range(len(values)), parts)), worthwhile=len(rows.slots) > _CELLS_AT_ONCE)
-    return columns
+    in_threads(judge_batch, batches(_end_to_end(rows.edges, len(values)), _CELLS_AT_ONCE))
 
 
 def _baseline_slots(grid_edges: Integers, rows: Rows, criteria: Criteria) -> Integers:

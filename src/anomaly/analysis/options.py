@@ -49,6 +49,10 @@ class Criteria:
                 if name != OTHER_COLUMNS and name not in names:
                     raise SettingError(f"{option} names {name!r}, which is not a value column: {listed(list(names))}")
 
+    @property
+    def admits_all(self) -> bool:
+        return self.direction == "both" and self.min_deviation == 0
+
     def admits(self, column: str, gaps: Floats | float) -> NDArray[np.bool_]:
         """Whether values of `column` that lie `gaps` above the expected pass `direction` and `min_deviation`."""
         return np.asarray(passes(self.direction, self.min_deviation, column, gaps))

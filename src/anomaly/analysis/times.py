@@ -9,6 +9,7 @@ import polars as pl
 from anomaly.analysis import progress
 from anomaly.analysis.assembly import Arrangement, note_short_series, panel_findings
 from anomaly.analysis.calibration import normal_reach
+from anomaly.analysis.deviations import Deviations
 from anomaly.analysis.findings import Findings
 from anomaly.analysis.flags import JudgedColumn
 from anomaly.analysis.judging import METHODS, Grid, Rows, judge
@@ -95,15 +96,15 @@ def _find(panel: Panel, method: str, options: MethodOptions, criteria: Criteria,
     known = METHODS[method]
     rows = Arrangement(panel.order, panel.series, len(panel.edges) - 1)
     slots = rows.arranged(panel.slot)
-    values = [rows.arranged(panel.numbers[:, at]) for at in range(len(panel.values))]
-    signed = whole().agreed(lambda parts: np.any(list(parts), axis=0).tolist(), [(each < 0).any() for each in values])
+    values = np.ascontiguousarray(rows.arranged(panel.numbers).T)
+    signed = whole().agreed(lambda parts: np.any(list(parts), axis=0), (values < 0).any(axis=1))
     grid = Grid(panel.grid, panel.values, panel.edges, panel.periods)
     judgement = judge(method, grid, options, Rows(values, slots, rows.edges), criteria)
-    columns = list(map(JudgedColumn, panel.values, values, judgement.columns))
+    columns = list(map(JudgedColumn, panel.values, values, map(Deviations, *judgement.columns)))
     calibration = judgement.calibration
     notes = note_short_series(calibration, rows.edges, bool(panel.by))
     reach = calibration.critical if known.by_distance else normal_reach(calibration.alpha, len(columns))
-    bands = [rows.band(column, reach, calibration, sign) for column, sign in zip(columns, signed, strict=True)]
+    bands = list(zip(*rows.bands(judgement.columns, signed, reach, calibration), strict=True))
     verdicts = rows.restored_table(times_verdicts(columns, judgement, rows.edges, criteria))
     notes += _note_unknown_week(panel, verdicts["anomaly"], timezone)
     return panel_findings(
@@ -115,9 +116,10 @@ def _note_unknown_week(panel: Panel, flags: pl.Series, timezone: str | None) -> 
     """One closed weekend looks just like an outage. Only the user knows which it was."""
     week, doubtful = panel.step.ticks_in(WEEK) or 0.0, False
     if panel.time and week > 7 and panel.step.days == 7:
-        rows = flags.arg_true().to_numpy()
-        lengths = np.diff(panel.edges)[panel.series[rows]]
-        if len(rows := rows[(lengths > 3 * week / 7) & (lengths < 2 * week)]):
+        lengths = panel.edges[1:] - panel.edges[:-1]
+        short = (lengths > 3 * week / 7) & (lengths < 2 * week)
+        rows = flags.arg_true().to_numpy() if short.any() else lengths[:0]
+        if len(rows := rows[short[panel.series[rows]]]):
             clock = read_clock(panel.table[panel.time], timezone)
             doubtful = not np.is_busday(clock.local[rows].astype("M8[us]").astype("M8[D]")).all()
     note = "Under two weeks cannot show a weekly season, so the flags at a weekend may be of an ordinary one."

@@ -6,15 +6,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.batches import batch_count
 from anomaly.stats.pareto_mixture import TINY, fit_tails
+from anomaly.stats.vector_moves import marked
+from anomaly.stats.vectors import filled, load, store
 from anomaly.threads import in_threads
-
-_Batch = tuple[Integers, slice | Integers, NDArray[np.bool_] | None]
 
 _CELLS_AT_ONCE = 1 << 16
 _EQUAL_ANOMALIES = 5
+_GLANCE = 8
 
 
 class Calibrated(NamedTuple):
@@ -38,82 +40,115 @@ def calibrate(
     A repeated score is at least as probable as its share. With a `resolution` (see `fit_tails`) that binds only
     past five copies, and then binds all smaller scores too.
     """
+    scores, new = np.require(scores, float, ["C", "W"]), int(baseline is not None)
+    sample = scores if baseline is None else np.where(baseline, scores, np.nan)
     probabilities, critical = np.empty(len(scores)), np.full(len(edges) - 1, np.nan)
 
-    def calibrate_batch(batch: _Batch) -> None:
-        series, cells, inside = batch
-        padded = scores[cells].reshape(len(series), -1)
-        padded = padded if inside is None else np.where(inside, padded, np.nan)
-        # Sorting is many times slower with NaN about, so holes become the smallest scores.
-        order = np.fmin(-padded, np.inf).argsort(axis=1)
-        if len(series) > 1:
-            order += np.arange(0, padded.size, padded.shape[1])[:, None]
-        descending = padded.ravel()[order]
-        fitted = None if baseline is None else baseline[cells].ravel()[order]
-        ranked, critical[series] = _calibrate_rows(descending, fitted, alpha[series], empirical, resolution)
-        if isinstance(cells, slice):
-            probabilities[cells][order] = ranked
-        else:
-            real = inside.ravel()[order]  # type: ignore[union-attr]
-            probabilities[cells[order[real]]] = ranked[real]
+    def calibrate_batch(series: Integers) -> None:
+        starts, stops, levels = edges[series], edges[series + 1], alpha[series]
+        fitted, counts = _sorted_rows(sample, starts, stops)
+        asked, top = _sorted_rows(scores, starts, stops)[0] if new else fitted, np.empty((len(series), 0))
+        thresholds = np.full(len(series), np.inf)
+        if not empirical:
+            tails = fit_tails(fitted, counts, resolution, leave_out=not new, alpha=None if new else levels)
+            thresholds, share = tails.threshold, np.maximum(tails.size + new, 1) / np.maximum(counts + new, 1)
+            top = share[:, None] * tails.survival(asked)
+            critical[series] = np.where(
+                (levels < share) & (counts > 0), tails.score_at(np.minimum(levels / share, 1.0)), np.nan
+            )
+        rows, ties = np.array([starts, stops, counts], np.int64), _EQUAL_ANOMALIES if resolution else 1
+        _judge(scores, rows, asked, fitted, thresholds, top, new, ties, probabilities)
 
     in_threads(calibrate_batch, list(_similar_series(edges)), worthwhile=len(scores) > _CELLS_AT_ONCE)
     return Calibrated(probabilities, critical)
 
 
-def _similar_series(edges: Integers) -> Iterator[_Batch]:
-    """Series of about one length, their cells as padded rows, and which cells are not padding."""
-    lengths = np.diff(edges)
-    classes = np.where(lengths > 0, np.floor(3 * np.log2(np.maximum(lengths, 1))), -1)
-    for length_class in np.unique(classes[classes >= 0]):
-        alike = np.flatnonzero(classes == length_class)
-        count = batch_count(len(alike) * int(lengths[alike].max()), _CELLS_AT_ONCE)
-        for series in np.array_split(alike, min(count, len(alike))):
-            width, start, stop = int(lengths[series].max()), edges[series[0]], edges[series[-1] + 1]
-            if stop - start == lengths[series].sum() == width * len(series):
-                yield series, slice(start, stop), None
-            else:
-                cells = np.minimum(edges[series, None] + np.arange(width), edges[-1] - 1)
-                yield series, cells.ravel(), np.arange(width) < lengths[series, None]
+def _similar_series(edges: Integers) -> Iterator[Integers]:
+    """Batches of series of about one length."""
+    lengths = edges[1:] - edges[:-1]
+    classes = np.floor(3 * np.log2(np.maximum(lengths, 0.5)))
+    for length_class in set(classes[lengths > 0].tolist()):
+        alike = (classes == length_class).nonzero()[0]
+        count = min(batch_count(len(alike) * int(lengths[alike[0]]), _CELLS_AT_ONCE), len(alike))
+        for part in range(count):
+            yield alike[len(alike) * part // count : len(alike) * (part + 1) // count]
 
 
-def _calibrate_rows(
-    descending: Floats, baseline: NDArray[np.bool_] | None, alpha: Floats, empirical: bool, resolution: float
-) -> tuple[Floats, Floats]:
-    known = ~np.isnan(descending)
-    fitted = known if baseline is None else baseline & known
-    counts, new = fitted.sum(axis=1), int(baseline is not None)
-    at_least = fitted.cumsum(axis=1, dtype=np.int64)
-    tied = np.zeros(descending.shape, np.bool_)
-    np.equal(descending[:, 1:], descending[:, :-1], out=tied[:, :-1])
-    if has_ties := len(ties := np.flatnonzero(tied)):
-        ends = np.flatnonzero(np.diff(ties, append=-1) != 1)  # of runs of equal scores, which all count as the last
-        at_least.ravel()[ties] = np.repeat(at_least.ravel()[ties[ends] + 1], np.diff(ends, prepend=-1))
-    total = np.maximum(counts + new, 1)[:, None]
-    probabilities = np.add(at_least, new, dtype=np.float64)
-    probabilities /= total
-    probabilities[~known | (counts == 0)[:, None]] = np.nan
-    if empirical:
-        return probabilities, np.full(len(counts), np.nan)
-
-    sample = descending if baseline is None else -np.sort(np.where(fitted, -descending, np.nan), axis=1)
-    if not counts.all():
-        sample = np.where((counts == 0)[:, None], 0.0, sample)
-    tails = fit_tails(sample, np.maximum(counts, 1), resolution, leave_out=not new)
-    width = int((descending > tails.threshold[:, None]).sum(axis=1).max())
-    top, share = descending[:, :width], np.maximum(tails.size + new, 1) / total[:, 0]
-    in_tail = np.maximum(share[:, None] * tails.survival(top), TINY)
-    if has_ties:
-        in_tail = np.maximum(in_tail, _least_for_ties(at_least[:, :width], top, resolution) / total)
-    np.copyto(probabilities[:, :width], in_tail, where=(top > tails.threshold[:, None]) & (counts > 0)[:, None])
-    return probabilities, np.where(alpha < share, tails.score_at(np.minimum(alpha / share, 1.0)), np.nan)
+def _sorted_rows(scores: Floats, starts: Integers, stops: Integers) -> tuple[Floats, Integers]:
+    """A row for each series, from its largest score down to minus infinity; and how many scores each has."""
+    counts = stops - starts
+    width = int(counts.max())
+    rows = np.empty((len(starts), width + 1))
+    cells, rows[:, width] = rows[:, :width], np.inf
+    if stops[-1] - starts[0] == counts.sum() == cells.size:
+        np.negative(scores[starts[0] : stops[-1]].reshape(-1, width), out=cells)
+    else:
+        np.negative(scores.take(starts[:, None] + np.arange(width), mode="clip"), out=cells)
+        cells[np.arange(width) >= counts[:, None]] = np.nan
+    if (holes := np.isnan(rows)).any():  # sorting is many times slower with NaN about
+        rows[holes], counts = np.inf, width - holes.sum(axis=1)
+    cells.sort()
+    return np.negative(rows, out=rows), counts
 
 
-def _least_for_ties(at_least: Integers, top: Floats, resolution: float) -> Integers:
-    """How many of the fitted scores each score is taken to be as probable as."""
-    above = np.zeros_like(at_least)
-    above[:, 1:] = np.where(top[:, 1:] < top[:, :-1], at_least[:, :-1], 0)
-    copies = at_least - np.maximum.accumulate(above, axis=1)
-    if resolution:
-        return np.maximum.accumulate(np.where(copies > _EQUAL_ANOMALIES, copies, 0), axis=1)
-    return np.where(copies > 1, copies, 0)
+@kernel
+def _judge(
+    scores: Floats,
+    rows: Integers,
+    asked: Floats,
+    fitted: Floats,
+    thresholds: Floats,
+    top: Floats,
+    new: int,
+    ties: int,
+    probabilities: Floats,
+) -> None:
+    """Judge each distinct score of the sorted rows, by its share or else by `top`, and hand the verdicts out.
+
+    A score finds its own through bins that mostly hold a few, which is quicker than sorting the scores' places too.
+    """
+    room = asked.shape[1] + _GLANCE
+    distinct, verdicts, bins = np.empty(room), np.empty(room), np.empty(room, np.uint32)
+    for row in range(len(asked)):
+        total = rows[2, row] + new if rows[2, row] else np.nan
+        count, reached, before, least = 0, 0, 0, TINY
+        for at in range(asked.shape[1]):
+            score = asked[row, at]
+            if not score > -np.inf:
+                break
+            reached += 1 - new
+            while new and fitted[row, reached] >= score:
+                reached += 1
+            last, verdict = asked[row, at + 1] < score, (reached + new) / total
+            if score > thresholds[row]:
+                if reached - before > ties:
+                    least = max(least, (reached - before) / total)
+                verdict = max(least, top[row, at])
+                before, least = reached if last else before, least if ties > 1 else TINY
+            distinct[np.uint64(count)], verdicts[np.uint64(count)] = score, verdict
+            count += last
+        store(distinct, count, filled(load(distinct, 0, _GLANCE), -np.inf))
+        low = distinct[count - 1]
+        bend, first = distinct[count // 2] - low + 1e-290, np.uint32(0)
+        for at in range(count + 2):
+            bins[at] = 0
+        for at in range(count):
+            bins[_bin(distinct[at] - low, bend, count) + 1] = at + 1
+        for at in range(count + 2):
+            bins[at] = first = max(first, bins[at])
+        own, found = scores[rows[0, row] : rows[1, row]], probabilities[rows[0, row] :]
+        for at in range(len(own)):
+            score, held = own[at], _bin(own[at] - low, bend, count)
+            place, stop = np.int64(bins[held]), np.int64(bins[held + 1])
+            while stop - place > _GLANCE:
+                middle = (place + stop) >> 1
+                place, stop = (middle, stop) if distinct[middle] >= score else (place, middle)
+            place += marked(load(distinct, place, _GLANCE) > score)
+            found[at] = verdicts[np.uint64(place)] if score == score else np.nan
+
+
+@inlined
+def _bin(height: float, bend: float, count: int) -> np.uint32:
+    """Falls from `count` as `height` rises, and is half way at `bend`, so that a heavy tail crowds no bin."""
+    share = bend / (height + bend)
+    return np.uint32(count * share if share > 0 else 0.0)

@@ -11,17 +11,28 @@ _LANES = 32
 
 @kernel
 def product(left: Floats, right: Floats) -> Floats:
-    """`left @ right`, where `right` has at least 32 columns."""
+    """`left @ right[:left.shape[1]]`, where `right` has at least 32 columns."""
     rows, columns = len(left), right.shape[1]
     out = np.empty((rows, columns))
     for block in range(0, columns, _LANES):
         first = min(block, columns - _LANES)
-        for row in range(0, rows, 2):
-            other = min(row + 1, rows - 1)
-            upper = lower = filled(load(right, 0, _LANES), 0.0)
-            for inner in range(len(right)):
-                factors = load(right, inner * columns + first, _LANES)
-                upper, lower = upper + left[row, inner] * factors, lower + left[other, inner] * factors
-            store(out, row * columns + first, upper)
-            store(out, other * columns + first, lower)
+        for row in range(0, rows, 4):
+            second, third, fourth = min(row + 1, rows - 1), min(row + 2, rows - 1), min(row + 3, rows - 1)
+            a = b = c = d = filled(load(right, 0, _LANES), 0.0)
+            for inner in range(np.uint64(left.shape[1])):
+                factors = load(right, np.int64(inner) * columns + first, _LANES)
+                a, b = a + left[row, inner] * factors, b + left[second, inner] * factors
+                c, d = c + left[third, inner] * factors, d + left[fourth, inner] * factors
+            store(out, row * columns + first, a)
+            store(out, second * columns + first, b)
+            store(out, third * columns + first, c)
+            store(out, fourth * columns + first, d)
     return out
+
+
+def aligned(right: Floats) -> Floats:
+    """A copy that starts on a cache line, from which a product loads faster."""
+    room = np.empty(right.size + 8)
+    copy = room[-room.ctypes.data // 8 % 8 :][: right.size].reshape(right.shape)
+    copy[:] = right
+    return copy

@@ -13,7 +13,7 @@ from anomaly.errors import InputError
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.tables.cells import first_listed, listed
 from anomaly.tables.placing import Placing, place_rows
-from anomaly.tables.roles import column_names, find_keys, find_names, find_values, number_series, unpivot
+from anomaly.tables.roles import TEXTS, column_names, find_keys, find_names, find_values, number_series, unpivot
 from anomaly.tables.seasons import Period
 from anomaly.tables.steps import HOUR, Step
 from anomaly.tables.timeline import Clock, check_zone, find_timeline, read_clock
@@ -34,7 +34,7 @@ class Panel:
     unpivoted: bool
     """Whether the input had a column for each time, so that `table` has a row for each of its cells."""
     numbers: Floats
-    """[rows, values], NaN where missing."""
+    """[rows, values], NaN where missing. Here and in `grid`, each column lies in one piece."""
     series: Integers
     """Each row's series, numbered in order of first appearance."""
     slot: Integers
@@ -97,7 +97,8 @@ def as_panel(
         values, note = inferred_values(table, [*parts, *keys])
         notes.append(note)
 
-    numbers = as_numbers([table[name] for name in values])
+    measured = [table.get_column(name) for name in values]
+    numbers = as_numbers(measured)
     series = series_numbers(table, keys)
     placed = place_rows(numbers, series, clock, timed, period, seasonal)
     if clock and by is None and not keys and not placed.is_tight:
@@ -114,7 +115,7 @@ def as_panel(
         spellings = _spellings([table[name] for name in keys], placed, series)
         notes += whole().noted(partial(_series_notes, keys=keys), spellings)
     times = [] if timeline is None or len(parts) == 1 else [timeline.column]
-    kept = pl.DataFrame([*(table[name] for name in (*keys, *parts)), *times, *(table[name] for name in values)])
+    kept = pl.DataFrame([*(table[name] for name in (*keys, *parts)), *times, *measured])
     name = None if timeline is None else timeline.column.name
     return Panel(kept, keys, name, values, cells is not None, numbers, series, *placed[:7], notes + placed.notes)
 
@@ -158,8 +159,9 @@ def _spellings(keys: list[pl.Series], placed: Placing, series: Integers) -> tupl
     count = len(placed.edges) - 1
     rows = np.zeros(count if count <= _MOST_SPELLINGS else 0, np.uint32)
     if len(rows):
-        rows[series] = np.arange(len(series), dtype=np.uint32)  # any row of a series has its keys
-    return count, [[name for name in key.gather(rows).unique() if isinstance(name, str)] for key in keys]
+        heads = np.append(0, (series[1:] != series[:-1]).nonzero()[0] + 1)
+        rows[series[heads]] = heads  # any row of a series has its keys
+    return count, [[*{*key.gather(rows).to_list()} - {None}] if key.dtype in TEXTS else [] for key in keys]
 
 
 def _timed_rows(column: pl.Series) -> Integers | None:
@@ -178,12 +180,15 @@ def series_numbers(table: pl.DataFrame, keys: list[str]) -> Integers:
 
 
 def as_numbers(columns: list[pl.Series]) -> Floats:
-    arrays = []
-    for column in columns:
-        if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
-            raise InputError(f"column {column.name!r} holds {column.dtype}, not numbers: choose another with --value")
-        arrays.append((column if column.dtype == pl.Float64 else column.cast(pl.Float64)).to_numpy())
-        if (infinite := np.isinf(arrays[-1])).any():
-            place = f"data row {infinite.argmax() + 1}, column {column.name!r}"
-            raise InputError(f"{place}: the value is infinite; correct or empty the cell")
-    return np.stack(arrays, axis=1) if len(arrays) > 1 else np.require(arrays[0], requirements=["C", "W"])[:, None]
+    """[rows, columns], with each column in one piece."""
+    numbers = np.empty((len(columns), len(columns[0])))
+    for at, column in enumerate(columns):
+        if not ((kind := column.dtype).is_numeric() or kind in (pl.Boolean, pl.Null)):
+            raise InputError(f"column {column.name!r} holds {kind}, not numbers: choose another with --value")
+        numbers[at] = (column if isinstance(kind, pl.Float64) else column.cast(pl.Float64)).to_numpy()
+    if (infinite := np.isinf(numbers)).any():
+        at, row = divmod(int(infinite.argmax()), numbers.shape[1])
+        raise InputError(
+            f"data row {row + 1}, column {columns[at].name!r}: the value is infinite; correct or empty the cell"
+        )
+    return numbers.T

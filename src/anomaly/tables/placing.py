@@ -58,7 +58,7 @@ def place_rows(
         kept = shorten_gaps(moves, starts, cycles)
         slots = np.cumsum(kept, out=kept)
         slots -= 1
-        grid = _fill(numbers[in_order], slots, used < len(slots))
+        grid = _fill(numbers if order is None else numbers.T.take(order, axis=1).T, slots, used < len(slots))
         edges = np.where(bounds < len(slots), slots[np.minimum(bounds, len(slots) - 1)], len(grid))
         return slots, grid, edges, kept is not moves
 
@@ -151,8 +151,9 @@ def _fill(numbers: Floats, slots: Integers, some_share: bool) -> Floats:
     """The grid, from rows in order, of which some may share a slot."""
     if slots[-1] + 1 == len(slots) and not some_share:
         return numbers
-    grid = np.full((slots[-1] + 1, numbers.shape[1]), np.nan)
-    grid[slots] = numbers
+    grid = np.full((slots[-1] + 1, numbers.shape[1]), np.nan, order="F")
+    for column, values in zip(grid.T, numbers.T, strict=True):
+        column[slots] = values
     if some_share:
         repeats = np.append(False, slots[1:] == slots[:-1])
         repeats[:-1] |= repeats[1:]

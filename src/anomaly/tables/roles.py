@@ -23,6 +23,7 @@ DATE_PART_NAME = re.compile(
     r"([_ ]?(of[_ ]?(year|month|week|day)|num|number|no))?"
 )
 NUMBERED_NAME = re.compile(r"(\D*)([0-9]{1,9})")
+TEXTS = (pl.String, pl.Categorical, pl.Enum)
 FEWEST_NUMBERED = 10  # fewer make series too short to judge, and are more likely measures
 SAMPLED_ROWS = 30_000
 KEYS_AT_ONCE = 1 << 21
@@ -178,7 +179,8 @@ def _dated_header(numeric: list[str], total: int) -> tuple[pl.Series, pl.Series]
 
 def _numbered_header(table: pl.DataFrame, by: list[str] | None) -> tuple[pl.Series, pl.Series] | None:
     """Names such as w1, w2, ... and their numbers, if they are all the values, and each row has a name but no time."""
-    numbered = [match for name in table.columns if (match := NUMBERED_NAME.fullmatch(name))]
+    named = [name for name, kind in table.schema.items() if isinstance(kind, TEXTS)] if by is None else by
+    numbered = [match for name in (table.columns if named else ()) if (match := NUMBERED_NAME.fullmatch(name))]
     if len(numbered) < FEWEST_NUMBERED:
         return None
     values = set(find_values(table, by or ()))
@@ -186,8 +188,7 @@ def _numbered_header(table: pl.DataFrame, by: list[str] | None) -> tuple[pl.Seri
     steps = pl.Series("step", [int(match[2]) for match in numbered])
     if not FEWEST_NUMBERED <= len(values) == steps.n_unique() or len({match[1] for match in numbered}) > 1:
         return None
-    keys = table.select(pl.col(pl.String, pl.Categorical, pl.Enum) if by is None else by)
-    if not keys.width or keys.n_unique() < table.height or find_timeline(table, None, {*values, *(by or ())}):
+    if table.select(named).n_unique() < table.height or find_timeline(table, None, {*values, *(by or ())}):
         return None
     return pl.Series([match[0] for match in numbered]), steps
 

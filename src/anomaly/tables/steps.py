@@ -64,7 +64,7 @@ def count_steps(times: Integers, starts: Integers, dated: bool) -> tuple[Integer
     `times` ascend within each series, and `starts` holds each series' first row.
     """
     gaps = _gaps(times, starts)
-    size = whole().agreed(lambda parts: _usual_gap(_telling_gaps(parts), dated), gaps)
+    size = whole().agreed(lambda parts: _only_gap(parts, dated) or _usual_gap(_telling_gaps(parts), dated), gaps)
     if size is None:
         return np.sign(gaps), Step()
     if dated and size % MONTH == 0:
@@ -99,17 +99,23 @@ def _rounded(gaps: Integers, size: int) -> Integers:
     return np.maximum(gaps, moved, out=gaps)
 
 
+def _only_gap(parts: Sequence[Integers], dated: bool) -> int | None:
+    """The commonest case, which needs no weighing: all gaps but 0 are one, too short to be a month."""
+    largest = max(int(gaps.max(initial=0)) for gaps in parts)
+    if not largest or (dated and largest > 27 * DAY):
+        return None
+    return largest if all(((gaps == largest) | (gaps == 0)).all() for gaps in parts) else None
+
+
 def _telling_gaps(parts: Sequence[Integers]) -> Integers:
     """Those over 0, of a sample if there are many."""
     lengths, moving = np.array([(len(gaps), np.count_nonzero(gaps)) for gaps in parts]).T
     count = int(lengths.sum())
     if count <= SAMPLED_GAPS or moving.sum() * 20 <= count:
         return np.concatenate([gaps[gaps > 0] for gaps in parts])
-    picks, firsts = np.random.default_rng(0).integers(count, size=SAMPLED_GAPS), lengths.cumsum() - lengths
-    pairs = zip(parts, firsts, strict=True)
-    sample = np.concatenate(
-        [gaps[picks[(picks >= first) & (picks < first + len(gaps))] - first] for gaps, first in pairs]
-    )
+    picks, ends = np.sort(np.random.default_rng(0).integers(count, size=SAMPLED_GAPS)), lengths.cumsum()
+    shares = zip(parts, np.split(picks, picks.searchsorted(ends[:-1])), ends - lengths, strict=True)
+    sample = np.concatenate([gaps[share - first] for gaps, share, first in shares])
     return np.asarray(sample[sample > 0])
 
 

@@ -67,6 +67,8 @@ def _choose(columns: list[pl.Series]) -> pl.Series | None:
 
 
 def _is_constant(column: pl.Series) -> bool:
+    if column.dtype.is_temporal() and not column.has_nulls() and len(set(_whole(column.slice(0, 2)).tolist())) > 1:
+        return False
     numbers = column.to_physical()
     return numbers.min() == numbers.max()
 
@@ -190,17 +192,17 @@ def _packed_dates(column: pl.Series) -> pl.Series:
 
 
 def _whole(column: pl.Series) -> Integers:
-    return _filled(column.to_physical().cast(pl.Int64, strict=False))
-
-
-def _filled(numbers: pl.Series) -> Integers:
+    """Times in their own units, and 0 for none."""
+    if isinstance(column.dtype, pl.Datetime | pl.Date) and not column.has_nulls():
+        return column.to_numpy().view(np.int64)
+    numbers = column.to_physical().cast(pl.Int64, strict=False)
     return (numbers.fill_null(0) if numbers.has_nulls() else numbers).to_numpy()
 
 
 def _micros(column: pl.Series) -> Integers:
-    times, unit = _filled(column.to_physical()), getattr(column.dtype, "time_unit", "ns")
+    times, unit = _whole(column), getattr(column.dtype, "time_unit", "ns")
     if column.dtype == pl.Date:
-        return np.multiply(times, DAY, dtype=np.int64)
+        return times * DAY
     return times if unit == "us" else times // 1000 if unit == "ns" else times * 1000
 
 
