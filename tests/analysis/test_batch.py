@@ -46,7 +46,7 @@ def test_a_jump_in_a_constant_column_is_found():
 
 def test_a_few_rows_with_holes_are_all_scored_and_none_flagged():
     result = score_table(pl.DataFrame({"a": [1, 2, 4], "b": [None, 3, 5]}))
-    assert (np.isfinite(result.decisions).sum(), result.flagged.tolist()) == (3, [])
+    assert (np.isfinite(result.decisions(slice(None))).sum(), result.flagged.tolist()) == (3, [])
 
 
 def test_an_infinite_value_is_refused_by_row_and_column():

@@ -100,7 +100,7 @@ def find_rows(
     if distances is not None:
         reach = between_flags(calibration.critical, distances, calibration.flags(edges), edges)
         bands[values[0]] = arranged.band(columns.each[0], reach, calibration)
-    verdicts = arranged.restored_table(row_verdicts(columns.each, breaches, calibration, edges, criteria))
+    verdicts = arranged.restored_table(row_verdicts(columns, breaches, calibration, edges, criteria))
     renames = free_names(table.columns)
     return Findings(
         question="rows",
@@ -116,6 +116,13 @@ def find_rows(
         bands={},
         notes=notes,
     )
+
+
+def unusual_rows(numbers: list[pl.Series]) -> Integers:
+    """Those that `rows` flags by default, with no table and no reasons; none if there are too few."""
+    arranged = Arrangement(np.arange(len(numbers[0])), np.zeros(len(numbers[0]), np.int64), 1)
+    deviations, _ = _judge_groups("auto", judge_columns(numbers, arranged, None), arranged.edges, None)
+    return np.flatnonzero(calibrate_series(deviations, arranged.edges, Criteria()).flags(arranged.edges))
 
 
 def _judge_groups(method: str, columns: Columns, edges: Integers, baseline: int | None) -> tuple[Floats, list[Breach]]:
@@ -139,9 +146,9 @@ def _judge_groups(method: str, columns: Columns, edges: Integers, baseline: int 
     return deviations, breaches
 
 
-def _features(columns: list[JudgedColumn], part: slice | Integers) -> Floats:
+def _features(columns: list[JudgedColumn], part: slice | Integers) -> list[Floats]:
     chosen = [column.values if column.categories is None else column.judged.deviation for column in columns]
-    return np.array([values[part] for values in chosen])
+    return [values[part] for values in chosen]
 
 
 def _choose_values(table: pl.DataFrame, value: object, taken: list[str]) -> tuple[list[str], list[str]]:

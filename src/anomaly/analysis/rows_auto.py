@@ -100,7 +100,7 @@ def _by_parts(
     for at, column in codes.items():
         alone[at] = category_rarity(column, n_fitted).deviation
     np.fmax(worst, np.fmax.reduce(alone), out=worst)
-    return np.fmax(discounted(worst, len(signed)), _CEILING * (1 - _LEAST_STRAIN / strain), out=worst)
+    return np.asarray(np.fmax(discounted(worst, len(signed)), _CEILING * (1 - _LEAST_STRAIN / strain)))
 
 
 def discounted(worst: Floats, n_columns: int) -> Floats:
@@ -128,8 +128,13 @@ def _by_core(columns: NDArray[np.float32], numbers: Integers, n_fitted: int) -> 
     return (found[0] if len(found) == 1 else np.sqrt(np.mean(np.square(found), axis=0))) + _LEAST_DISTANCE
 
 
-@kernel
 def _as_deviations(distances: Floats, n_fitted: int) -> Floats:
+    tame(deviations := _as_if_normal(distances, n_fitted), n_fitted)
+    return deviations
+
+
+@kernel
+def _as_if_normal(distances: Floats, n_fitted: int) -> Floats:
     spare = np.empty(n_fitted + SLACK)
     usual = largest(distances, n_fitted, n_fitted - n_fitted // 2, spare)
     high = largest(distances, n_fitted, n_fitted - 9 * (n_fitted - 1) // 10, spare)
@@ -139,7 +144,6 @@ def _as_deviations(distances: Floats, n_fitted: int) -> Floats:
         deviation = _NORMAL_MEDIAN + rise if rise > 0 else _NORMAL_MEDIAN / usual * distances[row]
         # Distances are skewed, and few rows cannot show by how much.
         deviations[row] = logarithmic(deviation, NORMAL_Q90, _FEW_ROWS / n_fitted)
-    tame(deviations, n_fitted)
     return deviations
 
 

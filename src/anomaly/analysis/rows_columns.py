@@ -1,5 +1,6 @@
 """Each column of a table by itself: how far out its values lie in their groups."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 from anomaly.analysis.assembly import Arrangement
 from anomaly.analysis.deviations import Deviations, bounded, standardise
 from anomaly.analysis.flags import JudgedColumn
-from anomaly.analysis.rows_group import NORMAL_Q90, columns_at_once
+from anomaly.analysis.rows_group import CELLS_AT_ONCE, NORMAL_Q90, columns_at_once
+from anomaly.detectors.arrays import Matrix, read_only
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.ranking import middle_and_reach
@@ -17,6 +19,7 @@ from anomaly.tables.panel import as_numbers
 from anomaly.threads import in_threads
 
 _ROUNDING, _PLAIN = 1e-13, 1e50
+_FEWEST_TURNED = 1000
 
 
 class Columns(NamedTuple):
@@ -31,6 +34,21 @@ def is_category(column: pl.Series) -> bool:
     return isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum | pl.Boolean)
 
 
+def numbers_of(column: pl.Series) -> Floats:
+    """Where it can be, the column's own memory."""
+    if column.dtype == pl.Float64 and not np.isinf(values := column.to_numpy()).any():
+        return values
+    return as_numbers([column])[:, 0]
+
+
+def by_row(columns: Sequence[Floats]) -> Floats:
+    """The matrix of those columns, turned in pieces that fit the cache."""
+    rows, step = np.empty((len(columns[0]), len(columns))), max(CELLS_AT_ONCE // len(columns), _FEWEST_TURNED)
+    for start in range(0, len(rows), step):
+        rows[start : start + step] = np.array([column[start : start + step] for column in columns]).T
+    return rows
+
+
 def judge_columns(columns: list[pl.Series], arranged: Arrangement, baseline: int | None) -> Columns:
     """A number by its distance from its group's median; a category by how much rarer it is than the commonest."""
     signed, judged, codes = np.empty((len(columns), arranged.n_rows)), {}, {}
@@ -42,10 +60,11 @@ def judge_columns(columns: list[pl.Series], arranged: Arrangement, baseline: int
     numbers, step = [at for at in range(len(columns)) if at not in codes], columns_at_once(arranged.n_rows)
 
     def judge_numbers(batch: list[int]) -> None:
-        values = np.ascontiguousarray(arranged.arranged(as_numbers([columns[at] for at in batch])).T)
+        arrays = [arranged.arranged(numbers_of(columns[at])) for at in batch]
+        values = arrays[0][None] if len(batch) == 1 else np.array(arrays)
         whole = batch[-1] - batch[0] < len(batch)
         own = signed[batch[0] : batch[-1] + 1] if whole else np.empty(values.shape)
-        expected, scale = standardised(values, arranged.edges, baseline or arranged.n_rows, own)
+        expected, scale, _ = standardised(values, arranged.edges, baseline or arranged.n_rows, own)
         if not whole:
             signed[batch] = own
         for at, *parts in zip(batch, values, expected, scale, strict=True):
@@ -84,21 +103,28 @@ def _company(codes: Integers, edges: Integers, n_codes: int) -> tuple[Floats, Fl
     return counts, most
 
 
-def standardised(columns: Floats, edges: Integers, n_fitted: int, signed: Floats) -> tuple[Floats, Floats]:
-    """The expected values and the scales, by column and row; `signed` gets the deviations in those units."""
+def standardised(
+    columns: Floats, edges: Integers, n_fitted: int, signed: Floats, *, smooth: bool = False
+) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+    """By column and row, the expected values and the scales, and in `signed` the deviations; and which are plain.
+
+    The median is one of the values, and a scale needs over a tenth to differ from it. If `smooth`, the median may lie
+    between two, and three that differ will do. A plain column has no flat group, and no absurd value or deviation.
+    """
     n_fitted = min(n_fitted, columns.shape[1])
-    middles, scales, plain = _standardise(columns, edges, n_fitted, signed)
+    middles, scales, plain = _standardise(read_only(columns), edges, n_fitted, smooth, signed)
     expected, scale = _for_each_row(middles, edges), _for_each_row(scales, edges)
     if not plain.all():
         values, shape = bounded(columns[~plain]), signed[~plain].shape
-        fit = [_for_each_row(part, edges).ravel() for part in _standardise(values, edges, n_fitted, values.copy())[:2]]
+        fit = _standardise(read_only(values), edges, n_fitted, smooth, np.empty(shape))[:2]
         series = np.append(np.arange(len(values))[:, None] * edges[-1] + edges[:-1], values.size)
-        found = standardise(values.ravel(), fit[0], fit[1], series)
+        middles, scales = (_for_each_row(part, edges).ravel() for part in fit)
+        found = standardise(values.ravel(), middles, scales, series)
         expected, scale = expected.copy(), scale.copy()
         expected[~plain], scale[~plain], sizes = (part.reshape(shape) for part in found)
         with np.errstate(over="ignore"):
             signed[~plain] = np.copysign(sizes, columns[~plain] - expected[~plain])
-    return expected, scale
+    return expected, scale, plain
 
 
 def _for_each_row(by_group: Floats, edges: Integers) -> Floats:
@@ -110,22 +136,19 @@ def _for_each_row(by_group: Floats, edges: Integers) -> Floats:
 
 @kernel
 def _standardise(
-    columns: Floats, edges: Integers, n_fitted: int, signed: Floats
+    columns: Matrix, edges: Integers, n_fitted: int, smooth: bool, signed: Floats
 ) -> tuple[Floats, Floats, NDArray[np.bool_]]:
-    """By column and group, the lower median of the first values and their scale; and which columns are plain.
-
-    The others have a flat group, or an absurd value or deviation, and their `signed` is not to be used.
-    """
+    """The medians and scales are by column and group. Only for a plain column is `signed` right."""
     middles, scales = np.empty((len(columns), len(edges) - 1)), np.empty((len(columns), len(edges) - 1))
     plain = np.empty(len(columns), np.bool_)
     for column in range(len(columns)):
         odd = False
         for group in range(len(edges) - 1):
             values, out = columns[column, edges[group] : edges[group + 1]], signed[column, edges[group] :]
-            middle, reach, known, differing = middle_and_reach(values[:n_fitted], 0.0)
-            # Adding 0 keeps -0 out of the reasons. A scale needs over a tenth of the values to differ.
-            middles[column, group] = middle + 0.0
-            scales[column, group] = scale = reach / NORMAL_Q90 * (known - differing <= 9 * (known - 1) // 10)
+            middle, reach, known, differing = middle_and_reach(values[:n_fitted], smooth / 2)
+            enough = differing >= (3 if smooth else known - 9 * (known - 1) // 10)
+            middles[column, group] = middle + 0.0  # which keeps -0 out of the reasons
+            scales[column, group] = scale = reach / NORMAL_Q90 * enough
             odd |= not (_ROUNDING * abs(middle) < scale < _PLAIN)
             for row in range(len(values)):
                 gap = values[row] - middle

@@ -19,7 +19,7 @@ def columns_at_once(n_rows: int) -> int:
 class Group(NamedTuple):
     """The rows of one group that have a value."""
 
-    features: Callable[[], Floats]
+    features: Callable[[], list[Floats]]
     """By column and row: a number as given, a category as its rarity."""
     signed: Floats
     """By column and row: deviations from the group's median. A method replaces them with how far out it finds each."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from anomaly.analysis.rows_auto import by_views
+from anomaly.analysis.rows_columns import by_row
 from anomaly.analysis.rows_density import by_density
 from anomaly.analysis.rows_group import Group, Judgement
 from anomaly.detectors.isolation_scores import score_rows
@@ -15,7 +16,7 @@ _TREES, _SAMPLE, _SEED = 100, 256, 42
 
 def _by_forest(group: Group) -> Judgement:
     """Scores run from about 0.35 to 0.8, so this is about the size of a normal deviation."""
-    features = group.features().T.copy()
+    features = by_row(group.features())
     scores = score_rows(grow_trees(features[: group.n_fitted], _TREES, _SAMPLE, _SEED), features)
     np.abs(group.signed, out=group.signed)
     return Judgement(10 * np.maximum(scores - 0.3, 0.0))

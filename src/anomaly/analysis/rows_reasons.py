@@ -7,27 +7,31 @@ from anomaly.analysis.calibration import Calibration
 from anomaly.analysis.flags import JudgedColumn, number_text, verdict_columns, with_reasons
 from anomaly.analysis.options import Criteria
 from anomaly.analysis.rows_auto import discounted
+from anomaly.analysis.rows_columns import Columns
 from anomaly.analysis.rows_group import Breach
 from anomaly.stats.arrays import Integers
 
 
 def row_verdicts(
-    columns: list[JudgedColumn], breaches: list[Breach], calibration: Calibration, edges: Integers, criteria: Criteria
+    columns: Columns, breaches: list[Breach], calibration: Calibration, edges: Integers, criteria: Criteria
 ) -> pl.DataFrame:
     """A relation is the reason where it is odder than any one value, and no value would be flagged by itself."""
-    verdicts = verdict_columns(columns, calibration, edges, criteria)
-    flagged = calibration.flags(edges)
-    reasons: dict[int, tuple[float, str | None]] = {}
-    for breach in breaches:
-        for at in np.flatnonzero(flagged[breach.rows]).tolist():
-            row, deviation = int(breach.rows[at]), float(breach.deviation[at])
-            worst = np.fmax.reduce([column.judged.deviation[row] for column in columns])
-            critical = calibration.critical[edges.searchsorted(row, "right") - 1]
-            if deviation > worst and discounted(worst, len(columns)) < critical:
-                clause = _clause(columns, breach, at, criteria)
-                found = (deviation if clause else 0.0, clause)
-                reasons[row] = max(reasons.get(row, found), found, key=lambda reason: reason[0])
-    return with_reasons(verdicts, {row: text for row, (_, text) in reasons.items()}) if reasons else verdicts
+    verdicts = verdict_columns(columns.each, calibration, edges, criteria)
+    if not breaches:
+        return verdicts
+    rows = np.concatenate([breach.rows for breach in breaches])
+    starts = np.cumsum([0] + [len(breach.rows) for breach in breaches])
+    places = np.flatnonzero(calibration.flags(edges)[rows])
+    rows, deviations = rows[places], np.concatenate([breach.deviation for breach in breaches])[places]
+    worst = np.fmax.reduce(columns.signed[:, rows])
+    critical = calibration.critical[edges.searchsorted(rows, "right") - 1]
+    reasons: dict[int, str | None] = {}
+    odder = np.flatnonzero((deviations > worst) & (discounted(worst, len(columns.each)) < critical))
+    for at in odder[np.argsort(-deviations[odder], kind="stable")].tolist():
+        if reasons.get(row := int(rows[at])) is None:
+            which = starts.searchsorted(places[at], "right") - 1
+            reasons[row] = _clause(columns.each, breaches[which], places[at] - starts[which], criteria)
+    return with_reasons(verdicts, reasons) if reasons else verdicts
 
 
 def _clause(columns: list[JudgedColumn], breach: Breach, at: int, criteria: Criteria) -> str | None:

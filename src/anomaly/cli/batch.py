@@ -22,6 +22,6 @@ def batch(arguments: Namespace) -> None:
     numbers, decisions, flagged = score_table(table, margin)
     if ignored := table.drop(numbers.columns).columns:
         note(f"not scored, because they hold no numbers: {printable(', '.join(ignored))}")
-    scores = pl.DataFrame({"score": decisions}).with_row_index()
+    scores = pl.DataFrame({"score": decisions(slice(None))}).with_row_index()
     print(scores.write_csv(include_header=False, separator="\t"), end="", flush=True)
-    print(f"anomalies: {len(flagged)} of {len(decisions)}", file=sys.stderr)
+    print(f"anomalies: {len(flagged)} of {len(scores)}", file=sys.stderr)

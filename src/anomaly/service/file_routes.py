@@ -118,18 +118,18 @@ def _report(source: Path | bytes, fields: FileRequest) -> FileReport:
     if table.width > _MOST_COLUMNS:
         raise LimitError(f"{fields.file_path}: the table is wider than the limit of {_MOST_COLUMNS:,} columns")
     numbers, decisions, flagged = score_table(table, fields.margin)
-    indices = flagged.tolist()
+    indices, judged = flagged.tolist(), set(numbers.columns)
     return {
         "file_path": fields.file_path,
         "model_used": "batch:iforest",
-        "total_rows": len(decisions),
+        "total_rows": len(numbers),
         "anomaly_count": len(indices),
-        "anomaly_percentage": 100 * len(indices) / len(decisions),
+        "anomaly_percentage": 100 * len(indices) / len(numbers),
         "has_anomalies": bool(indices),
         "anomaly_indices": indices,
         "anomaly_details": [
-            numbers.row(index, named=True) | {"index": index, "anomaly_score": float(decisions[index])}
-            for index in indices[:_MOST_DETAILS]
+            numbers.row(index, named=True) | {"index": index, "anomaly_score": score}
+            for index, score in zip(indices, decisions(flagged[:_MOST_DETAILS]).tolist(), strict=False)
         ],
-        "ignored_columns": table.drop(numbers.columns).columns,
+        "ignored_columns": [name for name in table.columns if name not in judged],
     }

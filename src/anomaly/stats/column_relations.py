@@ -62,16 +62,22 @@ def expectations(
             yield Expectation(target, (given,), *_by_curve(columns[target], columns[given], cuts[best], fitted))
 
 
+def bulk_moments(columns: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """For each pair, over the rows that have both in the bulk: how many, the first's sum and squares, the products."""
+    broken = np.flatnonzero(~((columns.max(axis=0) < _BULK) & (columns.min(axis=0) > -_BULK)))
+    seen, values = np.abs(columns[:, broken]) < _BULK, columns.copy() if len(broken) else columns
+    values[:, broken] = theirs = np.where(seen, columns[:, broken], 0.0)
+    # A whole row counts alike for every pair, so only the others need products of their own.
+    some, unseen, products = seen.astype(float), 1.0 - seen.T, values @ values.T
+    sums, squares = values.sum(axis=1)[:, None] - theirs @ unseen, products.diagonal()[:, None] - theirs**2 @ unseen
+    return columns.shape[1] - len(broken) + some @ some.T, sums, squares, products
+
+
 def _correlations(columns: Floats) -> tuple[Floats, Floats]:
-    """Of each pair, over the rows that have both in the bulk; and the number of those."""
-    seen = np.abs(columns) < _BULK
-    values, whole = np.where(seen, columns, 0.0), seen.all(axis=0)
-    # A whole row counts alike for every pair, so only the others need products.
-    some, theirs = seen[:, ~whole].astype(float), values[:, ~whole]
-    counts = np.maximum(np.count_nonzero(whole) + some @ some.T, 1)
-    sums = values.sum(axis=1, keepdims=True) - theirs @ (1 - some.T)
-    products = values @ values.T
-    squares = np.maximum(products.diagonal()[:, None] - theirs**2 @ (1 - some.T) - sums**2 / counts, 1e-9)
+    """And the number of rows that each is of."""
+    counts, sums, squares, products = bulk_moments(columns)
+    counts = np.maximum(counts, 1)
+    squares = np.maximum(squares - sums**2 / counts, 1e-9)
     return np.clip((products - sums * sums.T / counts) / np.sqrt(squares * squares.T), -1, 1), counts
 
 

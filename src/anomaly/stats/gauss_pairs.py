@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
 from anomaly.stats.lane_math import ROUNDER
+from anomaly.stats.vector_moves import fused
 from anomaly.stats.vectors import filled, greater, load, store
 from anomaly.threads import run_in_slices
 
@@ -67,8 +67,8 @@ def _add_terms(rows: Floats, lanes: Floats, share: int, mutual: bool, sums: Floa
                 a, b, c, d = halves + at[row], halves + at[row + 1], halves + at[row + 2], halves + at[row + 3]
                 for axis in range(width):
                     places, at = load(lanes, first + axis * _BLOCK, _BLOCK), rows[strip, axis]
-                    a, b = _fused(places, filled(a, at[row]), a), _fused(places, filled(a, at[row + 1]), b)
-                    c, d = _fused(places, filled(a, at[row + 2]), c), _fused(places, filled(a, at[row + 3]), d)
+                    a, b = fused(places, filled(a, at[row]), a), fused(places, filled(a, at[row + 1]), b)
+                    c, d = fused(places, filled(a, at[row + 2]), c), fused(places, filled(a, at[row + 3]), d)
                 store(powers, row * _BLOCK, a)
                 store(powers, (row + 1) * _BLOCK, b)
                 store(powers, (row + 2) * _BLOCK, c)
@@ -82,7 +82,7 @@ def _add_terms(rows: Floats, lanes: Floats, share: int, mutual: bool, sums: Floa
                 rounded = power + ROUNDER
                 rest, terms = power - (rounded - ROUNDER), filled(power, _SERIES[0])
                 for factor in _SERIES[1:]:
-                    terms = _fused(terms, rest, filled(power, factor))
+                    terms = fused(terms, rest, filled(power, factor))
                 terms = _doubled(terms, rounded)
                 store(across, start, load(across, start, _BLOCK) + terms)
                 down = down + terms
@@ -92,17 +92,6 @@ def _add_terms(rows: Floats, lanes: Floats, share: int, mutual: bool, sums: Floa
             for row in range(_BLOCK):
                 sums[strip * _BLOCK + row] += across[row, other]
                 across[row, other] = 0.0
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _fused(_: Any, left: Any, right: Any, added: Any) -> Any:
-    """`left * right + added` with one rounding, on any processor."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(arguments[0].type, [arguments[0].type] * 3)
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.fma.v{_BLOCK}f64"), arguments)
-
-    return left(left, right, added), build
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -45,10 +45,10 @@ def sample_covariance(points: Floats) -> Floats:
 
 
 def whitened(points: Floats, covariance: Floats) -> Floats:
-    return np.asarray(points @ _whitening(covariance).T)
+    return np.asarray(points @ whitening(covariance).T)
 
 
-def _whitening(covariance: Floats) -> Floats:
+def whitening(covariance: Floats) -> Floats:
     scales = np.sqrt(covariance.diagonal())
     return np.asarray(np.linalg.inv(np.linalg.cholesky(covariance / np.outer(scales, scales))) / scales)
 
@@ -138,5 +138,5 @@ def _concentrate(points: Floats, core: Floats, size: int) -> tuple[float, Floats
 
 
 def _squared_distances(points: Floats, core: Floats, covariance: Floats) -> Floats:
-    offsets = _whitening(covariance) @ (points - core.mean(axis=0)).T
+    offsets = whitening(covariance) @ (points - core.mean(axis=0)).T
     return np.asarray(np.einsum("ij,ij->j", offsets, offsets))

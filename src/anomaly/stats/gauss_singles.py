@@ -1,0 +1,111 @@
+"""Logarithms of sums of exp(-distance^2 / 2) in single precision, each within 5e-6 x (2 + its row's square)."""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from anomaly.jit import inlined, kernel
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.vector_moves import aligned_zeros, fused
+from anomaly.stats.vectors import Vector, filled, greater, lane, lesser, load, store
+from anomaly.threads import run_in_slices
+
+_BLOCK, _PAIRS_FOR_A_THREAD = 64, 1 << 22
+# Squared distances come from dot products, which lose digits far from the origin.
+_MOST_SQUARE, _FARTHEST, _NO_TERM = 2048.0, 1e15, -1e38
+# Adding this rounds to a whole number, and leaves in the last bits the exponent of that power of 2.
+_ROUNDER, _MANTISSA_BITS = 1.5 * 2**23 + 127, 23
+# 2^x for x within a half of 0, to a relative 4e-6: the polynomial through Chebyshev's nodes, from x^4 down.
+_SERIES = (0.0096663685, 0.055921976, 0.24022349, 0.69312105, 1.0)
+
+
+def rough_log_sums(columns: Floats, sources: Integers) -> Floats:
+    """For each row, over the rows `sources` but itself. Equal rows tie, and one too far out gets NaN."""
+    (width, count), logs = columns.shape, np.empty(columns.shape[1])
+    points = np.zeros((-(-len(sources) // _BLOCK) * _BLOCK, width + 1), np.float32)
+    given = np.clip(columns[:, sources].T, -_FARTHEST, _FARTHEST)
+    # In these units a term is a power of 2. One more axis holds minus half the square.
+    points[: len(sources), :width], points[len(sources) :, width] = given / math.log(2), _NO_TERM
+    points[: len(sources), width] = np.einsum("ij,ij->i", given, given) / (-2 * math.log(2))
+    tops = np.full(count, np.inf, np.float32)
+    tops[sources] = _NO_TERM
+
+    def add(part: slice) -> None:
+        _add_terms(columns, part.start, part.stop, tops, points, logs)
+
+    run_in_slices(add, count, _PAIRS_FOR_A_THREAD // len(sources), None)
+    return logs
+
+
+@kernel
+def _add_terms(
+    columns: Floats, start: int, stop: int, tops: NDArray[np.float32], points: NDArray[np.float32], logs: Floats
+) -> None:
+    """A block of rows at a time, one in each lane. Terms are kept relative to the largest so far.
+
+    A source's own term is its largest. That one is held back in `top`, which for any other row starts infinite.
+    """
+    width, squares = len(columns), np.empty(_BLOCK)
+    block, powers = aligned_zeros(width + 1, _BLOCK, np.float32), aligned_zeros(_BLOCK, _BLOCK, np.float32)
+    for first in range(start, stop, _BLOCK):
+        rows = min(_BLOCK, stop - first)
+        for row in range(rows):
+            block[width, row], squares[row] = tops[first + row], 0.0
+        for axis in range(width):
+            given = columns[axis, first : first + rows]
+            for row in range(rows):
+                block[axis, row], squares[row] = given[row], squares[row] + given[row] * given[row]
+        top = load(block, width * _BLOCK, _BLOCK)
+        total, most = filled(top, 0.0), filled(top, _NO_TERM)
+        for tile in range(0, len(points), _BLOCK):
+            for source in range(0, _BLOCK, 4):  # four sums at once keep the processor busy
+                at = points[tile + source : tile + source + 4]
+                a, b = filled(top, at[0, width]), filled(top, at[1, width])
+                c, d = filled(top, at[2, width]), filled(top, at[3, width])
+                for axis in range(width):
+                    places = load(block, axis * _BLOCK, _BLOCK)
+                    a, b = fused(places, filled(a, at[0, axis]), a), fused(places, filled(a, at[1, axis]), b)
+                    c, d = fused(places, filled(a, at[2, axis]), c), fused(places, filled(a, at[3, axis]), d)
+                store(powers, source * _BLOCK, a)
+                store(powers, (source + 1) * _BLOCK, b)
+                store(powers, (source + 2) * _BLOCK, c)
+                store(powers, (source + 3) * _BLOCK, d)
+            before = most
+            for place in range(0, powers.size, _BLOCK):
+                power = load(powers, place, _BLOCK)
+                power, top = lesser(power, top), greater(power, top)
+                store(powers, place, power)
+                most = greater(power, most)
+            total = _with_term(filled(top, 0.0), before - most) * total
+            for place in range(0, powers.size, _BLOCK):
+                total = _with_term(total, load(powers, place, _BLOCK) - most)
+        for row in range(rows):
+            found = math.log(lane(total, row)) + lane(most, row) * math.log(2) - squares[row] / 2
+            logs[first + row] = found if squares[row] < _MOST_SQUARE else np.nan
+
+
+@inlined
+def _with_term(total: Vector, power: Vector) -> Vector:
+    """`total + 2 ** power`, for a power of 0 or less."""
+    power = greater(power, -100.0)
+    rounded = power + _ROUNDER
+    rest, term = power - (rounded - _ROUNDER), filled(power, _SERIES[0])
+    for factor in _SERIES[1:]:
+        term = fused(term, rest, filled(power, factor))
+    return fused(term, _as_exponent(rounded), total)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _as_exponent(_: Any, rounded: Any) -> Any:
+    """`2 ** (rounded - _ROUNDER)`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        whole = ir.VectorType(ir.IntType(32), _BLOCK)
+        bits = builder.shl(builder.bitcast(arguments[0], whole), whole([_MANTISSA_BITS] * _BLOCK))
+        return builder.bitcast(bits, arguments[0].type)
+
+    return rounded(rounded), build
