@@ -42,7 +42,7 @@ def test_small_batches_on_many_threads_give_the_table_of_one_batch_on_one(method
 
 
 def test_one_long_series_gets_the_same_table_on_any_number_of_threads(monkeypatch):
-    values = 20 + np.sin(np.arange(6 * strange_windows._ROWS_FOR_THREADS) / 9)
+    values = 20 + np.sin(np.arange(3 * strange_windows._CELLS_FOR_THREADS) / 9)
     values[5000:5060] = 20 + np.sin(np.arange(60) / 2)
     values = np.exp(values - 19 + np.random.default_rng(0).normal(0, 0.02, len(values)))
     tables = []

@@ -33,7 +33,7 @@ def test_vectors_give_the_bits_that_numpy_does(kind):
 @pytest.mark.parametrize("count", [1, 2, 7, 500])
 def test_quantiles_are_those_of_numpy(count):
     values, shares = np.random.default_rng(count).normal(size=count).round(1), [0.0, 0.01, 0.5, 0.75, 0.98, 1.0]
-    assert_array_equal([quantile(values.copy(), share) for share in shares], np.quantile(values, shares))
+    assert_array_equal([quantile(values, share, np.empty(count + 8)) for share in shares], np.quantile(values, shares))
 
 
 def test_a_row_of_a_product_does_not_depend_on_the_other_rows():

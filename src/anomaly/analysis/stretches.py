@@ -1,5 +1,6 @@
 """What `auto` sees beyond single values: clear changes, which are flagged, and strange stretches, which rank high."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
@@ -14,7 +15,7 @@ from anomaly.detectors.closed_hours import closed_slots, in_open_hours
 from anomaly.detectors.routine_shifts import is_routine
 from anomaly.detectors.shifts import shifts
 from anomaly.detectors.strange_windows import Scores, window_scores
-from anomaly.detectors.window_votes import Vote, column_vote, joint_strangeness
+from anomaly.detectors.window_votes import Vote, column_votes, joint_strangeness
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.batches import batch_count
 from anomaly.stats.loess import bridge
@@ -75,7 +76,8 @@ class Survey:
             batch = _Batch(batch.numbers[enough], batch.firsts[enough], batch.length)
             values, holes = values[enough], holes[enough]
         columns, series = (each.tolist() for each in np.divmod(batch.numbers, len(self._baselines)))
-        spikes, votes, stretches = holes | _rows_of(adjusted.outlying, batch), [], []
+        spikes, stretches = holes | _rows_of(adjusted.outlying, batch), []
+        votes: list[tuple[int, Vote]] = []
         level = _bridged(given := _rows_of(adjusted.level, batch), holes)
         closed = closed_slots(values, self._periods)
         closed[(~closed & ~holes).sum(axis=1) < _FEWEST_FOR_CHANGES] = False
@@ -86,16 +88,20 @@ class Survey:
             return [*frozen(values), *((at, _named(change, level[at])) for at, change in shifted)]
 
         def by_windows() -> list[tuple[int, Change]]:
-            wholes, found = _bridged(values, holes), []
+            wholes = _bridged(values, holes)
             calms = _bridged(np.where(spikes, _rows_of(adjusted.expected, batch), values), holes)
             switches = ((wholes == 0) | (wholes == 1) | holes).all(axis=1)
             # In mostly tied data any move is an odd shape.
             moving = 2 * (calms[:, 1:] != calms[:, :-1]).sum(axis=1) > batch.length
-            for at in np.flatnonzero(wholes.min(axis=1) < wholes.max(axis=1)).tolist():
-                if scores := window_scores(wholes[at], calms[at], holes[at], int(self._baselines[series[at]])):
-                    votes.append((series[at], column_vote(scores, spikes[at], switch=switches[at])))
-                    found += [(at, change) for change in _shapes(scores, holes[at])] if moving[at] else []
-            return found
+            rows = np.flatnonzero(wholes.min(axis=1) < wholes.max(axis=1))
+            some = rows if len(rows) < len(values) else slice(None)
+            if not len(rows):
+                return []
+            scores = window_scores(wholes[some], calms[some], holes[some], self._baselines[series][some])
+            votes.extend(
+                zip(np.array(series)[some].tolist(), column_votes(scores, spikes[some], switches[some]), strict=True)
+            )
+            return [(int(rows[at]), change) for at, change in _shapes(scores, holes[some]) if moving[rows[at]]]
 
         searches = [by_edges, by_windows] if batch.length >= _FEWEST_FOR_WINDOWS else [by_edges]
         found = chain(*in_threads(lambda search: search(), searches, worthwhile=values.size >= _CELLS_FOR_THREADS))
@@ -183,16 +189,15 @@ def _shows(stretch: Stretch) -> bool:
     return not np.isnan(stretch.now) and (stretch.change.kind != "level" or stretch.now != stretch.usual)
 
 
-def _shapes(scores: list[Scores], holes: np.ndarray) -> list[Change]:
-    found: list[Change] = []
-    for one in scores:
-        for change in odd_shapes(one) if one.view == "shape" else ():
-            near = slice(max(change.start - one.width, 0), change.stop + one.width)
-            known = any(other.start < near.stop and near.start < other.stop for other in found)
-            gappy = holes[near].mean() > 2 * holes.mean() or _has_run(holes[near], max(one.width // 8, 3))
-            if not known and not gappy:  # the line across a hole is an odd shape of our own making
-                found.append(change)
-    return found
+def _shapes(scores: list[Scores], all_holes: np.ndarray) -> Iterator[tuple[int, Change]]:
+    found: dict[int, list[Change]] = defaultdict(list)
+    for at, change in chain(*(odd_shapes(one) for one in scores if one.view == "shape")):
+        holes, near = all_holes[at], slice(max(change.start - change.width, 0), change.stop + change.width)
+        known = any(other.start < near.stop and near.start < other.stop for other in found[at])
+        gappy = holes[near].mean() > 2 * holes.mean() or _has_run(holes[near], max(change.width // 8, 3))
+        if not known and not gappy:  # the line across a hole is an odd shape of our own making
+            found[at].append(change)
+            yield at, change
 
 
 def _equal_lengths(edges: Integers) -> Iterator[_Batch]:

@@ -10,8 +10,9 @@ import numpy as np
 
 from anomaly.detectors.strange_windows import Scores
 from anomaly.jit import kernel
-from anomaly.stats.arrays import Floats
+from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.quantiles import quantile
+from anomaly.stats.ranking import SLACK
 
 Kind = Literal["frozen", "relation", "reshaped", "noisier", "quieter", "level", "shape"]
 
@@ -67,27 +68,34 @@ def frozen(values: Floats) -> Iterator[tuple[int, Change]]:
                 yield series, Change(start, start + 1, "frozen", length / bar, reach)
 
 
+def odd_shapes(scores: Scores) -> Iterator[tuple[int, Change]]:
+    """By series, the runs of windows that lie several times as far from all others as nearly every window does."""
+    bars, starts, width = _bars(scores.distances, scores.starts, scores.width), scores.starts, scores.width
+    for series in np.flatnonzero((scores.distances > 1.25 * bars[:, None]).any(axis=1)).tolist():
+        distances, bar = scores.distances[series], float(bars[series])
+        odd = np.flatnonzero(distances > bar)
+        runs = np.split(odd, np.flatnonzero(np.diff(starts[odd]) > width) + 1)
+        peaks = np.array([distances[run].max() for run in runs])
+        least = max(1.25 * bar, peer_bar(peaks))
+        for run, peak in zip(runs, peaks.tolist(), strict=True):
+            if peak > least:
+                # The outermost windows only touch what is odd.
+                run = run[distances[run] > peak / 2]
+                first, last = int(starts[run[0]]), int(starts[run[-1]])
+                inset = min(3 * width // 4, (last - first + 3 * width // 4) // 2)
+                yield series, Change(first + inset, last + width - inset, "shape", peak / (1.25 * bar), width)
+
+
 @kernel
-def _landmarks(spare: Floats) -> tuple[float, float, float, float]:
-    return quantile(spare, 0.25), quantile(spare, 0.5), quantile(spare, 0.8), quantile(spare, 1.0)
-
-
-def odd_shapes(scores: Scores) -> Iterator[Change]:
-    """Runs of windows that lie several times as far from all others as nearly every window does."""
-    distances, width = scores.distances, scores.width
-    low, middle, high, top = _landmarks(distances.copy())
-    if _FEWEST_WINDOWS * width > scores.starts[-1]:  # one odd stretch would be in a fifth of the windows
-        high = min(high, middle + 2 * (middle - low))
-    bar = max(_SHAPE_RATIO * high, 2 * high + 6 * (high - middle), 1.0)
-    if top <= bar:
-        return
-    odd = np.flatnonzero(distances > bar)
-    runs = np.split(odd, np.flatnonzero(np.diff(scores.starts[odd]) > width) + 1)
-    peaks = np.array([distances[run].max() for run in runs])
-    for run, peak in zip(runs, peaks.tolist(), strict=True):
-        if peak > max(1.25 * bar, peer_bar(peaks)):
-            # The outermost windows only touch what is odd.
-            run = run[distances[run] > peak / 2]
-            first, last = int(scores.starts[run[0]]), int(scores.starts[run[-1]])
-            inset = min(3 * width // 4, (last - first + 3 * width // 4) // 2)
-            yield Change(first + inset, last + width - inset, "shape", peak / (1.25 * bar), width)
+def _bars(distances: Floats, starts: Integers, width: int) -> Floats:
+    bars, known, spare = np.empty(len(distances)), np.empty(len(starts)), np.empty(len(starts) + SLACK)
+    for series in range(len(distances)):
+        count = last = 0
+        for at in range(len(starts)):
+            if not np.isnan(distances[series, at]):
+                known[count], count, last = distances[series, at], count + 1, starts[at]
+        middle, high = quantile(known[:count], 0.5, spare), quantile(known[:count], 0.8, spare)
+        if _FEWEST_WINDOWS * width > last:  # one odd stretch would be in a fifth of the windows
+            high = min(high, middle + 2 * (middle - quantile(known[:count], 0.25, spare)))
+        bars[series] = max(_SHAPE_RATIO * high, 2 * high + 6 * (high - middle), 1.0)
+    return bars

@@ -1,145 +1,126 @@
 """How far each window of a series lies from the windows most like it, in time that grows in line with their number."""
 
-from typing import NamedTuple
-
 import numpy as np
+from numpy.typing import NDArray
 
 from anomaly.detectors.memory import prefetch
-from anomaly.detectors.window_axes import Features, principal_axis
+from anomaly.detectors.window_axes import FEATURES, PAIRS, Points, principal_axis
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.selection import select
-from anomaly.stats.vectors import Vector, filled, greater, lane, lesser, load, store, where
+from anomaly.stats.packed_vectors import dot, plus_products, unpaired, within
+from anomaly.stats.ranking import SLACK, largest
+from anomaly.stats.vectors import filled, greater, lane, lesser, load, store, where
 
 _GROUPS, _QUERIES = 64, 32
 _AHEAD = 32
-_LEAF, _SAMPLED = 1536, 256
-_SIDE = 0.58  # of the references go to each side of a cut, so that a query near it keeps its neighbours
-_FAR = 1e30
-
-
-class Windows(NamedTuple):
-    features: Features
-    starts: Integers
-    """Ascending."""
+_LEAF, _SAMPLED = 2048, 256
+_GOLDEN = 0.6180339887498949
+_FAR = -(2**31)
+_HALF_SQUARE, _START, _RECORD = range(PAIRS, PAIRS + 3)
 
 
 @kernel
-def nearest_distances(queries: Windows, references: Windows, width: int) -> Floats:
-    """The mean distance to three close references that do not overlap the query; 0 if there is none.
+def nearest_distances(points: Points, starts: Integers, asked: Integers, known: Integers, width: int) -> Floats:
+    """For each of the `asked`, the mean distance to three close `known` windows that do not overlap it; else 0.
 
     Many references are cut in two along their principal axis, again and again, so a distance may be too large.
+    The largest matter most, and are sought again among all references.
     """
-    distances = np.empty(len(queries.starts))
-    pending = [(np.arange(len(distances)), np.arange(len(references.starts)))]
+    table, distances, pending = points.pairs, np.empty(len(starts)), [(asked, known)]
+    sample, places = np.empty((_SAMPLED, FEATURES), np.float32), np.empty(2 * _SAMPLED + SLACK)
+    rows, axis = np.empty(_SAMPLED, np.int64), np.empty(PAIRS, np.int32)
+    for row in asked:
+        distances[row] = np.inf
     while pending:
-        asked, known = pending.pop()
-        if len(known) <= _LEAF or not len(asked):
-            _search(queries, asked, references, known, width, distances)
+        queries, references = pending.pop()
+        if len(references) <= _LEAF or len(queries) <= _QUERIES:
+            _search(points, starts, queries, references, width, distances)
             continue
-        step, size = len(known) // _SAMPLED, references.features.shape[1]
-        sample = np.empty(((len(known) + step - 1) // step, size), np.float32)
-        for at in range(len(sample)):
-            for first in range(0, size, 8):
-                store(sample, at * size + first, load(references.features, known[at * step] * size + first, 8))
-        axis = principal_axis(sample)
-        middle, low_known, high_known = _sides(known, _along(references.features, known, axis))
-        places, lows, highs = _along(queries.features, asked, axis), 0, 0
-        high_asked = np.empty(len(asked), np.int64)
+        for at in range(_SAMPLED):  # unevenly, or a season could make them all alike
+            jitter = at * _GOLDEN - int(at * _GOLDEN)
+            rows[at] = references[int((at + jitter) * len(references) / _SAMPLED)]
+            store(sample, at * FEATURES, unpaired(load(table, rows[at] * PAIRS, PAIRS)))
+        principal_axis(sample, axis)
+        for at in range(_SAMPLED):
+            places[at] = _place(table, rows[at], axis)
+        middle = int(largest(places, _SAMPLED, _SAMPLED // 2, places[_SAMPLED:]))
+        low_queries, high_queries = _sides(table, queries, axis, middle)
+        low, high = _sides(table, references, axis, middle)
+        pending.append((low_queries, low))
+        pending.append((high_queries, high))
+    found, doubted = np.empty(len(asked)), 0
+    if len(known) > _LEAF and len(asked) > _QUERIES:
         for at in range(len(asked)):
-            asked[lows] = high_asked[highs] = asked[at]
-            lows, highs = lows + (places[at] < middle), highs + (places[at] >= middle)
-        pending.append((asked[:lows], low_known))
-        pending.append((high_asked[:highs], high_known))
-    return distances
+            found[at] = distances[asked[at]]
+        bar = largest(found, len(found), 1 + _QUERIES * (1 + (len(asked) > _LEAF)), np.empty(len(found) + SLACK))
+        for row in asked:
+            rows[doubted] = row
+            doubted += distances[row] > bar
+        _search(points, starts, rows[:doubted], known, width, distances)
+    for at in range(len(asked)):
+        found[at] = distances[asked[at]]
+    return found
 
 
 @inlined
-def _sides(rows: Integers, places: Floats) -> tuple[float, Integers, Integers]:
-    """The median place, the rows with the lowest places, and those with the highest. Ties go by order."""
-    count, side, spare = len(rows), int(_SIDE * len(rows)), np.empty(len(rows))
-    for at in range(count):
-        spare[at] = places[at]
-    # Each is sought only among the places that the one before has left.
-    upper, lower = select(spare, side - 1), select(spare[:side], count - side)
-    middle = select(spare[count - side : side], count // 2 - (count - side))
-    low_ties, high_ties = side, count - side  # how many to take, and how many to pass over
-    for at in range(count):
-        low_ties, high_ties = low_ties - (places[at] < upper), high_ties - (places[at] < lower)
-    low, high, lows, highs = np.empty(side + 1, np.int64), np.empty(side + 1, np.int64), 0, 0
-    for at in range(count):
-        low[np.uint64(lows)] = high[np.uint64(highs)] = rows[at]
-        lows, highs = lows + (places[at] < upper), highs + (places[at] > lower)
-        if places[at] == upper:
-            lows, low_ties = lows + (low_ties > 0), low_ties - 1
-        if places[at] == lower:
-            highs, high_ties = highs + (high_ties <= 0), high_ties - 1
-    return middle, low[:side], high[:side]
+def _place(table: NDArray[np.int32], row: int, axis: NDArray[np.int32]) -> int:
+    """Along the axis, in few enough bits for a double. Ties go by order."""
+    return int((np.int64(dot(load(table, row * PAIRS, PAIRS), load(axis, 0, PAIRS))) >> 10 << 32) + row)
 
 
 @kernel
-def _along(features: Features, rows: Integers, axis: Features) -> Floats:
-    places, size = np.empty(len(rows)), len(axis)
+def _sides(table: NDArray[np.int32], rows: Integers, axis: NDArray[np.int32], middle: int) -> tuple[Integers, Integers]:
+    """The rows that lie under the `middle`, and the others."""
+    low, high, lows = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64), 0
     for at in range(len(rows)):
-        prefetch(features, rows[min(at + _AHEAD, len(rows) - 1)] * size)
-        sums = filled(load(axis, 0, 4), 0.0)
-        for first in range(size - 4, -1, -4):
-            sums = sums + load(features, rows[at] * size + first, 4) * load(axis, first, 4)
-        places[at] = (lane(sums, 0) + lane(sums, 1)) + (lane(sums, 2) + lane(sums, 3))
-    return places
+        prefetch(table, rows[np.uint64(min(at + _AHEAD, len(rows) - 1))] * PAIRS)
+        low[np.uint64(lows)] = high[np.uint64(at - lows)] = row = rows[at]
+        lows += _place(table, row, axis) < middle
+    return low[:lows], high[: len(rows) - lows]
 
 
 @kernel
-def _search(asking: Windows, asked: Integers, among: Windows, known: Integers, width: int, distances: Floats) -> None:
-    """A query to a lane. Of references that are consecutive in time one counts, so the three tend to lie apart."""
-    (queries, starts), (references, places) = asking, among
-    depth, size = (len(known) + _GROUPS - 1) // _GROUPS, queries.shape[1]
-    room = np.empty((len(known) + _QUERIES) * size + 4 * _QUERIES, np.float32)
-    lanes = room[-np.int64(room.ctypes.data) // 4 % 16 :]  # on a cache line
-    closest, packed = lanes[size * _QUERIES :], lanes[(size + 3) * _QUERIES :]
-    origins = np.empty(len(known) + _QUERIES, np.int32)
-    for at in range(len(known)):
-        origins[_QUERIES + at] = places[known[at]]
-        for first in range(0, size, 8):
-            store(packed, at * size + first, load(references, known[at] * size + first, 8))
+def _search(points: Points, starts: Integers, asked: Integers, known: Integers, width: int, distances: Floats) -> None:
+    """A query to a lane. Of references that are consecutive in time one counts, so the three tend to lie apart.
+
+    The closest has the greatest product with the query, less half its own square. `distances` only fall.
+    """
+    table, count = points.pairs, len(known) if len(asked) else 0
+    depth, records = (count + _GROUPS - 1) // _GROUPS, np.empty((count, _RECORD), np.int32)
+    lanes, means = np.empty((_RECORD + 3) * _QUERIES, np.int32), np.empty(_QUERIES)
+    for at in range(count):
+        prefetch(table, known[np.uint64(min(at + _AHEAD, count - 1))] * PAIRS)
+        own = load(table, known[at] * PAIRS, PAIRS)
+        store(records, at * _RECORD, own)
+        records[at, _HALF_SQUARE], records[at, _START] = -(dot(own, own) >> 1), starts[np.uint64(known[at])]
     for block in range(0, len(asked), _QUERIES):
-        for at in range(_QUERIES):
-            query = np.uint64(asked[min(block + at, len(asked) - 1)])
-            prefetch(queries, asked[min(block + _QUERIES + at, len(asked) - 1)] * size)
-            origins[at] = starts[query]
-            for feature in range(size):
-                lanes[np.uint64(feature * _QUERIES + at)] = queries[query, feature]
-        start = load(origins, 0, _QUERIES)
-        one = two = three = far = filled(load(lanes, 0, _QUERIES), _FAR)
-        for group in range(0, len(known), max(depth, 1)):
+        some = asked[block : block + _QUERIES]
+        for at in range(len(some)):
+            query, own = np.uint64(some[at]), load(table, some[at] * PAIRS, PAIRS)
+            lanes[PAIRS * _QUERIES + at], lanes[(PAIRS + 1) * _QUERIES + at] = starts[query], dot(own, own)
+            for pair in range(PAIRS):
+                lanes[pair * _QUERIES + at] = lane(own, pair)
+        start = load(lanes, PAIRS * _QUERIES, _QUERIES)
+        one = two = three = far = filled(start, _FAR)
+        for group in range(0, count, max(depth, 1)):
             best = far
-            for at in range(group, min(group + depth, len(known))):
-                place = origins[np.uint64(_QUERIES + at)]
-                total = where((start > place - width) & (start < place + width), far, 0.0)
-                for first in range(0, size, 8):
-                    row, column = np.uint64(at * size + first), first * _QUERIES
-                    total = total + (
-                        _four_squares(lanes, column, packed, row)
-                        + _four_squares(lanes, column + 4 * _QUERIES, packed, row + np.uint64(4))
-                    )
-                best = lesser(best, total)
-            three, two, one = lesser(three, greater(two, best)), lesser(two, greater(one, best)), lesser(one, best)
-        store(closest, 0, one)
-        store(closest, _QUERIES, two)
-        store(closest, 2 * _QUERIES, three)
-        for at in range(min(_QUERIES, len(asked) - block)):
-            lengths, found = 0.0, 0
-            for rank in range(3):
-                square = closest[rank * _QUERIES + at]
-                if square < _FAR / 2:
-                    lengths, found = lengths + np.sqrt(square), found + 1
-            distances[asked[block + at]] = lengths / max(found, 1)
-
-
-@inlined
-def _four_squares(lanes: Features, column: int, packed: Features, row: np.uint64) -> Vector:
-    a = load(lanes, column, _QUERIES) - packed[row]
-    b = load(lanes, column + _QUERIES, _QUERIES) - packed[row + np.uint64(1)]
-    c = load(lanes, column + 2 * _QUERIES, _QUERIES) - packed[row + np.uint64(2)]
-    d = load(lanes, column + 3 * _QUERIES, _QUERIES) - packed[row + np.uint64(3)]
-    return a * a + b * b + c * c + d * d
+            for at in range(np.uint64(group), np.uint64(min(group + depth, count))):
+                total, place = filled(far, records[at, _HALF_SQUARE]), records[at, _START]
+                for pair in range(PAIRS // 2):
+                    total = plus_products(total, load(lanes, pair * _QUERIES, _QUERIES), records[at, pair])
+                if points.size == FEATURES:
+                    for pair in range(PAIRS // 2, PAIRS):
+                        total = plus_products(total, load(lanes, pair * _QUERIES, _QUERIES), records[at, pair])
+                best = where(within(start, place, width), best, greater(best, total))
+            three, two, one = greater(three, lesser(two, best)), greater(two, lesser(one, best)), greater(one, best)
+        for rank, closest in enumerate((one, two, three)):
+            store(lanes, (_RECORD + rank) * _QUERIES, closest)
+        for at in range(_QUERIES):
+            lengths = found = np.float32(0)
+            for rank in range(_RECORD, _RECORD + 3):
+                near, square = lanes[rank * _QUERIES + at], lanes[(PAIRS + 1) * _QUERIES + at]
+                lengths += np.sqrt(np.float32(max(square - 2 * near, 0))) * np.float32(near > _FAR)
+                found += np.float32(near > _FAR)
+            means[at] = lengths / max(found, np.float32(1))
+        for at in range(len(some)):
+            distances[np.uint64(some[at])] = min(distances[np.uint64(some[at])], points.unit * means[at])

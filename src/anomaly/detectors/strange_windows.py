@@ -1,28 +1,31 @@
 """How unlike the rest of a series the windows about each point are, in several views and at several widths."""
 
 from functools import lru_cache
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly.detectors.nearest_windows import Windows, nearest_distances
-from anomaly.detectors.window_axes import Features, whiten
+from anomaly.detectors.nearest_windows import nearest_distances
+from anomaly.detectors.window_axes import FEATURES, Features, whitened
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.lane_math import lane_log
+from anomaly.stats.packed_vectors import greatest_of, least_of, singles, summed
 from anomaly.stats.quantiles import quantile
-from anomaly.stats.vectors import load, store
+from anomaly.stats.ranking import SLACK
+from anomaly.stats.vectors import filled, greater, lesser, load, size_of, store, where
 from anomaly.threads import in_threads
 
 WIDTHS = (16, 64, 256)
 _FEWEST_WINDOWS, _FEWEST_STARTS = 4, 16
-_PARTS = 16
 _VIEWS = ("values", "outline", "shape", "baseline", "summary")
 _VALUES, _OUTLINE, _SHAPE, _BASELINE, _SUMMARY = range(len(_VIEWS))
-_FLOORS = (1.0, 0.01, 0.1, 0.05, 0.05)  # see `whiten`
+_FLOORS = (1.0, 0.01, 0.1, 0.05, 0.05)  # see `whitened`
 _MOST_REFERENCES = 100_000
-_ROWS_FOR_THREADS = 2_000
+_CELLS_FOR_THREADS, _ROWS_FOR_THREADS = 4_000, 50_000
+_LANES = 8
+_LANE_NUMBERS = np.arange(_LANES, dtype=float)
 _FLAT = 0.05  # of the series' deviation: smaller wiggles are not blown up into shapes
 _LARGEST_VALUE = 20.0  # in ranges of the middle 98%
 
@@ -34,149 +37,186 @@ class Scores(NamedTuple):
     width: int
     starts: Integers
     distances: Floats
+    """[series, starts]. NaN where a window has many more holes than most, or too few are left."""
 
 
-def window_scores(values: Floats, calm: Floats, holes: NDArray[np.bool_], baseline: int) -> list[Scores]:
-    """`calm` is `values` without its spikes, and both are bridged over `holes`. The first `baseline` are normal."""
-    (values, sums), (_, calm_sums) = _standardised(values), _standardised(calm)
-    missing, tasks = np.append(0.0, holes.cumsum()) if holes.any() else None, []
-    spread = len(values) >= _ROWS_FOR_THREADS
-    for width in WIDTHS:
-        if _FEWEST_WINDOWS * width > len(values):
-            break
-        steps = width // 8, max(width // 64, len(values) // _MOST_REFERENCES, 1)
-        starts, places = (_without_holes(_starts(len(values) - width, step), missing, width) for step in steps)
-        if len(starts) >= _FEWEST_STARTS and len(places):
-            first = _VALUES + (width == _PARTS)  # single values are judged elsewhere
-            # Threads would only hand the interpreter lock to and fro between short kernels.
-            cuts = [*range(first, _SUMMARY), len(_VIEWS)] if spread else [first, len(_VIEWS)]
-            tasks += [(width, starts, places, views) for views in pairwise(cuts)]
+class _Windows(NamedTuple):
+    """Of one width."""
 
-    def score(task: tuple[int, Integers, Integers, tuple[int, int]]) -> list[Scores]:
-        width, starts, places, (first, stop) = task
-        found = _distances(values, sums, calm_sums, starts, places, width, baseline, first, stop)
-        return [Scores(_VIEWS[view], width, starts, found[view - first]) for view in range(first, stop)]
+    starts: Integers
+    asked: Integers
+    known: Integers
+    """Which of them are scored, and which serve as matches."""
 
+
+def window_scores(values: Floats, calm: Floats, holes: NDArray[np.bool_], baselines: Integers) -> list[Scores]:
+    """A series to a row. `calm` has no spikes, and both are bridged over `holes`. The first `baselines` are normal."""
+    count, n = values.shape
+    spread, missing = values.size >= _CELLS_FOR_THREADS, np.zeros((count, (n + 1) * holes.any()))
+    if missing.size:
+        holes.cumsum(axis=1, out=missing[:, 1:])
+    (scaled, sums), (_, calm_sums) = in_threads(_standardised, [values, calm], worthwhile=n >= _ROWS_FOR_THREADS)
+
+    def score(task: tuple[int, int]) -> list[Scores]:
+        width, view = task
+        windows, source = _windows(n, width), {_SHAPE: calm_sums, _BASELINE: scaled}.get(view, sums)
+        found = np.empty((1 + (view == _BASELINE), count, len(windows.asked)))
+        room = np.empty((len(windows.starts), FEATURES), np.float32)
+        _distances(source, missing, baselines, *windows, width, view, room, found)
+        return [Scores(_VIEWS[view + at], width, windows.starts[windows.asked], one) for at, one in enumerate(found)]
+
+    # The values of the narrowest windows are single ones, which are judged elsewhere.
+    tasks = [(width, view) for width in WIDTHS if _FEWEST_WINDOWS * width <= n for view in range(_SUMMARY)][1:]
     return [scores for some in in_threads(score, tasks, worthwhile=spread) for scores in some]
 
 
 @kernel
 def _distances(
-    values: Floats,
-    sums: Floats,
-    calm_sums: Floats,
+    source: Floats,
+    missing: Floats,
+    baselines: Integers,
     starts: Integers,
-    places: Integers,
+    all_asked: Integers,
+    all_known: Integers,
     width: int,
-    baseline: int,
-    first: int,
-    stop: int,
-) -> list[Floats]:
-    """For each of the views from `first` to `stop`. The summary comes only after the baseline."""
-    found, logged = [], np.empty((0, 0), np.float32)
-    for view in range(first, stop):
-        if view < _BASELINE:
-            source, centred, scaled = calm_sums if view == _SHAPE else sums, view != _VALUES, view == _SHAPE
-            asked = _parts(source, starts, width, centred, scaled)
-            known = Windows(_parts(source, places, width, centred, scaled), places)
-            others = known.features
-        else:
-            asked, logged = _summaries(values, starts, width) if view == _BASELINE else (logged, logged)
-            others = asked[:0]
-        whiten(asked, others, _FLOORS[view], view >= _BASELINE)
-        if view >= _BASELINE:
-            count = 0
-            for start in starts:
-                count += start + width <= baseline
-            count = count if view == _BASELINE and count > _FEWEST_STARTS // 2 else len(starts)
-            step = 2 * count // _MOST_REFERENCES + 1
-            known = Windows(asked[:count:step].copy(), starts[:count:step].copy())
-        found.append(nearest_distances(Windows(asked, starts), known, width))
-    return found
+    view: int,
+    room: Features,
+    found: Floats,
+) -> None:
+    """The baseline view also gives the summary. `missing` counts the holes before each row, if there are any."""
+    for series in range(len(source)):
+        asked = _without_holes(starts, all_asked, missing[series], width)
+        known = _without_holes(starts, all_known, missing[series], width)
+        places, rows, size, features, summaries, normal = starts, asked, FEATURES, room, room, 0
+        if view == _BASELINE:
+            places, rows, size, features = (
+                np.empty(len(asked), np.int64),
+                np.arange(len(asked)),
+                size // 2,
+                room[: len(asked)],
+            )
+            for at in range(len(asked)):
+                places[at] = starts[asked[at]]
+                normal += places[at] + width <= baselines[series]
+            summaries = _summaries(source[series], places, width)
+        for plane in range(len(found)):
+            if view == _BASELINE:
+                _spread_out(summaries, plane > 0, features)
+                count = normal if not plane and normal > _FEWEST_STARTS // 2 else len(places)
+                known = np.arange(0, count, 2 * count // _MOST_REFERENCES + 1)
+            else:
+                _parts(source[series], starts, width, view, features)
+            points = whitened(features, size, rows, _FLOORS[view + plane])
+            distances, done = nearest_distances(points, places, rows, known, width), 0
+            for at in range(len(all_asked)):
+                scored = done < len(asked) >= _FEWEST_STARTS and asked[done] == all_asked[at]
+                found[plane, series, at], done = distances[done] if scored else np.nan, done + scored
 
 
 @kernel
 def _standardised(values: Floats) -> tuple[Floats, Floats]:
-    """With their running sums, from 0."""
-    n = len(values)
-    scaled, sums, moved, mean, squares = np.empty(n), np.empty(n + 1), 0, 0.0, 0.0
-    for row in range(n):
-        scaled[row] = values[row]
-    middle, reach = quantile(scaled, 0.5), quantile(scaled, 0.99) - quantile(scaled, 0.01)
-    if not reach:
+    """Each row with two more at the end, which vectors may reach; and its running sums, from 0."""
+    count, n = values.shape
+    all_scaled, sums, spare = np.zeros((count, n + 2)), np.zeros((count, n + 1)), np.empty(n + SLACK)
+    for series in range(count):
+        own, scaled, total, squares = values[series], all_scaled[series], 0.0, 0.0
+        middle, reach = quantile(own, 0.5, spare), quantile(own, 0.99, spare) - quantile(own, 0.01, spare)
+        if not reach:
+            moved = 0
+            for row in range(n):
+                scaled[moved] = abs(own[row] - middle)
+                moved += own[row] != middle
+            reach = quantile(scaled[:moved], 0.5, spare) if moved else 1.0
         for row in range(n):
-            scaled[moved] = abs(values[row] - middle)
-            moved += values[row] != middle
-        reach = quantile(scaled[:moved], 0.5) if moved else 1.0
-    for row in range(n):
-        scaled[row] = min(max(values[row] - middle, -_LARGEST_VALUE * reach), _LARGEST_VALUE * reach) / reach
-        mean += scaled[row] / n
-    for row in range(n):
-        squares += (scaled[row] - mean) * (scaled[row] - mean)
-    deviation, sums[0] = np.sqrt(squares / n) if squares else 1.0, 0.0
-    for row in range(n):
-        scaled[row] /= deviation
-        sums[row + 1] = sums[row] + scaled[row]
-    return scaled, sums
+            scaled[row] = min(max(own[row] - middle, -_LARGEST_VALUE * reach), _LARGEST_VALUE * reach) / reach
+        for row in range(n):
+            total, squares = total + scaled[row], squares + scaled[row] * scaled[row]
+        variance, total = squares / n - (total / n) ** 2, 0.0
+        share = 1 / np.sqrt(variance) if variance > 0 else 1.0
+        for row in range(n):
+            scaled[row] *= share
+            sums[series, row + 1] = total = total + scaled[row]
+    return all_scaled, sums
 
 
-@lru_cache(maxsize=2 * len(WIDTHS))
-def _starts(last: int, step: int) -> Integers:
-    """Of windows `step` apart, the last one included."""
-    return np.minimum(np.arange(0, last + step, step), last)
-
-
-def _without_holes(starts: Integers, missing: Floats | None, width: int) -> Integers:
-    """Those whose windows have not many more holes than most. `missing` counts the holes before each row."""
-    if missing is None:
-        return starts
-    holes = missing[starts + width] - missing[starts]
-    return starts[holes <= quantile(holes.copy(), 0.75) + width / 16]
+@lru_cache(maxsize=len(WIDTHS))
+def _windows(length: int, width: int) -> _Windows:
+    """Both kinds are evenly spaced, and include the last."""
+    asked, known = np.zeros((2, length - width + 1), np.bool_)
+    asked[:: width // 8] = known[:: max(width // 64, length // _MOST_REFERENCES, 1)] = asked[-1] = known[-1] = True
+    starts = np.flatnonzero(asked | known)
+    return _Windows(starts, np.flatnonzero(asked[starts]), np.flatnonzero(known[starts]))
 
 
 @kernel
-def _parts(sums: Floats, starts: Integers, width: int, centred: bool, scaled: bool) -> Features:
+def _without_holes(starts: Integers, rows: Integers, missing: Floats, width: int) -> Integers:
+    """Those whose windows have not many more holes than most."""
+    if not len(missing) or not missing[-1]:
+        return rows
+    holes, kept, count = np.empty(len(rows)), np.empty(len(rows), np.int64), 0
+    for at in range(len(rows)):
+        holes[at] = missing[starts[rows[at]] + width] - missing[starts[rows[at]]]
+    most = quantile(holes, 0.75, np.empty(len(rows) + SLACK)) + width / 16
+    for at in range(len(rows)):
+        kept[count], count = rows[at], count + (holes[at] <= most)
+    return kept[:count]
+
+
+@kernel
+def _parts(sums: Floats, starts: Integers, width: int, view: int, parts: Features) -> None:
     """The means of each window's parts: as they are, about their own mean, or also scaled to one size."""
-    parts, means, part = np.empty((len(starts), _PARTS), np.float32), np.empty(_PARTS), width // _PARTS
-    share = 1 / part  # exact, as widths are powers of 2
+    part, shift = width // FEATURES, int(np.log2(width // FEATURES))  # widths are powers of 2
+    length = (len(sums) >> shift) + 1
+    by_phase = np.empty(length * part)
+    for row in range(len(sums)):  # so that the bounds of a window's parts are adjacent
+        by_phase[np.uint64((row & (part - 1)) * length + (row >> shift))] = sums[row]
     for at in range(len(starts)):
-        window = sums[starts[at] :]
-        mean, squares = (window[width] - window[0]) / width if centred else 0.0, 0.0
-        for index in range(_PARTS):
-            means[index] = (window[np.uint64(index * part + part)] - window[np.uint64(index * part)]) * share - mean
-            squares += means[index] * means[index]
-        if scaled:
-            store(means, 0, load(means, 0, _PARTS) / (np.sqrt(squares / _PARTS) + _FLAT))
-        for index in range(_PARTS):
-            parts[at, index] = means[index]
-    return parts
+        first = np.uint64((starts[at] & (part - 1)) * length + (starts[at] >> shift))
+        mean = (by_phase[first + np.uint64(FEATURES)] - by_phase[first]) * (1 / width) if view != _VALUES else 0.0
+        means = singles((load(by_phase, first + 1, FEATURES) - load(by_phase, first, FEATURES)) * (1 / part) - mean)
+        if view == _SHAPE:
+            means = means / (np.sqrt(summed(means * means) / np.float32(FEATURES)) + np.float32(_FLAT))
+        store(parts, at * FEATURES, means)
 
 
 @kernel
-def _summaries(values: Floats, starts: Integers, width: int) -> tuple[Features, Features]:
-    """Each window's mean, slope, least and greatest value; its deviation; its mean and largest step; its mean bend.
-
-    They come twice, the second time with the last four in logarithms, so that a stretch may be strangely quiet too.
-    """
-    summaries, logged = np.empty((len(starts), 8), np.float32), np.empty((len(starts), 8), np.float32)
+def _summaries(values: Floats, starts: Integers, width: int) -> Features:
+    """Each window's mean, slope, least and greatest value; its deviation; its mean and largest step; its mean bend."""
+    summaries, numbers, share = np.empty((len(starts), 8), np.float32), load(_LANE_NUMBERS, 0, _LANES), 1 / width
     for at in range(len(starts)):
-        window, out = values[starts[at] : starts[at] + width], summaries[at]
-        total = squares = slope = steps = largest = bends = step = 0.0
-        least = greatest = window[0]
-        for row in range(1, width):
-            rise, before = window[row] - window[0], step
-            step = window[row] - window[row - 1]
-            total, squares, slope = total + rise, squares + rise * rise, slope + rise * (row - (width - 1) / 2)
-            least, greatest = min(least, window[row]), max(greatest, window[row])
-            steps, largest, bends = steps + abs(step), max(largest, abs(step)), bends + abs(step - before) * (row > 1)
-        out[0], out[1], out[2], out[3] = window[0] + total / width, slope / width**2, least, greatest
-        out[4] = np.sqrt(max(squares / width - (total / width) ** 2, 0.0))
-        out[5], out[6], out[7] = steps / width, largest, bends / width
-    for feature in range(4):
+        start, out = starts[at], summaries[at]
+        total = squares = slope = steps = largest = bends = filled(numbers, 0.0)
+        least = greatest = load(values, start, _LANES)
+        for row in range(0, width, _LANES):
+            here, following = load(values, start + row, _LANES), load(values, start + row + 1, _LANES)
+            rise, step, rows = here - values[start], following - here, numbers + row
+            total, squares, slope = total + rise, squares + rise * rise, slope + rise * (rows - (width - 1) / 2)
+            least, greatest = lesser(least, here), greater(greatest, here)
+            bend = load(values, start + row + 2, _LANES) - following - step
+            step, bend = where(rows < width - 1, size_of(step), 0.0), where(rows < width - 2, size_of(bend), 0.0)
+            steps, largest, bends = steps + step, greater(largest, step), bends + bend
+        mean = summed(total) * share
+        out[0], out[1] = values[start] + mean, summed(slope) * share * share
+        out[2], out[3] = least_of(least), greatest_of(greatest)
+        out[4] = np.sqrt(max(summed(squares) * share - mean * mean, 0.0))
+        out[5], out[6], out[7] = summed(steps) * share, greatest_of(largest), summed(bends) * share
+    return summaries
+
+
+@kernel
+def _spread_out(summaries: Features, logged: bool, features: Features) -> None:
+    """With the last four in logarithms, a stretch may be strangely quiet too."""
+    nothing = filled(load(summaries, 0, 8), 0.0)
+    for at in range(len(summaries)):
+        store(features, at * FEATURES, load(summaries, at * 8, 8))
+        store(features, at * FEATURES + 8, nothing)
+    column = np.empty(len(summaries))
+    for feature in range(4, 8 if logged else 0):
         total = 0.0
-        for at in range(len(starts)):
-            total += summaries[at, 4 + feature]
-        for at in range(len(starts)):
-            logged[at, feature] = summaries[at, feature]
-            logged[at, 4 + feature] = np.log(summaries[at, 4 + feature] + 0.1 * total / len(starts) + 1e-9)
-    return summaries, logged
+        for at in range(len(column)):
+            column[at] = summaries[at, feature]
+            total += column[at]
+        for at in range(len(column)):
+            column[at] = lane_log(column[at] + 0.1 * total / len(column) + 1e-9)
+        for at in range(len(column)):
+            features[at, feature] = column[at]

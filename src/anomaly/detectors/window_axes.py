@@ -1,92 +1,121 @@
 """The directions in which the features of windows vary. No BLAS here: its last bits vary with its threads."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.jit import kernel
-from anomaly.stats.arrays import Floats
+from anomaly.stats.arrays import Integers
+from anomaly.stats.packed_vectors import doubles, pairs, singles, summed
 from anomaly.stats.vectors import filled, load, store
 
+FEATURES, PAIRS = 16, 8
 Features = NDArray[np.float32]
-"""[windows, 8 or 16]."""
+"""[windows, 16]. Where there are only 8, the others are 0."""
 
-_MOST, _MOST_SQUARINGS = 16, 24
+_SQUARINGS = 8
+_ROWS_AT_ONCE = 64  # so few that singles can sum them
+_RADIUS = 32_000  # then no product overflows
+
+
+class Points(NamedTuple):
+    """Windows as whole numbers, in a ball about their mean."""
+
+    pairs: NDArray[np.int32]
+    """From its start on, 8 for each window; see `packed_vectors`."""
+    size: int
+    """How many features are in use."""
+    unit: float
 
 
 @kernel
-def principal_axis(features: Features) -> Features:
-    """Squared again and again, a covariance keeps only its widest direction, in every row."""
-    size, matrix, widest, trace = features.shape[1], _covariance(features), 0, 1e-300
-    power, square = matrix[:_MOST], matrix[_MOST:]
-    for row in range(size):
+def principal_axis(features: Features, axis: NDArray[np.int32]) -> None:
+    """As pairs. Squared again and again, a covariance keeps only its widest direction, in every row."""
+    matrix, widest, trace = _covariance(features, np.arange(len(features))), 0, 1e-30
+    power, square = matrix[:FEATURES], matrix[FEATURES:]
+    for row in range(FEATURES):
         trace += power[row, row]
-    for _ in range(_MOST_SQUARINGS):
-        share, trace = 1 / trace, 1e-300
-        for row in range(size):
-            sums = filled(load(power, 0, _MOST), 0.0)
-            for inner in range(size):
-                sums = sums + power[row, inner] * share * load(power, inner * _MOST, _MOST)
-            store(square, row * _MOST, sums * share)
+    for _ in range(_SQUARINGS):
+        share, trace = 1 / trace, 1e-30
+        for row in range(FEATURES):
+            sums = filled(load(power, 0, FEATURES), 0.0)
+            for inner in range(FEATURES):
+                sums = sums + power[row, inner] * load(power, inner * FEATURES, FEATURES)
+            store(square, row * FEATURES, sums * share * share)
             trace += square[row, row]
         power, square = square, power
-        if trace > 1 - 1e-9:
-            break
-    axis = np.empty(size, np.float32)
-    for row in range(size):
+    for row in range(FEATURES):
         widest = row if power[row, row] > power[widest, widest] else widest
-    for feature in range(size):
-        axis[feature] = power[widest, feature]
-    return axis
+    found = load(power, widest * FEATURES, FEATURES)
+    store(axis, 0, pairs(singles(found * (_RADIUS / np.sqrt(summed(found * found) + 1e-60)))))
 
 
 @kernel
-def whiten(features: Features, others: Features, floor: float, own_units: bool) -> None:
-    """Turn both in place, so that the ways in which `features` seldom differ count most in a distance.
+def whitened(features: Features, size: int, rows: Integers, floor: float) -> Points:
+    """Turned so that the ways in which the `rows` seldom differ count most in a distance, in place of `features`.
 
-    `floor` is added to every variance, as a share of their mean. With `own_units` each feature is standardised first.
+    `floor` is added to every variance, as a share of their mean. Where the `size` is 8, each is standardised first.
     """
-    size, matrix = features.shape[1], _covariance(features)
-    units, inverse = matrix[-1], matrix[_MOST:]
-    trace = 0.0
+    matrix, turn, trace = _covariance(features, rows), np.empty((FEATURES, FEATURES), np.float32), 0.0
+    means, units, inverse = matrix[-1], matrix[-2], matrix[FEATURES:]
     for row in range(size):
-        units[row] = np.sqrt(matrix[row, row]) + 1e-4 if own_units else 1.0
+        units[row] = np.sqrt(matrix[row, row]) + 1e-4 if size < FEATURES else 1.0
         trace += matrix[row, row] / (units[row] * units[row])
     for row in range(size):
         matrix[row, row] += (floor * trace / size + 1e-8) * units[row] * units[row]
         inverse[row, row] = 1.0
     # Elimination leaves the inverse of the Cholesky factor, but for the roots of the pivots.
-    turn = np.empty((size, size), np.float32)
-    for row in range(size):
-        pivots, done = load(matrix, row * _MOST, _MOST), load(inverse, row * _MOST, _MOST)
+    for row in range(FEATURES):
+        pivots, done = load(matrix, row * FEATURES, FEATURES), load(inverse, row * FEATURES, FEATURES)
         for later in range(row + 1, size):
             share = matrix[later, row] / matrix[row, row]
-            store(matrix, later * _MOST, load(matrix, later * _MOST, _MOST) - share * pivots)
-            store(inverse, later * _MOST, load(inverse, later * _MOST, _MOST) - share * done)
-        for feature in range(size):
-            turn[feature, row] = inverse[row, feature] / np.sqrt(matrix[row, row])
-    for table in (features, others):
-        for row in range(len(table)):
-            first = last = filled(load(turn, 0, 8), 0.0)
-            for feature in range(size):
-                first = first + table[row, feature] * load(turn, feature * size, 8)
-                last = last + table[row, feature] * load(turn, feature * size + size - 8, 8)
-            store(table, row * size, first)
-            store(table, row * size + size - 8, last)
+            store(matrix, later * FEATURES, load(matrix, later * FEATURES, FEATURES) - share * pivots)
+            store(inverse, later * FEATURES, load(inverse, later * FEATURES, FEATURES) - share * done)
+        for feature in range(FEATURES):
+            turn[feature, row] = inverse[row, feature] / np.sqrt(matrix[row, row]) if row < size else 0.0
+    origin, farthest = filled(load(turn, 0, FEATURES), 0.0), np.float32(1e-12)
+    for feature in range(size):
+        origin = origin - means[feature] * load(turn, feature * FEATURES, FEATURES)
+    for first in range(0, len(features), 4):  # four at once, to share the loads
+        last, a, b, c, d = len(features) - 1, origin, origin, origin, origin
+        i, j, k = np.uint64(min(first + 1, last)), np.uint64(min(first + 2, last)), np.uint64(min(first + 3, last))
+        for feature in range(np.uint64(size)):
+            along = load(turn, np.int64(feature) * FEATURES, FEATURES)
+            a, b = a + features[np.uint64(first), feature] * along, b + features[i, feature] * along
+            c, d = c + features[j, feature] * along, d + features[k, feature] * along
+        store(features, first * FEATURES, a)
+        store(features, np.int64(i) * FEATURES, b)
+        store(features, np.int64(j) * FEATURES, c)
+        store(features, np.int64(k) * FEATURES, d)
+        farthest = max(farthest, summed(a * a), summed(b * b), summed(c * c), summed(d * d))
+    found = features.view(np.int32)
+    unit = np.sqrt(np.float64(farthest)) / _RADIUS
+    for row in range(len(features)):
+        store(found, row * PAIRS, pairs(load(features, row * FEATURES, FEATURES) * (1 / unit)))
+    return Points(found, size, unit)
 
 
 @kernel
-def _covariance(features: Features) -> Floats:
-    """In the top left corner of a matrix of zeros, whose last two rows are spare."""
-    size, sums = features.shape[1], np.zeros((2 * _MOST + 2, _MOST))
-    means, centred = sums[-1], sums[-2]
-    for row in range(len(features)):
-        for feature in range(size):
-            means[feature] += features[row, feature]
-    store(means, 0, load(means, 0, _MOST) / len(features))
-    for row in range(len(features)):
-        for feature in range(size):
-            centred[feature] = features[row, feature] - means[feature]
-        vector = load(centred, 0, _MOST) * (1 / len(features))
-        for feature in range(size):
-            store(sums, feature * _MOST, load(sums, feature * _MOST, _MOST) + centred[feature] * vector)
-    return sums
+def _covariance(features: Features, rows: Integers) -> NDArray[np.float64]:
+    """At the top of a matrix of zeros, whose last row has the means."""
+    matrix, centred = np.zeros((2 * FEATURES + 2, FEATURES)), np.empty((_ROWS_AT_ONCE, FEATURES), np.float32)
+    total = load(matrix, 0, FEATURES)
+    for row in rows:
+        total = total + doubles(load(features, row * FEATURES, FEATURES))
+    store(matrix[-1], 0, total / len(rows))
+    means = singles(total / len(rows))
+    for first in range(0, len(rows), _ROWS_AT_ONCE):
+        count = min(_ROWS_AT_ONCE, len(rows) - first)
+        for at in range(count):
+            store(centred, at * FEATURES, load(features, rows[first + at] * FEATURES, FEATURES) - means)
+        for feature in range(0, FEATURES, 4):
+            a = b = c = d = filled(means, 0.0)
+            for at in range(count):
+                vector = load(centred, at * FEATURES, FEATURES)
+                a, b = a + centred[at, feature] * vector, b + centred[at, feature + 1] * vector
+                c, d = c + centred[at, feature + 2] * vector, d + centred[at, feature + 3] * vector
+            for at, sums in enumerate((a, b, c, d)):
+                place = (feature + at) * FEATURES
+                store(matrix, place, load(matrix, place, FEATURES) + doubles(sums) * (1 / len(rows)))
+    return matrix
