@@ -19,8 +19,9 @@ def test_models_of_any_pace_read_back_what_was_added_while_the_journal_stays_sho
     rng, database = np.random.default_rng(0), Database(":memory:")
     with database.writing() as connection:
         held = {queries.create_model(connection, f"m{at}", None).id: [] for at in range(6)}
+        of_two_processes = {model: [Appender(), Appender()] for model in held}
         for model in rng.choice(list(held), 12_000, p=[0.6, 0.3, 0.09, 0.006, 0.003, 0.001]).tolist():
-            appender, kept = Appender(), held[model]
+            appender, kept = of_two_processes[model][rng.random() < 0.02], held[model]
             for _ in range(rng.choice([1, 3, 150], p=[0.9, 0.098, 0.002])):
                 record = rng.bytes(20_000 if rng.random() < 0.002 else 9)
                 kept.append(StoredPoint(len(kept), rng.random(), 0.0, record))
@@ -33,6 +34,7 @@ def test_models_of_any_pace_read_back_what_was_added_while_the_journal_stays_sho
             if rng.random() < 0.001:
                 points.delete_all(connection, model)
                 kept.clear()
+                of_two_processes[model] = [Appender(), Appender()]
                 assert count(connection, f"journal WHERE model = {model}") == 0
         assert {model: list(points.read(connection, model, 0, len(kept))) for model, kept in held.items()} == held
         assert count(connection, "journal") <= 2560

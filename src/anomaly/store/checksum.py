@@ -3,7 +3,7 @@
 import zlib
 
 
-def sealed(body: bytes) -> bytes:
+def sealed(body: bytes | bytearray) -> bytes:
     return zlib.crc32(body).to_bytes(4) + body
 
 

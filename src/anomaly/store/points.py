@@ -15,7 +15,7 @@ from anomaly.errors import StoreError
 from anomaly.store.checksum import sealed, unsealed
 
 RUN_POINTS = 64
-_LARGEST_ENTRY_BYTES = 8192
+_LARGEST_ENTRY_BYTES, _LARGEST_RUN_BYTES = 8192, 65_536
 _RUNS_PER_QUERY = 16
 _ENTRIES_PER_CUT, _FEWEST_ENTRIES, _ENTRIES_PER_MODEL = 512, 2048, 80
 # Ids can be used again once the newest entries are deleted, so a link counts only to an older entry of the model.
@@ -46,27 +46,44 @@ _ENCODER, _DECODER = msgspec.msgpack.Encoder(), msgspec.msgpack.Decoder(list[Sto
 
 
 class Appender:
-    """Takes a model's next points, and writes a run whenever one is full."""
+    """Takes a model's next points, and writes a run whenever one is full.
+
+    It keeps the points of the run to come, since their entries lie on as many pages of the journal.
+    """
+
+    __slots__ = ("_encoded", "_flushed", "_flushed_bytes", "_start", "_stop", "_time")
 
     def __init__(self) -> None:
-        self._encoded: list[bytes] = []
-        self._stop = 0
         self._time: float | None = None
+        self._begin_at(0)
+
+    def _begin_at(self, position: int) -> None:
+        self._start = self._flushed = self._stop = position
+        self._encoded, self._flushed_bytes = bytearray(), 0
 
     def add(self, connection: Connection, model: int, point: StoredPoint) -> None:
-        self._encoded.append(encoded := _ENCODER.encode(point))
+        if point.position != self._stop:
+            self._begin_at(point.position)
+        size = len(self._encoded)
+        _ENCODER.encode_into(point, self._encoded, size)
         self._stop, self._time = point.position + 1, point.time
+        too_large = len(self._encoded) > min(size + _LARGEST_ENTRY_BYTES, _LARGEST_RUN_BYTES)
         # The id spreads the runs of a fleet that moves in step over its rounds.
-        if (self._stop + model) % RUN_POINTS == 0 or len(encoded) > _LARGEST_ENTRY_BYTES:
-            self.end_run(connection, model)
+        if (self._stop + model) % RUN_POINTS == 0 or too_large:
+            if connection.execute("SELECT in_runs FROM models WHERE id = ?", (model,)).fetchone()[0] == self._start:
+                _save_run(connection, model, (self._start, self._stop, sealed(self._encoded)))
+                self._begin_at(self._stop)
+            else:
+                self.end_run(connection, model)
 
     def end_run(self, connection: Connection, model: int) -> None:
-        _make_run(connection, model, *([self._take()] if self._encoded else []))
+        _make_run(connection, model, *([self._take()] if self._flushed < self._stop else []))
+        self._begin_at(self._stop)
 
     def flush(self, connection: Connection, model: int) -> Newest:
         """Write the rest to the journal. What comes back must be saved with the model's head."""
         time, self._time = self._time, None
-        if not self._encoded:
+        if self._flushed == self._stop:
             return None, time
         entry = connection.execute(_ADD_ENTRY, (model, *self._take())).lastrowid
         if entry and entry % _ENTRIES_PER_CUT == 0:
@@ -74,8 +91,9 @@ class Appender:
         return entry, time
 
     def _take(self) -> _Piece:
-        encoded, self._encoded = self._encoded, []
-        return self._stop - len(encoded), self._stop, sealed(b"".join(encoded))
+        piece = self._flushed, self._stop, sealed(self._encoded[self._flushed_bytes :])
+        self._flushed, self._flushed_bytes = self._stop, len(self._encoded)
+        return piece
 
 
 def read(connection: Connection, model: int, start: int, stop: int) -> Iterator[StoredPoint]:
@@ -140,8 +158,12 @@ def _make_run(connection: Connection, model: int, *new: _Piece) -> None:
             encoded = sealed(b"".join([unsealed(piece[2]) for piece in pieces]))
         except ValueError:  # the damage stays for this model's readers to find, and stops no other model's commit
             encoded = b"".join([piece[2] for piece in pieces])
-        connection.execute("INSERT INTO runs VALUES (?, ?, ?, ?)", (model, start, stop, encoded))
-        connection.execute("UPDATE models SET in_runs = ? WHERE id = ?", (stop, model))
+        _save_run(connection, model, (start, stop, encoded))
+
+
+def _save_run(connection: Connection, model: int, run: _Piece) -> None:
+    connection.execute("INSERT INTO runs VALUES (?, ?, ?, ?)", (model, *run))
+    connection.execute("UPDATE models SET in_runs = ? WHERE id = ?", (run[1], model))
 
 
 def _cut_journal(connection: Connection, newest: int) -> None:

@@ -42,8 +42,8 @@ def head(connection: Connection, name: str) -> Head | None:
 
 def heads(connection: Connection, names: Collection[str]) -> dict[str, Head]:
     """Of those that exist. They come as one row, as each row is a turn of the interpreter lock."""
-    query = f"""SELECT json_group_object(name, json_array({_HEAD_FIELDS})) FROM models
-        WHERE name IN (SELECT value FROM json_each(?))"""
+    query = f"""SELECT json_group_object(name, json_array({_HEAD_FIELDS}))
+        FROM (SELECT value FROM json_each(?)) CROSS JOIN models ON name = value"""
     [found] = connection.execute(query, (msgspec.json.encode(names).decode(),)).fetchone()
     return _HEADS.decode(found)
 
