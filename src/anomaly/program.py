@@ -66,6 +66,15 @@ class Program:
                 part.run(learn)
 
 
+def run_together(programs: Sequence[Program], learn: bool) -> None:
+    words = [program._words.data for program in programs if program._words is not None]
+    if len(words) == len(programs) > 1:
+        _run(np.frombuffer(bytearray().join(words), np.int64), learn)  # NumPy's joining would let go of the GIL
+    else:
+        for program in programs:
+            program.run(learn)
+
+
 def _words(step: Step) -> list[int]:
     """The kernel's address and its number of arguments; then for each array its rank, address, item size and shape."""
     words, kinds = [0, len(step.arguments)], []

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from feeding import START, as_points, noise
 
-from anomaly import Store, StoreError
+from anomaly import InputError, Store, StoreError
 from anomaly.store.points import RUN_POINTS
 
 
@@ -224,3 +224,39 @@ def test_a_restart_does_not_bring_evicted_points_back_into_the_scaler(tmp_path):
             (other if restarts else store).model("m").train()
             scalers.append(store.model("m").metadata()["scaler"])
     assert scalers[0] == scalers[1]
+
+
+def test_models_whose_kernels_run_together_get_the_verdicts_of_one_by_one(tmp_path):
+    points, waits = eventful(300), []
+    kinds = [{}, {"preset": "classic"}, {"preset": "light"}, {"max_points": 130}, {}, {}]
+    excluded = {"excluded": [[points[150]["timestamp"], points[160]["timestamp"]]]}
+    settings = {f"m{at}": kind for at, kind in enumerate([*kinds, excluded])}
+    fed, answered = {name: [] for name in settings}, {name: [] for name in settings}
+    with Store(tmp_path) as store:
+        for name, kind in settings.items():
+            store.model(name, **kind)
+        for at, point in enumerate(points[:280]):
+            arrivals = [(name, point | {"c1": point["c1"] + shift}, str(at)) for shift, name in enumerate(settings)]
+            arrivals += [("m4", point)] * (at % 9 == 0)
+            for (name, given, *_), verdict in zip(
+                arrivals, store.ingest_batch(arrivals, lambda: waits.append(None)), strict=True
+            ):
+                fed[name].append(given)
+                answered[name].append(verdict)
+        assert len(waits) > 280 + 150
+        refused, *retried = store.ingest_batch([("m0", {"c0": "text"}), *arrivals[1:7]], lambda: None)
+        assert isinstance(refused, InputError) and retried[:3] == [answered[name][-1] for name in ("m1", "m2", "m3")]
+    with Store(tmp_path) as store:
+        for name, kind in settings.items():
+            answered[name] += store.model(name).ingest_many(points[280:])
+            assert answered[name] == reference(fed[name] + points[280:], **kind)
+
+
+def test_a_commit_that_fails_between_the_halves_of_its_points_changes_nothing(tmp_path):
+    points, names = eventful(90), "abcd"
+    with Store(tmp_path) as store:
+        store.ingest_batch((name, point) for point in points[:80] for name in names)
+        with pytest.raises(ZeroDivisionError):
+            store.ingest_batch([(name, {"c0": 99.0}) for name in names], lambda: 1 / 0)
+        for point, verdict in zip(points[80:], reference(points)[80:], strict=True):
+            assert store.ingest_batch([(name, point) for name in names], lambda: None) == [verdict] * 4

@@ -159,9 +159,9 @@ def test_a_retry_with_the_same_key_gets_the_first_answer_and_stores_nothing(http
 def test_concurrent_requests_share_a_commit_and_a_bad_one_spoils_none(store, monkeypatch):
     commits, ingest_batch = [], Store.ingest_batch
 
-    def counted(self, arrivals, before_sync):
+    def counted(self, arrivals, before_waiting):
         commits.append(len(arrivals))
-        return ingest_batch(self, arrivals, before_sync)
+        return ingest_batch(self, arrivals, before_waiting)
 
     async def post_all(points):
         async with async_client(store) as client:

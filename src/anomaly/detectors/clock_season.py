@@ -103,11 +103,13 @@ def _compare(
 ) -> tuple[float, float, float]:
     """The least recent miss, the forecast of the day that had fitted best, and this value's second least miss."""
     score = best = nearest = second = math.inf
-    expected, newest = value, int(state[_NEWEST])
+    expected, newest, slots = value, int(state[_NEWEST]), len(ranges) // _DAYS
+    lap = newest - newest % len(ranges)
     for day in range(_DAYS if state[_STARTED] else 0):
-        low, high, then = math.inf, -math.inf, slot - (day + 1) * (len(ranges) // _DAYS)
+        low, high, then = math.inf, -math.inf, slot - (day + 1) * slots
         for near in range(max(then - 1, newest - len(ranges) + 1), min(then + 1, newest) + 1):
-            low, high = min(low, ranges[near % len(ranges), _LOW]), max(high, ranges[near % len(ranges), _HIGH])
+            at = near - lap  # from -len(ranges) on, so that the ring wraps with no division
+            low, high = min(low, ranges[at, _LOW]), max(high, ranges[at, _HIGH])
         if low > high:
             continue
         visits, offset, middle = days[day, _VISITS] + 1, days[day, _OFFSET], low / 2 + high / 2

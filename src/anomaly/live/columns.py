@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import sys
 from datetime import UTC
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -55,9 +56,10 @@ class Columns:
         for place, column in sorted(changed.items()):
             self._n_categories += len(column.categories) - len(self._codes.get(place, ()))
             self.all[place : place + 1] = [column]
-            self._places[column.name] = place
+            name = sys.intern(column.name)  # models that take turns then keep one copy in the processor's cache
+            self._places[name] = place
             if column.type == "numeric":
-                self._numeric_places[column.name] = place
+                self._numeric_places[name] = place
             elif column.categories:
                 self._codes[place] = {category: code for code, category in enumerate(column.categories)}
 

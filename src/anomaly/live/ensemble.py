@@ -1,10 +1,14 @@
 """A model's versions together: their scores, one probability, the flags and the reasons."""
 
 import math
+import struct
+from collections.abc import Callable
+from functools import partial
+from itertools import repeat
 from typing import NamedTuple, Self
 
+import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from anomaly.jit import kernel
 from anomaly.live.alerts import Cause
@@ -23,6 +27,8 @@ from anomaly.stats.pareto_mixture import TINY
 # The strangeness of a running version that scores 0.
 _NEUTRAL = 2.0
 _CALIBRATED_WARM_UP = 1000
+# Of a point's outcome. `_ROOM` is the least by which a version's score stays clear of its margin.
+_PROBABILITY, _BY_TAIL, _LOWEST_SCORE, _ROOM, _SUMMARY = range(5)
 
 
 class Flag(NamedTuple):
@@ -39,11 +45,22 @@ class _Sheet(NamedTuple):
     strangeness: Floats
     """By version and point."""
     weighed: Weighed
-    margins: Floats
-    scores: Floats
-    flags: NDArray[np.bool_]
-    summary: Floats
-    """By point: the lowest score, and the least probability of the versions outside the tail."""
+    outcome: Floats
+    """For each point: the `_SUMMARY`, each version's score, and each version's margin."""
+
+
+class _Single(msgspec.Struct, gc=False):
+    """What a single point needs, made when the first comes."""
+
+    sheet: _Sheet
+    program: Program
+    """Without the forests."""
+    write: Callable[..., None]
+    """Takes the point's time and values. It is far quicker than assigning them to the sheet."""
+    outcome: Floats
+    weighed: Weighed
+    clock: Floats | None
+    """For the local time, unless that is the time itself."""
 
 
 class _Scoring(NamedTuple):
@@ -62,8 +79,7 @@ class Ensemble:
         self._n_forests, self._n_sharing = len(forest_versions(settings)), len(_units(settings, running))
         self._scoring = _Scoring(np.array([self._n_forests, self._n_sharing], np.int64), np.empty(len(self._names)))
         self._forests: Forests | None = None
-        # For a single point, made when it first comes: its sheet, and its programs without and with the forests.
-        self._single: tuple[_Sheet, Program] | None = None
+        self._single: _Single | None = None
         self._judging: Program | None = None
         self.set_thresholds(settings)
 
@@ -110,38 +126,43 @@ class Ensemble:
             self._scoring.fixed[at] = version.decision_margin if version.pinned else unpinned
         self._tail.set_alpha(settings.alpha)
 
-    def judge(self, verdict: Verdict, row: list[float], learn: bool) -> Flag | None:
-        """Fill in the probability, the score and the versions of a point's verdict."""
-        sheet, program = self._load(verdict.timestamp, row)
+    def pose(self, time: float, row: list[float]) -> Program:
+        """The program that scores this point. Run it, and then `conclude`."""
+        single = self._load(time, row)
         if self._judging is None:
-            self._judging = Program(self._forest_steps(sheet), program) if self._n_forests else program
-        self._judging.run(learn)
-        by_tail = self._tail.probability(sheet.weighed.top.item())
-        flag = self._fill_in(verdict, sheet, 0, by_tail)
+            forests = self._forest_steps(single.sheet)
+            self._judging = Program(forests, single.program) if forests else single.program
+        return self._judging
+
+    def conclude(self, verdict: Verdict, learn: bool) -> Flag | None:
+        """Fill in the probability, the score and the versions of the posed point's verdict."""
+        single = self._single
+        assert single is not None
+        flag = self._fill_in(verdict, outcome := single.outcome.tolist(), single.sheet, 0)
         if learn:
-            self._tail.learn(sheet.weighed, by_tail)
+            self._tail.learn(single.weighed, outcome[_BY_TAIL])
         return flag
 
     def judge_many(self, verdicts: list[Verdict], rows: list[list[float]]) -> list[Flag | None]:
-        """As `judge`, and each by the present state."""
+        """As `conclude`, for points that are not learned."""
         if len(verdicts) == 1:
-            return [self.judge(verdicts[0], rows[0], False)]
+            self.pose(verdicts[0].timestamp, rows[0]).run(False)
+            return [self.conclude(verdicts[0], False)]
         span = Span(np.array([verdict.timestamp for verdict in verdicts], float), np.array(rows, float))
         sheet, steps = self._new_sheet(span)
         for step in self._forest_steps(sheet) + steps:
             step.run(False)
-        by_tail = list(map(self._tail.probability, sheet.weighed.top.tolist()))
-        return [self._fill_in(verdict, sheet, at, by_tail[at]) for at, verdict in enumerate(verdicts)]
+        return list(map(self._fill_in, verdicts, sheet.outcome.tolist(), repeat(sheet), range(len(verdicts))))
 
     def relearn(self, time: float, row: list[float], forest_scores: list[float], flagged: bool) -> Cause | None:
-        """Learn a point as `judge` once did, without its forests. Gives the cause of one that was `flagged`."""
-        sheet, program = self._load(time, row)
+        """Learn a point as its judging once did, without its forests. Gives the cause of one that was `flagged`."""
+        single = self._load(time, row)
+        strangeness = single.sheet.strangeness
         for at, score in enumerate(forest_scores):
-            sheet.strangeness[at, 0] = -score
-        program.run(True)
-        by_tail = self._tail.probability(sheet.weighed.top.item())
-        self._tail.learn(sheet.weighed, by_tail)
-        return self._cause(by_tail, sheet.strangeness[:, 0].tolist()) if flagged else None
+            strangeness[at, 0] = -score
+        single.program.run(True)
+        self._tail.learn(single.weighed, by_tail := single.outcome.item(_BY_TAIL))
+        return self._cause(by_tail, strangeness[:, 0].tolist()) if flagged else None
 
     def pass_over(self, time: float, row: list[float]) -> None:
         self._running.pass_over(time, row)
@@ -169,38 +190,39 @@ class Ensemble:
         """With the steps that fill it in, once the forests have given their strangeness."""
         shape, tail = (len(span.times), len(self._names)), self._tail
         strangeness, weighed = np.zeros(shape[::-1]), Weighed.blank(shape[0], self._n_sharing)
-        scored = np.empty(shape[1]), np.empty(shape), np.empty(shape, bool), np.empty((shape[0], 2))
+        margins, outcome = np.empty(shape[1]), np.empty((shape[0], _SUMMARY + 2 * shape[1]))
         readings, steps = self._running.steps(span, strangeness[self._n_forests :])
-        sheet = _Sheet(span, readings, strangeness, weighed, *scored)
-        return sheet, [
+        return _Sheet(span, readings, strangeness, weighed, outcome), [
             *steps,
-            Step(_fill_margins, *self._scoring, tail.limits, sheet.margins),
-            Step(_score, self._scoring.counts, strangeness, *scored),
+            Step(_fill_margins, *self._scoring, tail.limits, margins),
             tail.step(strangeness[: self._n_sharing], weighed),
+            Step(_score, self._scoring.counts, strangeness, margins, weighed.probability, outcome),
         ]
 
-    def _load(self, time: float, row: list[float]) -> tuple[_Sheet, Program]:
-        if self._single is None:
-            sheet, steps = self._new_sheet(Span(np.zeros(1), np.empty((1, self._width))))
-            self._single = sheet, Program(steps)
-        sheet = self._single[0]
-        (times, rows), clock = sheet.span, sheet.readings.points.clock
-        times[0], rows[0] = time, row
-        if clock is not times:
-            clock[0] = self._running.local_time(time)
-        return self._single
+    def _load(self, time: float, row: list[float]) -> _Single:
+        if (single := self._single) is None:
+            given = np.frombuffer(written := bytearray(8 + 8 * self._width))
+            sheet, steps = self._new_sheet(Span(given[:1], given[None, 1:]))
+            write, clock = partial(struct.pack_into, f"{len(given)}d", written, 0), sheet.readings.points.clock
+            local = None if clock is sheet.span.times else clock
+            single = self._single = _Single(sheet, Program(steps), write, sheet.outcome[0], sheet.weighed, local)
+        single.write(time, *row)
+        if single.clock is not None:
+            single.clock[0] = self._running.local_time(time)
+        return single
 
     def _forest_steps(self, sheet: _Sheet) -> list[Step]:
         assert self._forests is not None
         return self._forests.steps(sheet.span.rows, sheet.strangeness[: self._n_forests])
 
-    def _fill_in(self, verdict: Verdict, sheet: _Sheet, at: int, by_tail: float) -> Flag | None:
-        [verdict.score, by_others], flags = sheet.summary[at].tolist(), sheet.flags[at].tolist()
-        verdict.probability = probability = by_tail if by_tail < by_others else by_others
-        each = map(VersionVerdict, flags, sheet.scores[at].tolist(), sheet.margins.tolist())
+    def _fill_in(self, verdict: Verdict, outcome: list[float], sheet: _Sheet, at: int) -> Flag | None:
+        verdict.probability, by_tail, verdict.score, room = outcome[:_SUMMARY]
+        each = map(VersionVerdict, repeat(False), outcome[_SUMMARY:], outcome[-len(self._names) :])
         verdict.versions = versions = dict(zip(self._names, each))  # noqa: B905 (a keyword doubles the cost of zip)
-        if probability >= self._settings.alpha and True not in flags:
+        if room > 0 and outcome[_PROBABILITY] >= self._settings.alpha:
             return None
+        for version in versions.values():
+            version.anomaly = version.score + version.margin <= 0
         strangeness, standardised = sheet.strangeness[:, at].tolist(), sheet.weighed.standardised[at].tolist()
         surprisals = strangeness[self._n_sharing :]
         due = _due(self._settings.alpha, by_tail, standardised, surprisals)
@@ -259,17 +281,17 @@ def _fill_margins(counts: Integers, fixed: Floats, limits: Floats, margins: Floa
 
 
 @kernel
-def _score(
-    counts: Integers, strangeness: Floats, margins: Floats, scores: Floats, flags: NDArray[np.bool_], summary: Floats
-) -> None:
-    for point in range(len(scores)):
-        lowest, surprisal = math.inf, 0.0
+def _score(counts: Integers, strangeness: Floats, margins: Floats, by_tail: Floats, outcome: Floats) -> None:
+    for point in range(len(outcome)):
+        lowest, room, surprisal = math.inf, math.inf, 0.0
         for at in range(len(margins)):
-            scores[point, at] = score = _as_score(strangeness[at, point], at < counts[0])
-            flags[point, at], lowest = score + margins[at] <= 0, min(lowest, score)
+            score = _as_score(strangeness[at, point], at < counts[0])
+            outcome[point, _SUMMARY + at], outcome[point, _SUMMARY + len(margins) + at] = score, margins[at]
+            lowest, room = min(lowest, score), min(room, score + margins[at])
             if at >= counts[1]:
                 surprisal = max(surprisal, strangeness[at, point])
-        summary[point, 0], summary[point, 1] = lowest, max(math.exp(-surprisal), TINY)
+        outcome[point, _PROBABILITY] = min(by_tail[point], max(math.exp(-surprisal), TINY))
+        outcome[point, _BY_TAIL], outcome[point, _LOWEST_SCORE], outcome[point, _ROOM] = by_tail[point], lowest, room
 
 
 @kernel

@@ -21,6 +21,7 @@ from anomaly.live.settings import Settings, edited
 from anomaly.live.state import Checked, ModelState, Trained
 from anomaly.live.trainer import BackgroundTrainer
 from anomaly.live.verdict import Verdict
+from anomaly.program import Program
 from anomaly.store import incidents, queries
 from anomaly.store import points as stored_points
 from anomaly.store.points import Appender, StoredPoint
@@ -28,6 +29,18 @@ from anomaly.store.queries import Head
 
 _LONGEST_REPLAY, _TURN_STRIDE = 400, 7
 _LIVE_SECONDS = 600  # a point that is older when it arrives is history, and says nothing of its source's health
+
+
+class Begun(msgspec.Struct, gc=False):
+    """A point that its model has taken, and must `end` before it does anything else."""
+
+    verdict: Verdict
+    program: Program | None
+    point: Point
+    row: list[float]
+    record: bytes
+    now: float
+    retry_key: str | None
 
 
 class OpenModel:
@@ -88,17 +101,36 @@ class OpenModel:
         return [next(verdicts) if isinstance(each, Checked) else each for each in checked]
 
     def ingest(self, connection: Connection, point: Point, now: float, retry_key: str | None = None) -> Verdict:
+        begun = self.begin(connection, point, now, retry_key)
+        if isinstance(begun, Verdict):
+            return begun
+        if begun.program:
+            begun.program.run(True)
+        self.end(connection, begun)
+        return begun.verdict
+
+    def begin(self, connection: Connection, point: Point, now: float, retry_key: str | None) -> Begun | Verdict:
+        """The first half of `ingest`, with all that can refuse the point. A retry gets its earlier verdict."""
         state, point = self.state, plain_point(point)
         record = point_record(point)
         if retry_key is not None and (given := self._earlier_verdict(connection, record, retry_key)):
             return given
         encoded, time = state.columns.encode(point), point_time(point, state.columns.zone, now)
+        self.stored(connection)
         self.ahead_of_store, warming = True, state.ensemble is None
-        verdict = state.step(point, encoded, time, now)
+        verdict, program = state.begin_step(encoded, time)
+        if encoded.changed or (warming and verdict.ready):
+            self.touch()
+        return Begun(verdict, program, point, encoded.row, record, now, retry_key)
+
+    def end(self, connection: Connection, begun: Begun) -> None:
+        """Once its program has run, fill in the verdict and store the point."""
+        state, verdict, now, retry_key = self.state, begun.verdict, begun.now, begun.retry_key
+        model, position, time = self.stored(connection).id, state.n_seen, verdict.timestamp
+        state.end_step(verdict, begun.point, begun.row, now)
         keeps = verdict.anomaly or retry_key is not None or state.settings.stored_verdicts == "all"
         packed = msgspec.msgpack.encode(verdict) if keeps else None
-        model, position = self.stored(connection).id, state.n_seen - 1
-        stored = StoredPoint(position, time, now, record, verdict.probability, verdict.anomaly, packed)
+        stored = StoredPoint(position, time, now, begun.record, verdict.probability, verdict.anomaly, packed)
         self._appender.add(connection, model, stored)
         if retry_key is not None:
             stored_points.add_key(connection, model, position, retry_key)
@@ -106,9 +138,6 @@ class OpenModel:
         if now - self._reported >= queries.LEAST_REPORT_GAP and now - time < _LIVE_SECONDS:
             queries.note_report(connection, model, now)
             self._reported = now
-        if encoded.changed or (warming and verdict.ready):
-            self.touch()
-        return verdict
 
     def load_history(self, connection: Connection, points: Iterable[Point], now: float, n_lost: int) -> int:
         """Store `points` in order of time, with no verdicts, and rebuild. `n_lost` came before them."""

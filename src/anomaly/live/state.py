@@ -15,6 +15,7 @@ from anomaly.live.points import Point, newest_after
 from anomaly.live.reasons import reasons_that_count
 from anomaly.live.settings import Settings, shared
 from anomaly.live.verdict import Verdict
+from anomaly.program import Program
 from anomaly.store.points import StoredPoint
 
 _BYTES_OF_OBJECTS = 18_000
@@ -104,23 +105,40 @@ class ModelState:
 
     def step(self, point: Point, encoded: EncodedPoint, time: float, arrived: float) -> Verdict:
         """Judge a point by the ones before it, then keep it."""
-        settings, row, ring_size = self._settings, encoded.row, self.history.stop - self.ring_start + 1
+        verdict, program = self.begin_step(encoded, time)
+        if program:
+            program.run(True)
+        self.end_step(verdict, point, encoded.row, arrived)
+        return verdict
+
+    def begin_step(self, encoded: EncodedPoint, time: float) -> tuple[Verdict, Program | None]:
+        """The first half of `step`: a blank verdict, and any program that must learn before the second half."""
+        settings, ring_size = self._settings, self.history.stop - self.ring_start + 1
         if self.ensemble is None and ring_size >= settings.min_points:
             self.finish_warm_up()
         if encoded.changed:
             self._adopt_columns(encoded)
-        ensemble, late, excluded = self.ensemble, time < self.newest, settings.excludes(time)
+        ensemble, late = self.ensemble, time < self.newest
         verdict = Verdict(ensemble is not None, min(ring_size, settings.max_points), settings.min_points, time, late)
         if ensemble and self.training and (self._forests or self.forests):
-            learn, verdict.trained_at = not (late or excluded), self.training.stop
-            flag = ensemble.judge(verdict, row, learn)
+            verdict.trained_at, program = self.training.stop, ensemble.pose(time, encoded.row)
+            if not (late or settings.excludes(time)):
+                return verdict, program
+            program.run(False)
+        return verdict, None
+
+    def end_step(self, verdict: Verdict, point: Point, row: list[float], arrived: float) -> None:
+        time, late = verdict.timestamp, verdict.late
+        ensemble, excluded = self.ensemble, self._settings.excludes(time)
+        if ensemble and self.training:
+            learn = not (late or excluded)
+            flag = ensemble.conclude(verdict, learn)
             if excluded and not late:
                 ensemble.pass_over(time, row)
             if flag and self._raise_flag(verdict, flag, point, row):
                 verdict.alert = self.alerts.flag(self.n_seen + 1, flag.cause if learn else Cause.FAR)
                 verdict.alerted_at = self.alerts.opened
         self._keep(row, time, arrived, excluded)
-        return verdict
 
     def step_again(self, encoded: EncodedPoint, stored: StoredPoint, forest_scores: list[float]) -> None:
         """Move as `step` did for a point whose verdict is known, which needs no forests."""

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from anomaly.errors import AnomalyError, InputError, LimitError, ModelNotFoundError, SettingError, StoreError
+from anomaly.errors import AnomalyError, LimitError, ModelNotFoundError, SettingError, StoreError
 from anomaly.live.cache import ModelCache
 from anomaly.live.incidents import Incident, IncidentPage, Mark, Notice, find_incidents, one_incident, read_notices
 from anomaly.live.model import Model
@@ -113,30 +113,30 @@ class Store:
         self.sessions.database.erase_log()
 
     def ingest_batch(
-        self, arrivals: Iterable[Arrival], before_sync: Callable[[], object] | None = None, /, **settings: Any
+        self, arrivals: Iterable[Arrival], before_waiting: Callable[[], object] | None = None, /, **settings: Any
     ) -> list[Verdict | AnomalyError]:
         """Points for any models, in one commit. Each gets its verdict, or the error that refused it alone.
 
-        `settings` apply to the models that this creates. `before_sync` is called once only the disk's part is left.
+        `settings` apply to the models that this creates. `before_waiting` is called before each long stretch that
+        needs no GIL: the kernels of many models, and the sync.
         """
-        if_new = new_settings(settings)
+        from anomaly.live.batch import Batch  # late, as it loads Numba
+
+        if_new, clock = new_settings(settings), self.sessions.clock
         answers: list[Verdict | AnomalyError] = []
-        batch = [each if type(each) is Arrival else Arrival(*each) for each in arrivals]
-        with self.sessions.writing(before_sync) as session:
-            session.expect({name for name, *_ in batch if isinstance(name, str) and name.isascii()})
-            for name, point, key, own_settings, labels in batch:
+        given = [each if type(each) is Arrival else Arrival(*each) for each in arrivals]
+        with self.sessions.writing(before_waiting) as session:
+            session.expect({name for name, *_ in given if isinstance(name, str) and name.isascii()})
+            batch = Batch(session.connection, self._trainer)
+            for name, point, key, own_settings, labels in given:
                 try:
                     check_name(name)
                     model = session.open(name, own_settings or if_new, labels)
                 except (LimitError, SettingError, StoreError) as error:
                     answers.append(error)
-                    continue
-                try:
-                    answers.append(model.ingest(session.connection, point, self.sessions.clock(), key))
-                except InputError as error:
-                    answers.append(error)
                 else:
-                    model.keep_schedule(self._trainer)
+                    answers.append(batch.add(model, point, clock(), key))
+            batch.end(before_waiting)
         return answers
 
     def retire(self, names: Iterable[str]) -> None:

@@ -1,4 +1,7 @@
-"""Uvicorn's HTTP connection, with a limit on headers, and without its loss of a body that comes with an upgrade."""
+"""Uvicorn's HTTP connection, with a limit on headers, one write to an answer, and no body lost to an upgrade."""
+
+import asyncio
+from typing import Any, cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
@@ -8,9 +11,39 @@ from anomaly.service.messages import failure
 MAX_HEAD_BYTES = 64 << 10
 
 
+class _Pairing:
+    """Holds a write until the next, or the loop's next turn. A head and a body sent apart wake the client twice."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._held = transport, b""
+        self._call_soon, self.is_closing = asyncio.get_running_loop().call_soon, transport.is_closing
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if self._held:
+            self._send(data)
+        else:
+            self._held = bytes(data)
+            self._call_soon(self._send)
+
+    def close(self) -> None:
+        self._send()
+        self._transport.close()
+
+    def _send(self, rest: bytes = b"") -> None:
+        held, self._held = self._held, b""
+        if held and not self.is_closing():
+            self._transport.writelines((held, rest))
+
+
 class Connection(HttpToolsProtocol):
     _room = MAX_HEAD_BYTES
     """How much more the parser may be given before it must have ended the headers, or found a piece of body."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(cast(asyncio.Transport, _Pairing(transport)))
 
     def data_received(self, data: bytes) -> None:
         self._unset_keepalive_if_required()

@@ -1,7 +1,6 @@
 """What the routes that take points share: one writer, the room to wait for it, and the tally."""
 
 import asyncio
-import threading
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +22,6 @@ MAX_REQUEST_ITEMS = 100_000
 _WAITING_BODIES, _WAITING_BULK_POINTS, _WAITING_SINGLE_POINTS = 4, 50_000, 4096
 # Requests take turns, so a huge one delays the others no more than one of this size does.
 _HEAVIEST_REQUEST = 10_000
-_LONGEST_PAUSE = 0.005  # what Python gives any busy thread
 
 
 class Intake:
@@ -35,26 +33,12 @@ class Intake:
         self.singles = Backlog(room, _WAITING_SINGLE_POINTS)
         self._bulk = Backlog(_WAITING_BODIES * room, _WAITING_BULK_POINTS)
         # A thread of its own, so that slow reads in the shared pool cannot hold up ingest.
-        self._writer = ThreadPoolExecutor(1, "anomaly-writer")
+        self.writer = ThreadPoolExecutor(1, "anomaly-writer")
         self._turn = asyncio.Lock()
-
-    def write(self, job: Callable[..., Result], *arguments: object) -> Awaitable[Result]:
-        return asyncio.get_running_loop().run_in_executor(self._writer, job, *arguments)
-
-    def write_undisturbed(self, job: Callable[..., Result], *arguments: object) -> Awaitable[Result]:
-        """The loop stands still, briefly, until `job` calls its last argument to say that it only waits for the disk.
-
-        Otherwise the two threads would pass the interpreter lock to and fro at every kernel and query.
-        """
-        working = threading.Lock()
-        working.acquire()
-        written = self.write(job, *arguments, working.release)
-        working.acquire(timeout=_LONGEST_PAUSE)
-        return written
 
     async def write_in_turn(self, job: Callable[..., Result], *arguments: object) -> Result:
         async with self._turn:
-            return await self.write(job, *arguments)
+            return await asyncio.get_running_loop().run_in_executor(self.writer, job, *arguments)
 
     async def serve_bulk(self, request: Request, serve: Callable[[Request, Claim], Awaitable[Response]]) -> Response:
         try:

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
-import msgspec
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Raw, Struct, UnsetType
+from msgspec.structs import asdict
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -18,10 +18,11 @@ from anomaly.live.model import not_trained
 from anomaly.live.points import Point
 from anomaly.live.settings import check_name, new_settings
 from anomaly.live.store import Arrival, Store
-from anomaly.live.verdict import Verdict
+from anomaly.live.verdict import Verdict, unix_seconds
 from anomaly.service.backlog import Claim, OverloadedError
 from anomaly.service.batches import Batches
 from anomaly.service.bulk_route import BulkRoute
+from anomaly.service.commits import Commits
 from anomaly.service.endpoints import Endpoint
 from anomaly.service.intake import Intake
 from anomaly.service.messages import Refusal, answer, read_object
@@ -33,6 +34,16 @@ _NO_POINT = "No parameters provided. Need at least one numeric parameter."
 _Handler: TypeAlias = Callable[[str, Scope, Receive], Awaitable[Response]]
 
 
+class Threshold(Struct, gc=False):
+    margin: float
+
+
+class JudgedVersion(Struct, gc=False):
+    anomaly: bool
+    score: float
+    threshold_info: Threshold
+
+
 class Judged(Struct, kw_only=True):
     """A verdict. While a model warms up, /detect answers 202 with the status "collecting" and no verdict."""
 
@@ -41,11 +52,11 @@ class Judged(Struct, kw_only=True):
     timestamp: float
     model: str | UnsetType = UNSET
     anomaly: bool | UnsetType = UNSET
-    probability: float | UnsetType = UNSET
+    probability: float | UnsetType | None = UNSET
     alert: bool | UnsetType = UNSET
-    score: float | UnsetType = UNSET
+    score: float | UnsetType | None = UNSET
     reasons: list[dict[str, Any]] | UnsetType = UNSET
-    versions: dict[str, dict[str, Any]] | UnsetType = UNSET
+    versions: dict[str, JudgedVersion] | UnsetType = UNSET
     late: bool | UnsetType = UNSET
     alerted_at: int | UnsetType | None = UNSET
     trained_at: int | UnsetType = UNSET
@@ -59,7 +70,7 @@ class PointRoutes:
     def __init__(self, store: Store, options: ServiceOptions, counts: Counter[str]) -> None:
         self._store, self._intake = store, Intake(options.max_body_bytes, counts)
         self._if_new = new_settings(options.new_models)
-        self._commits, self._scorings = Batches(self._commit), Batches(self._score)
+        self._commits, self._scorings = Commits(store, self._intake.writer), Batches(self._score)
         self._handlers: dict[str, _Handler] = {"detect": self._detect, "detect_only": self._detect_only}
         self._bulk = BulkRoute(store, options.new_models, self._intake)
         self._remote_write = RemoteWrite(store, options.new_models, self._intake)
@@ -124,10 +135,7 @@ class PointRoutes:
             raise not_trained(name)
         return _verdict_answer(name, verdict, body)
 
-    async def _commit(self, _: str, arrivals: list[Arrival]) -> Sequence[Verdict | Exception]:
-        return await self._intake.write_undisturbed(self._store.ingest_batch, arrivals)
-
-    async def _score(self, name: str, points: list[Point]) -> Sequence[Verdict | Exception]:
+    async def _score(self, name: str, points: Sequence[Point]) -> Sequence[Verdict | Exception]:
         model = self._store.model(name, create=False)
         return model.score_batch(points, wait=False) or await run_in_threadpool(model.score_batch, points)
 
@@ -140,8 +148,21 @@ def _idempotency_key(scope: Scope) -> str | None:
 
 
 def _verdict_answer(name: str, verdict: Verdict, body: bytes) -> Response:
-    content = verdict.to_dict()
-    for version in content["versions"].values():
-        version["threshold_info"] = {"margin": version.pop("margin")}
-    content["model"], content["data_point"] = name, msgspec.Raw(body)
-    return answer(content)
+    versions = verdict.versions.items()
+    judged = Judged(
+        status="success",
+        data_points=verdict.data_points,
+        timestamp=unix_seconds(verdict.timestamp),
+        model=name,
+        anomaly=verdict.anomaly,
+        probability=verdict.probability,
+        alert=verdict.alert,
+        score=verdict.score,
+        reasons=list(map(asdict, verdict.reasons)),
+        versions={key: JudgedVersion(each.anomaly, each.score, Threshold(each.margin)) for key, each in versions},
+        late=verdict.late,
+        alerted_at=verdict.alerted_at,
+        trained_at=verdict.trained_at,
+        data_point=cast(Any, Raw(body)),
+    )
+    return answer(judged)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from anomaly.jit import kernel
 from anomaly.program import LEARN, Step
 from anomaly.stats.arrays import Floats, Integers, NamedArrays
-from anomaly.stats.averaged_tail import AveragedTail
+from anomaly.stats.averaged_tail import AveragedTail, blank_table, tail_probability
 from anomaly.stats.recent_scores import EXTREME, RecentScores
 
 _SEED_POINTS = 64
@@ -18,7 +18,6 @@ _SHORT_WINDOW = 13
 _SHORT_RANK = 4  # so a level is taken up once nine scores have reached it
 _NORMAL_Q999_SPREADS = 2.7
 _RESOLUTION = 0.35
-_FITTED_BYTES = 6000
 _LIMIT, _LEVEL, _USUAL, _CENTRE, _SPREAD, _REACH, _UNBOUNDED = range(7)
 
 _OUTLYING = 6.0
@@ -40,8 +39,8 @@ class ScoreUnit(NamedTuple):
 class Weighed(NamedTuple):
     standardised: Floats
     """By point and detector."""
-    top: Floats
-    """Each point's largest."""
+    probability: Floats
+    """Of each point's largest."""
     rises: NDArray[np.float32]
     """Of the last point, over each detector's level."""
 
@@ -67,7 +66,7 @@ class _Events:
         self.length, self.calm, self.debt = length, calm, debt
 
     def excuses(self, extreme: bool, outlying: bool) -> bool:
-        self.debt = max(self.debt - 1, 0)
+        self.debt -= self.debt > 0
         if not extreme:
             self.calm += 1
             self.length = self.length + 1 if self.length and self.calm < _EVENT_GAP else 0
@@ -98,7 +97,7 @@ class JointTail:
         self._long, self._n_long = np.resize(latest, (_LONG_WINDOW, len(units))), np.array([len(latest)], np.int64)
         self._scales = np.zeros((_UNBOUNDED + 1, len(units)))
         self._scales[_USUAL], self._scales[_UNBOUNDED] = usual, [not unit.bounded for unit in units]
-        self._rises = rises
+        self._rises, self._table = rises, blank_table(max(rises.window, len(rises.fitted)))
         self._events = events
         self._alpha: float | None = None
         self._fit()
@@ -119,7 +118,7 @@ class JointTail:
         weighed = Weighed.blank(1, len(units))
         for scores in later:
             tail.step(scores[:, None].copy(), weighed).run(True)
-            tail.learn(weighed, tail.probability(weighed.top.item()))
+            tail.learn(weighed, weighed.probability.item())
         return tail
 
     @classmethod
@@ -130,7 +129,7 @@ class JointTail:
 
     @property
     def nbytes(self) -> int:
-        return self._long.nbytes + self._rises.nbytes + _FITTED_BYTES
+        return self._long.nbytes + self._rises.nbytes + self._table.nbytes
 
     def arrays(self) -> NamedArrays:
         events, n_long = self._events, self._n_long.item()
@@ -154,10 +153,7 @@ class JointTail:
 
     def step(self, scores: Floats, weighed: Weighed) -> Step:
         """Weighs `scores`, by detector and point. Run with `learn` on a single point, `learn` must follow it."""
-        return Step(_weigh, self._scales, self._long, self._n_long, scores, LEARN, *weighed)
-
-    def probability(self, top: float) -> float:
-        return self._tail.probability(top) if self._units else 1.0
+        return Step(_weigh, self._scales, self._long, self._n_long, self._table, scores, LEARN, *weighed)
 
     def learn(self, weighed: Weighed, probability: float) -> None:
         extreme = probability < EXTREME
@@ -175,7 +171,7 @@ class JointTail:
         bounded_spreads = _BOUNDED_DISCOUNT * np.maximum(high - centres, (higher - centres) / _NORMAL_Q999_SPREADS)
         spreads = np.maximum(np.where(bounded, bounded_spreads, high - centres), [u.least_spread for u in self._units])
         self._scales[_CENTRE], self._scales[_SPREAD] = centres, spreads
-        self._tail = AveragedTail(((rises - centres) / spreads).max(axis=1, initial=-1e9), _RESOLUTION)
+        self._tail = AveragedTail(((rises - centres) / spreads).max(axis=1, initial=-1e9), _RESOLUTION, self._table)
         self.set_alpha(self._alpha)
 
 
@@ -184,22 +180,24 @@ def _weigh(
     scales: Floats,
     long: Floats,
     n_long: Integers,
+    table: Floats,
     scores: Floats,
     learn: bool,
     standardised: Floats,
-    top: Floats,
+    probability: Floats,
     rises: NDArray[np.float32],
 ) -> None:
-    for point in range(len(top)):
-        top[point] = -np.inf
+    for point in range(len(probability)):
+        top = -np.inf
         for at in range(len(scores)):
             # A forest finds nothing strange below 0, and there its scores jump from one training to the next.
             score = scores[at, point] if scores[at, point] > 0 else 0.0
             rises[at] = score - scales[_LEVEL, at]  # rounded as the kept ones are, so that ties stay ties
             standardised[point, at] = (rises[at] - scales[_CENTRE, at]) / scales[_SPREAD, at]
-            top[point] = max(top[point], standardised[point, at])
+            top = max(top, standardised[point, at])
             if learn:
                 long[n_long[0] % _LONG_WINDOW, at] = score
+        probability[point] = tail_probability(table, top) if len(scores) else 1.0
         if learn:
             n_long[0] += 1
             _update_levels(scales, long, n_long)

@@ -11,10 +11,10 @@ EXTREME = 1e-4
 class RecentScores:
     """The last `window` rows of scores as of the last fit, and the rows that came since, in the type of `rows`."""
 
-    __slots__ = ("_held", "_n_fitted", "_rows", "_window")
+    __slots__ = ("_held", "_n_fitted", "_rows", "window")
 
     def __init__(self, rows: np.ndarray, n_fitted: int | None = None, window: int = WINDOW) -> None:
-        self._window = window
+        self.window = window
         self._hold(rows[-window:] if n_fitted is None else rows, n_fitted)
 
     @property
@@ -32,7 +32,7 @@ class RecentScores:
         # A fit made straight after an anomaly would be weakest for the rest of the same event.
         if self._held < (len(self._rows) if probability < EXTREME else self._n_fitted + (self._n_fitted // 10 or 1)):
             return False
-        self._hold(self.rows()[-self._window :], None)
+        self._hold(self.rows()[-self.window :], None)
         return True
 
     def rows(self) -> np.ndarray:
