@@ -250,6 +250,10 @@ def test_a_report_holds_the_figures_that_plotly_would_write(question, tmp_path):
             cells = np.frombuffer(b64decode(part["bdata"]), part["dtype"])
             cells = np.where(np.isnan(cells), None, cells).reshape(json.loads(f"[{part.get('shape', -1)}]"))
             return cells.tolist()
+        if isinstance(part, dict) and "milliseconds" in part:
+            return np.frombuffer(b64decode(part["milliseconds"]), "<M8[ms]").tolist()
+        if isinstance(part, str) and re.fullmatch(r"2024-[-\dT:]+", part):
+            return datetime.fromisoformat(part)
         if isinstance(part, dict):
             return {key: plain(value) for key, value in part.items() if value != []}
         return [plain(value) for value in part] if isinstance(part, list) else part

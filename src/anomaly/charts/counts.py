@@ -1,18 +1,15 @@
 """How many series were flagged in each period."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly.charts.panels import BLUE, GREY, Panel, Spec, as_figure, flag_marker, markers, panels_spec
+from anomaly.charts.panels import BLUE, GREY, Panel, Spec, flag_marker, markers, panels_spec
 from anomaly.charts.series import MOST_POINTS, coarsest, time_axis
 from anomaly.charts.text import plain
 from anomaly.charts.thinning import stretch_extremes
 from anomaly.stats.arrays import Floats, Integers
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
 
 HOVER = "<b>%{x}</b><br>%{y:,} of %{customdata[0]:,} series flagged"
 JUDGED_HOVER = HOVER + "<br>expected %{customdata[1]:,.2~f}<br>probability %{customdata[2]:.2~g}"
@@ -29,7 +26,7 @@ class Counts(NamedTuple):
     probabilities: Floats
 
 
-def counts_figure(counts: Counts, *, time_title: str) -> "Figure":
+def counts_spec(counts: Counts, *, time_title: str) -> Spec:
     """A stem for each period. Many periods are thinned, keeping the unusual ones and the tallest of every stretch."""
     flagged, shown = counts.flagged.astype(float), np.arange(len(counts.times))
     if len(shown) > MOST_POINTS:
@@ -52,4 +49,4 @@ def counts_figure(counts: Counts, *, time_title: str) -> "Figure":
     top = max(flagged.max(), 3)
     yaxis = {"range": (0, 1.08 * top), "title": {"text": "series"}} | ({"dtick": 1} if top < 8 else {})
     xaxis = time_axis(x) | {"title": {"text": plain(time_title)}}
-    return as_figure(panels_spec([Panel("", traces, xaxis, yaxis)], columns=1, height=220, caption=""))
+    return panels_spec([Panel("", traces, xaxis, yaxis)], columns=1, height=220, caption="")

@@ -2,9 +2,15 @@
 const dark = matchMedia("screen and (prefers-color-scheme: dark)");
 const narrow = matchMedia("(max-width: 720px)");
 
+function withDates(_, part) {
+  if (part?.milliseconds === undefined) return part;
+  const bytes = Uint8Array.from(atob(part.milliseconds), (letter) => letter.charCodeAt(0));
+  return Array.from(new BigInt64Array(bytes.buffer), (time) => new Date(Number(time)).toISOString().slice(0, -1));
+}
+
 function draw() {
   for (const chart of document.querySelectorAll(".chart")) {
-    const { data, layout } = JSON.parse(chart.nextElementSibling.textContent);
+    const { data, layout } = JSON.parse(chart.nextElementSibling.textContent, withDates);
     const colours = getComputedStyle(chart);
     layout.paper_bgcolor = colours.backgroundColor;
     layout.font = { color: colours.color };

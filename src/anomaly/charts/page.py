@@ -1,19 +1,14 @@
 """Text, tables and figures as one HTML page that needs no network. Every function here escapes the text it is given."""
 
-import json
-from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any, NamedTuple, NewType
+from typing import Any, NamedTuple, NewType
 
+import msgspec
 import numpy as np
-from plotly.utils import PlotlyJSONEncoder
 
 from anomaly.charts.panels import Spec
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
 
 Html = NewType("Html", str)
 
@@ -72,19 +67,19 @@ def table(columns: Sequence[Column]) -> Html:
     return Html(f'<div class="table"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>')
 
 
-class _Encoder(PlotlyJSONEncoder):  # type: ignore[misc]
-    """Floats as the typed arrays that Plotly's script reads."""
-
-    def default(self, value: Any) -> Any:
-        if not isinstance(value, np.ndarray):
-            return super().default(value)
-        if value.dtype.kind != "f" or not value.size:
-            return (np.datetime_as_string(value) if value.dtype.kind == "M" else value).tolist()
-        typed = {"dtype": "f8", "bdata": b64encode(value.astype("<f8").tobytes()).decode()}
+def _from_numpy(value: Any) -> Any:
+    """Floats as the typed arrays that Plotly's script reads, and dates likewise for page.js to spell out."""
+    if value.ndim and value.size and value.dtype.kind == "f":
+        typed = {"dtype": "f8", "bdata": value.astype("<f8", copy=False).tobytes()}
         return typed | ({"shape": ", ".join(map(str, value.shape))} if value.ndim > 1 else {})
+    if value.dtype.kind != "M":
+        return value.tolist()
+    if np.datetime_data(value.dtype)[0] in ("us", "ns"):
+        return np.datetime_as_string(value).tolist()
+    return {"milliseconds": value.astype("<M8[ms]").tobytes()}
 
 
-def chart(figure: "Spec | Figure") -> Html:
+def chart(figure: Spec) -> Html:
     # With no "<" in it, nothing in the data can close the script element or open a comment.
-    data = json.dumps(figure, cls=_Encoder, separators=(",", ":")).replace("<", "\\u003c")
+    data = msgspec.json.encode(figure, enc_hook=_from_numpy).decode().replace("<", "\\u003c")
     return Html(f'<div class="chart"></div><script type="application/json">{data}</script>')

@@ -101,10 +101,6 @@ def arrangement(count: int, columns: int, height: int, captioned: bool, *, legen
     return settings
 
 
-def empty_figure(message: str) -> "Figure":
-    return as_figure(empty_spec(message))
-
-
 def empty_spec(message: str) -> Spec:
     hidden = {"visible": False}
     return panels_spec([Panel("", [], hidden, hidden)], columns=1, height=20, caption=message)
@@ -113,9 +109,9 @@ def empty_spec(message: str) -> Spec:
 def markers(name: str, x: Any, y: Floats, marker: Spec, x_side: Floats | float = 0, y_side: Floats | float = 0) -> Spec:
     """Dots. One that is off the scale, on the side given, is a triangle that points to where it belongs."""
     circle, up, down, left, right = 0, 5, 6, 7, 8
-    sides = [np.greater(y_side, 0), np.less(y_side, 0), np.greater(x_side, 0), np.less(x_side, 0)]
-    symbols = np.select(sides, [up, down, right, left], circle)
-    if symbols.any():
+    if np.count_nonzero(x_side) or np.count_nonzero(y_side):
+        sides = [np.greater(y_side, 0), np.less(y_side, 0), np.greater(x_side, 0), np.less(x_side, 0)]
+        symbols = np.select(sides, [up, down, right, left], circle)
         marker = marker | {"symbol": symbols.astype(np.uint8), "size": np.where(symbols, 10, marker["size"])}
     kind = "scatter" if len(y) <= MOST_SVG_MARKERS else "scattergl"
     return {"type": kind, "name": name, "mode": "markers", "x": x, "y": y, "marker": {"line": {"width": 0}} | marker}

@@ -1,5 +1,6 @@
 """The range of an axis. A value so far out that it would flatten the rest is drawn at the edge instead."""
 
+from bisect import bisect_left, bisect_right
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,6 @@ from anomaly.stats.arrays import Floats
 
 LARGEST = 1e300
 """Plotly's arithmetic on a range overflows beyond this."""
-MOST_SAMPLED = 20_000
 
 
 class Scale(NamedTuple):
@@ -39,11 +39,11 @@ class Scale(NamedTuple):
 
     def leaning_to(self, companions: Floats) -> "Scale":
         """Widened to take in the bulk of `companions`, by at most its own span on each side."""
-        if not len(usable := companions[np.abs(companions) < LARGEST]):
+        if not len(usable := _usable(np.sort(companions))):
             return self
-        span = self.high - self.low or np.inf
-        low, high = np.quantile(usable, [0.01, 0.99], method="nearest").clip(self.low - span, self.high + span)
-        return Scale(min(self.low, float(low)), max(self.high, float(high)))
+        span, last = self.high - self.low or np.inf, len(usable) - 1
+        low, high = float(usable[round(0.01 * last)]), float(usable[round(0.99 * last)])
+        return Scale(min(self.low, max(low, self.low - span)), max(self.high, min(high, self.high + span)))
 
 
 def scale_of(values: Floats, *, reach: float = 12.0) -> Scale:
@@ -52,13 +52,27 @@ def scale_of(values: Floats, *, reach: float = 12.0) -> Scale:
     >>> scale_of(np.array([3.0, 1.0, 2.0, 9.0, 1e200]))
     Scale(low=1.0, high=9.0)
     """
-    usable = values[np.abs(values) < LARGEST]
-    if not len(usable):
+    return scale_of_sorted(np.sort(values), reach)
+
+
+def scale_of_sorted(ranked: Floats, reach: float) -> Scale:
+    if not len(usable := _usable(ranked)):
         return Scale(0.0, 1.0)
-    middle = np.quantile(usable[:: len(usable) // MOST_SAMPLED + 1], 0.5, method="lower")
-    distances = np.abs(usable[usable != middle] - middle)
-    limit = reach * np.quantile(distances, 0.98, method="lower") if len(distances) else LARGEST
-    shown = usable[np.abs(usable - middle) <= limit]
-    # A value just past the limit costs little room, and is better drawn where it is.
-    shown = usable[np.abs(usable - middle) <= 2 * np.abs(shown - middle).max()]
-    return Scale(float(shown.min()), float(shown.max()))
+    middle = usable[(len(usable) - 1) // 2]
+    below, above = usable[: usable.searchsorted(middle)], usable[usable.searchsorted(middle, "right") :]
+    if not (others := len(below) + len(above)):
+        return Scale(float(middle), float(middle))
+    beyond = others - int(0.98 * (others - 1))  # the bulk ends at the nearest of so many farthest values
+    bulk = np.sort(np.concatenate([middle - below[:beyond], above[-beyond:] - middle]))[-beyond]
+
+    def within(distance: float) -> Scale:
+        first = bisect_left(usable, -distance, key=lambda value: value - middle)
+        last = bisect_right(usable, distance, key=lambda value: value - middle) - 1
+        return Scale(float(usable[first]), float(usable[last]))
+
+    low, high = within(reach * bulk)
+    return within(2 * max(middle - low, high - middle))  # a value just past the limit is better drawn where it is
+
+
+def _usable(ranked: Floats) -> Floats:
+    return ranked[ranked.searchsorted(-LARGEST, "right") : ranked.searchsorted(LARGEST)]

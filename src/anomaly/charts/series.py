@@ -16,6 +16,7 @@ MOST_POINTS = 12_000
 """Of a whole figure, flags apart."""
 FEWEST_PER_PANEL = 1_500
 DAY = 86_400_000_000
+UNITS = {"D": DAY, "m": 60_000_000, "s": 1_000_000, "ms": 1_000}
 HOVER = "<b>%{x}</b><br>value %{customdata[0]:,.7~g}"
 JUDGED_HOVER = HOVER + "<br>expected %{customdata[1]:,.7~g}<br>probability %{customdata[2]:.2~g}"
 
@@ -58,16 +59,17 @@ def series_spec(tracks: Sequence[Track], *, time_title: str = "", caption: str =
 
 def track_panel(track: Track, most: int) -> Panel:
     rows, holes, lower, upper = drawn_points(track, most)
-    scale = scale_of(track.values).leaning_to(np.r_[lower, upper])
+    scale = scale_of(track.values).leaning_to(np.concatenate([lower, upper]))
     # Each point after a hole comes twice, first as NaN, which makes Plotly lift its pen.
     twice = np.repeat(np.arange(len(rows)), holes + 1)
-    pen = np.where(np.diff(twice, append=-1) == 0, np.nan, 1.0)
+    pen = np.ones(len(twice))
+    pen[:-1][twice[1:] == twice[:-1]] = np.nan
     path = rows[twice]
     x = coarsest(track.times[path])
     line = {"type": "scatter", "mode": "lines", "x": x}
     expected = {"name": "expected", "y": pen * scale.follow(track.expected[path]), "hoverinfo": "skip"}
     value = {"name": "value", "y": pen * scale.follow(track.values[path]), "line": {"color": BLUE, "width": 1.3}}
-    lifted = np.isnan(np.r_[np.nan, pen, np.nan])
+    lifted = np.isnan(np.concatenate([[np.nan], pen, [np.nan]]))
     if (alone := lifted[:-2] & lifted[2:]).any():
         value |= {"mode": "lines+markers", "marker": {"size": 4 * alone, "opacity": 1, "line": {"width": 0}}}
     beyond = rows[scale.side(track.values[rows]) != 0]
@@ -109,21 +111,23 @@ def dots(name: str, track: Track, rows: Integers, scale: Scale, marker: Spec) ->
 
 
 def hover(track: Track, rows: Integers) -> Spec:
-    data = np.column_stack([track.values[rows], track.expected[rows], track.probabilities[rows]])
+    data = np.array([track.values[rows], track.expected[rows], track.probabilities[rows]]).T
     judged, unjudged = JUDGED_HOVER + "<extra></extra>", HOVER + "<br>not judged<extra></extra>"
-    known = ~np.isnan(data).any(axis=1)
-    return {"customdata": data, "hovertemplate": judged if known.all() else np.where(known, judged, unjudged)}
+    known = ~np.isnan(data.T).any(axis=0)
+    templates = judged if known.all() else np.array([unjudged, judged], dtype=object)[known.astype(np.intp)]
+    return {"customdata": data, "hovertemplate": templates}
 
 
 def band(x: NDArray[Any], lower: Floats, upper: Floats) -> Spec:
     """A closed outline for each unbroken run, since a fill between two lines would bridge the holes."""
-    known = np.r_[False, ~np.isnan(lower + upper), False]
+    known = np.concatenate([[False], ~np.isnan(lower + upper), [False]])
     runs = np.flatnonzero(np.diff(known)).reshape(-1, 2)
     count = len(x)
     edges = (np.arange(start, end) for start, end in runs)
     outlines = [part for edge in edges for part in (edge, count + edge[::-1], [-1])]
     path = np.concatenate(outlines) if outlines else np.arange(0)
-    shape = {"x": np.r_[x, x][path], "y": np.r_[upper, lower, np.nan][path], "fill": "toself", "fillcolor": BAND}
+    x, y = np.concatenate([x, x])[path], np.concatenate([upper, lower, [np.nan]])[path]
+    shape = {"x": x, "y": y, "fill": "toself", "fillcolor": BAND}
     return shape | {"type": "scatter", "name": "expected range", "mode": "none", "hoverinfo": "skip"}
 
 
@@ -133,13 +137,13 @@ def holes_before(track: Track, present: Integers) -> NDArray[np.bool_]:
     clock = ticks(times)
     steps = np.diff(clock)
     if times.dtype.kind == "M":
-        days = (ticks(track.times) // DAY).astype(np.int64) + 3  # from a Monday
+        days = track.times.astype("M8[D]").view(np.int64) + 3  # from a Monday
         if (days % 7 < 5).all() and np.median(steps if len(steps) else 0) < 2 * DAY:
             steps = steps - 2 * DAY * np.diff(days // 7)
     skipped = np.zeros(len(times), dtype=bool)
     if len(moves := steps[steps > 0]):
-        usual = np.quantile(moves, 0.5, method="lower")
-        regular = np.mean(np.abs(moves - usual) < 0.25 * usual) >= 0.5
+        usual = np.sort(moves)[(len(moves) - 1) // 2]
+        regular = 2 * np.count_nonzero(np.abs(moves - usual) < 0.25 * usual) >= len(moves)
         skipped[1:] = steps > usual * (1.5 if regular else 10)
     holes = skipped[present]
     holes[1:] |= np.diff(present) > 1
@@ -156,8 +160,9 @@ def coarsest(times: NDArray[Any]) -> NDArray[Any]:
     """Dates go to the page as text, which is shortest in the coarsest unit that loses nothing."""
     if times.dtype.kind != "M":
         return times.astype(float)
-    exact = (rounded for unit in ("D", "m", "s", "ms") if ((rounded := times.astype(f"M8[{unit}]")) == times).all())
-    return next(exact, times)
+    counts = times.astype("M8[us]", copy=False).view(np.int64)
+    exact = (unit for unit, size in UNITS.items() if (counts // size * size == counts).all())
+    return times.astype(f"M8[{next(exact, 'us')}]")
 
 
 def time_axis(x: NDArray[Any]) -> Spec:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.charts.panels import BLUE, GREY, RED, Panel, Spec, flag_marker, markers, off_scale_labels, panels_spec
-from anomaly.charts.scale import Scale, scale_of
+from anomaly.charts.scale import Scale, scale_of_sorted
 from anomaly.charts.text import number
 from anomaly.charts.thinning import cloud_outline
 from anomaly.stats.arrays import Floats
@@ -23,7 +23,7 @@ def tail_fit_spec(
 ) -> Spec:
     """Needs a point or more, no NaN, and an alpha for each series. One fit is a line, and several are a cloud."""
     ranked = np.sort(surprisals)
-    positions, scale, xaxis = surprisal_axis(surprisals)
+    positions, scale, xaxis = surprisal_axis(surprisals, ranked)
     floor = min(1 / len(ranked), alphas.min()) / 10**DECADES_BELOW
     x, fitted = scale.place(positions), np.maximum(probabilities, floor)
     largest = np.flatnonzero(surprisals >= ranked[-ALWAYS_SHOWN:][0])
@@ -67,13 +67,13 @@ def tail_fit_spec(
     return panels_spec([Panel("", [*traces, alpha], xaxis, yaxis, labels)], columns=1, height=320, caption=caption)
 
 
-def surprisal_axis(surprisals: Floats) -> tuple[Floats, Scale, Spec]:
+def surprisal_axis(surprisals: Floats, ranked: Floats) -> tuple[Floats, Scale, Spec]:
     """Linear, or if that would crowd the bulk into a corner, asinh: a log scale that passes through zero."""
-    scale = scale_of(surprisals, reach=4)
-    if scale.side(surprisals).sum() <= 1:
+    scale = scale_of_sorted(ranked, reach=4)
+    if len(ranked) - ranked.searchsorted(scale.high, "right") - ranked.searchsorted(scale.low) <= 1:
         return surprisals, scale, {"range": scale.range, "title": {"text": "surprisal"}}
     positions = np.arcsinh(surprisals)
-    scale = scale_of(positions, reach=5)
+    scale = scale_of_sorted(np.arcsinh(ranked), reach=5)
     powers = 10.0 ** np.arange(0, 308, 1 + int(scale.high - scale.low) // 16)
     if scale.high - scale.low < 7:
         powers = np.outer(powers[:-1], [1, 3]).ravel()

@@ -6,6 +6,7 @@ import re
 ESCAPES = {ord(mark): f"&#{ord(mark)};" for mark in "&<>%$"} | dict.fromkeys(range(32), " ")
 HOVER_LINE = re.compile(r"\S.{0,43}(?=\s|$)|\S{44}")
 MOST_HOVER_CHARACTERS = 300
+FITS_AS_IT_IS = re.compile(r"(?!\s)[^&<>%$\0-\37]{0,44}")
 
 
 def plain(text: str, limit: int = 44) -> str:
@@ -19,8 +20,8 @@ def plain(text: str, limit: int = 44) -> str:
 
 def paragraph(text: str) -> str:
     """Plain text in lines short enough for a hover label."""
-    if len(text) <= 44 and "\n" not in text:
-        return text.lstrip().translate(ESCAPES)
+    if FITS_AS_IT_IS.fullmatch(text):
+        return text
     return "<br>".join(line.translate(ESCAPES) for line in HOVER_LINE.findall(shortened(text, MOST_HOVER_CHARACTERS)))
 
 

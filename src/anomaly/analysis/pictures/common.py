@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
@@ -30,12 +31,29 @@ def time_axis(column: pl.Series) -> TimeAxis:
     return TimeAxis(f"{name} ({zone})" if zone else name, clock.local.astype("M8[us]"), clock.elapsed.astype("M8[us]"))
 
 
-def strangest(findings: Findings, rows: Integers, count: int) -> Integers:
+class Verdicts(NamedTuple):
+    """By row. NaN and False where it was not judged."""
+
+    flags: NDArray[np.bool_]
+    probabilities: Floats
+    surprisals: Floats
+
+    def of(self, rows: Any) -> "Verdicts":
+        return Verdicts(self.flags[rows], self.probabilities[rows], self.surprisals[rows])
+
+
+def verdicts_of(findings: Findings) -> Verdicts:
+    return Verdicts(findings.flags, floats(findings.table["probability"]), floats(findings.table["surprisal"]))
+
+
+def strangest(verdicts: Verdicts, rows: Integers, count: int) -> Integers:
     """Places in `rows` of the `count` most surprising that were judged, in order, flagged ones first."""
-    ranks = findings.table.select("anomaly", "probability", "surprisal")[rows].with_row_index("place").drop_nulls()
-    keys = ["anomaly", "probability", "surprisal"]
-    best = ranks.top_k(count, by=keys, reverse=[False, True, False]).sort(keys, descending=[True, False, True])
-    return best["place"].cast(pl.Int64).to_numpy()
+    flags, probabilities, surprisals = verdicts.of(rows)
+    places = np.flatnonzero(probabilities >= 0)
+    if 0 < count < len(places):  # only those that may be among them are sorted
+        bar = np.partition(probabilities[places], count - 1)[count - 1]
+        places = np.flatnonzero(flags | (probabilities <= bar))
+    return places[np.lexsort([-surprisals[places], probabilities[places], ~flags[places]])[:count]]
 
 
 def key_text(findings: Findings, row: int) -> str:
@@ -48,7 +66,7 @@ def key_part(name: str, cell: object) -> str:
 
 
 def reasons_of(findings: Findings, rows: Integers) -> list[str]:
-    return findings.table["reason"][rows].cast(pl.String).fill_null("").to_list()
+    return [reason or "" for reason in findings.table["reason"][rows].to_list()] if len(rows) else []
 
 
 def floats(column: pl.Series) -> Floats:

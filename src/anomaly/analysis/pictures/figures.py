@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from anomaly.analysis.findings import Findings
-from anomaly.analysis.pictures.common import floats
+from anomaly.analysis.pictures.common import verdicts_of
 from anomaly.analysis.pictures.rows import rows_spec
 from anomaly.analysis.pictures.times import times_spec
 from anomaly.charts.panels import Spec, as_figure, empty_spec
@@ -39,10 +39,12 @@ def tail_figure(findings: Findings) -> "Figure":
 
 
 def tail_spec(findings: Findings) -> Spec:
-    surprisals, probabilities = floats(findings.table["surprisal"]), floats(findings.table["probability"])
-    judged = ~np.isnan(surprisals) & ~np.isnan(probabilities)
+    verdicts = verdicts_of(findings)
+    judged = ~np.isnan(verdicts.surprisals) & ~np.isnan(verdicts.probabilities)
     if not judged.any():
         return empty_spec("No row was judged.")
-    alphas = findings.alpha[np.flatnonzero(np.bincount(findings.series[judged]))]
+    chosen = slice(None) if judged.all() else judged
+    flags, probabilities, surprisals = verdicts.of(chosen)
+    alphas = findings.alpha[np.flatnonzero(np.bincount(findings.series[chosen]))]
     caption = f"{len(alphas):,} series together" if len(alphas) > 1 else ""
-    return tail_fit_spec(surprisals[judged], probabilities[judged], findings.flags[judged], alphas, caption=caption)
+    return tail_fit_spec(surprisals, probabilities, flags, alphas, caption=caption)

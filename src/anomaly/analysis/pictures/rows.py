@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from anomaly.analysis.findings import Findings
-from anomaly.analysis.pictures.common import MOST_TARGETS, floats, key_text, reasons_of, strangest
+from anomaly.analysis.pictures.common import MOST_TARGETS, floats, key_text, reasons_of, strangest, verdicts_of
 from anomaly.charts.pairs import telling_pairs
 from anomaly.charts.panels import Spec, empty_spec
 from anomaly.charts.scatter import Cloud, Variable, scatter_spec
@@ -14,7 +14,7 @@ MOST_SCATTERS, MOST_CATEGORIES, SAMPLED_ROWS = 6, 10, 5_000
 
 
 def rows_spec(findings: Findings, top: int) -> Spec:
-    probabilities, flags = floats(findings.table["probability"]), findings.flags
+    flags, probabilities, _ = verdicts = verdicts_of(findings)
     ranked = findings.ranked_series(np.flatnonzero(~np.isnan(probabilities)))
     if not len(ranked):
         return empty_spec("No row was judged.")
@@ -24,7 +24,7 @@ def rows_spec(findings: Findings, top: int) -> Spec:
     for series in shown:
         rows = np.flatnonzero((findings.series == series) & ~np.isnan(probabilities))
         flagged = np.flatnonzero(flags[rows])
-        targets = strangest(findings, rows, min(len(flagged) or MOST_SCATTERS, MOST_TARGETS))
+        targets = strangest(verdicts, rows, min(len(flagged) or MOST_SCATTERS, MOST_TARGETS))
         title, reasons = key_text(findings, rows[0]), reasons_of(findings, rows[flagged])
         for x, y in _axes(findings, rows, targets, most // len(shown)):
             clouds.append(Cloud(title, x, y, rows, probabilities[rows], flagged, reasons))

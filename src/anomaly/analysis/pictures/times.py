@@ -3,37 +3,59 @@
 import re
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from anomaly.analysis.findings import Findings
-from anomaly.analysis.pictures.common import MOST_TARGETS, TimeAxis, floats, key_text, reasons_of, strangest, time_axis
+from anomaly.analysis.pictures.common import (
+    MOST_TARGETS,
+    TimeAxis,
+    Verdicts,
+    floats,
+    key_text,
+    reasons_of,
+    strangest,
+    time_axis,
+    verdicts_of,
+)
 from anomaly.charts.panels import Spec, empty_spec
 from anomaly.charts.series import Track, series_spec
-from anomaly.stats.arrays import Integers
+from anomaly.stats.arrays import Floats, Integers
 
 
 def times_spec(findings: Findings, top: int) -> Spec:
-    probabilities, flags = floats(findings.table["probability"]), findings.flags
-    owners = findings.series[findings.order]
-    ranked = findings.ranked_series(findings.order)
-    if not len(ranked):
+    if not len(findings.order):
         return empty_spec("No row has a place in time.")
+    flags, probabilities, _ = verdicts = verdicts_of(findings)
+    series, count = _leading_series(findings, verdicts, top)
+    targets = [strangest(verdicts, rows, max(MOST_TARGETS, flags[rows].sum())) for rows in series]
+    blames = _blame(findings, np.concatenate([rows[places] for rows, places in zip(series, targets, strict=True)]))
     candidates = []
-    for series in ranked[:top]:
-        rows = findings.order[owners == series]
-        targets = strangest(findings, rows, max(MOST_TARGETS, flags[rows].sum()))
-        for name, blamed in zip(findings.values, _blame(findings, rows[targets]), strict=True):
-            places = targets[blamed]
+    for rows, chosen in zip(series, targets, strict=True):
+        own, blames = blames[:, : len(chosen)], blames[:, len(chosen) :]
+        for name, blamed in zip(findings.values, own, strict=True):
+            places = chosen[blamed]
             flagged = np.sort(places[flags[rows[places]]])
             candidates.append(((not len(flagged), probabilities[rows[places]].min(initial=2)), name, rows, flagged))
     candidates.sort(key=lambda candidate: candidate[0])
     axis = _time_axis(findings)
-    tracks = [_track(findings, axis, name, rows, flagged) for _, name, rows, flagged in candidates[:top]]
-    total = len(ranked) * len(findings.values)
+    tracks = [_track(findings, axis, probabilities, *candidate[1:]) for candidate in candidates[:top]]
+    total = count * len(findings.values)
     caption = f"The {len(tracks)} most surprising of {total:,} series" if total > len(tracks) else ""
-    columns = 2 if len(ranked) > 1 and len(tracks) > 4 else 1
+    columns = 2 if count > 1 and len(tracks) > 4 else 1
     return series_spec(tracks, time_title=axis.title, caption=caption, columns=columns)
+
+
+def _leading_series(findings: Findings, verdicts: Verdicts, top: int) -> tuple[list[Integers], int]:
+    """The rows of each of the `top` most surprising series, and how many series there are."""
+    order, owners = findings.order, findings.series[findings.order]
+    starts = np.flatnonzero(np.concatenate([[True], owners[1:] != owners[:-1]]))
+    if len(starts) == 1:
+        return [order], 1
+    lengths, least = np.diff(starts, append=len(order)), np.fmin.reduceat(verdicts.probabilities[order], starts)
+    near = np.logical_or.reduceat(verdicts.flags[order], starts) | ~(least > np.sort(least)[:top][-1])
+    rows = {owners[start]: order[start : start + size] for start, size in zip(starts[near], lengths[near], strict=True)}
+    ranked = findings.ranked_series(np.concatenate(list(rows.values())))
+    return [rows[series] for series in ranked[:top]], len(starts)
 
 
 def _blame(findings: Findings, rows: Integers) -> NDArray[np.bool_]:
@@ -42,10 +64,10 @@ def _blame(findings: Findings, rows: Integers) -> NDArray[np.bool_]:
     for name in findings.values:
         expected, lower, upper = (edge[rows] for edge in findings.bands[name])
         with np.errstate(all="ignore"):
-            offsets = floats(findings.table[name][rows]) - expected
+            offsets = floats(findings.table[name])[rows] - expected
             reaches.append(np.abs(offsets / (np.where(offsets > 0, upper, lower) - expected)))
     reach = np.nan_to_num(reaches)
-    reasons = findings.table["reason"][rows].cast(pl.String).fill_null("")
+    reasons = reasons_of(findings, rows)
     blamed, said = reach > 1, "".join(reasons)
     for place, name in enumerate(findings.values):
         if (given := re.sub("_input(_[0-9]+)?$", "", name)) in said:
@@ -54,13 +76,16 @@ def _blame(findings: Findings, rows: Integers) -> NDArray[np.bool_]:
     return np.asarray(blamed | (nearest & ~blamed.any(axis=0)))
 
 
-def _names(reasons: pl.Series, *names: str) -> NDArray[np.bool_]:
+def _names(reasons: list[str], *names: str) -> NDArray[np.bool_]:
     """Whether a clause is about the column of these names. A change, such as a frozen value, may lie in its band."""
-    spellings = "|".join(map(pl.escape_regex, names))
-    return reasons.str.contains(f"(^|; )(the growth of )?({spellings}) (is|breaks|takes|becomes|shifts) ").to_numpy()
+    spellings = "|".join(map(re.escape, names))
+    clause = re.compile(f"(^|; )(the growth of )?({spellings}) (is|breaks|takes|becomes|shifts) ")
+    return np.array([bool(reason and clause.search(reason)) for reason in reasons], dtype=bool)
 
 
-def _track(findings: Findings, axis: TimeAxis, name: str, rows: Integers, flagged: Integers) -> Track:
+def _track(
+    findings: Findings, axis: TimeAxis, probabilities: Floats, name: str, rows: Integers, flagged: Integers
+) -> Track:
     table = findings.table
     key = key_text(findings, rows[0])
     expected, lower, upper = (edge[rows] for edge in findings.bands[name])
@@ -71,7 +96,7 @@ def _track(findings: Findings, axis: TimeAxis, name: str, rows: Integers, flagge
         expected=expected,
         lower=lower,
         upper=upper,
-        probabilities=floats(table["probability"])[rows],
+        probabilities=probabilities[rows],
         flagged=flagged,
         reasons=reasons_of(findings, rows[flagged]),
         instants=None if axis.instants is None else axis.instants[rows],
