@@ -80,8 +80,8 @@ def profile(rows: Floats) -> Profile:
 
 def without_absurd(rows: Floats, usual: Profile) -> Floats:
     """`rows` with NaN for values a million times their column's size away, which would ruin any fit."""
-    kept = rows.copy()
-    _blank_absurd(kept, *usual)
+    kept = np.empty(rows.shape)
+    _blank_absurd(rows, *usual, kept)
     return kept
 
 
@@ -138,32 +138,42 @@ def _read_levels(ordered: Floats, levels: Floats) -> None:
 
 
 @kernel
-def _blank_absurd(rows: Floats, typical: Floats, lower: Floats, upper: Floats) -> None:
-    for column in range(rows.shape[1]):
-        middle = typical[column]
-        size = max(upper[column] - lower[column], abs(middle))
-        most = (size if size > 0 else 1e9) * _ABSURD
-        for row in range(len(rows)):
-            if abs(rows[row, column] - middle) > most:
-                rows[row, column] = math.nan
+def _blank_absurd(rows: Floats, typical: Floats, lower: Floats, upper: Floats, kept: Floats) -> None:
+    most = np.empty(len(typical))
+    for column in range(len(typical)):
+        size = max(upper[column] - lower[column], abs(typical[column]))
+        most[column] = (size if size > 0 else 1e9) * _ABSURD
+    for row in range(len(rows)):
+        for column in range(len(typical)):
+            value = rows[row, column]
+            kept[row, column] = math.nan if abs(value - typical[column]) > most[column] else value
 
 
 @kernel
 def _fill_moments(features: Floats, mean: Floats, std: Floats) -> None:
-    for column in range(features.shape[1]):
-        count, largest, total, squares = 0, 0.0, 0.0, 0.0
-        for value in features[:, column]:
-            count, largest = count + (value == value), abs(value) if abs(value) > largest else largest
-        # A power of two keeps squares from overflowing, and costs no precision.
-        unit, count = math.ldexp(0.5, math.frexp(largest)[1]), max(count, 1)
-        for value in features[:, column]:
-            total += value / unit if value == value else 0.0
-        rough, total = total / count, 0.0  # summing again from here takes out the rounding of the first sum
-        for value in features[:, column]:
-            gap = value / unit - rough if value == value else 0.0
-            total, squares = total + gap, squares + gap * gap
-        spread = math.sqrt(max(squares - total * total / count, 0.0) / count)
-        mean[column], std[column] = (rough + total / count) * unit, spread * unit if spread > 1e-14 else 1.0
+    """Each pass takes the columns side by side."""
+    n_rows, width = features.shape
+    count, unit, total, squares = np.zeros(width), np.zeros(width), np.zeros(width), np.zeros(width)
+    for row in range(n_rows):
+        for column in range(width):
+            size = abs(features[row, column])
+            count[column] += size == size
+            unit[column] = size if size > unit[column] else unit[column]
+    for column in range(width):  # a power of two keeps squares from overflowing, and costs no precision
+        unit[column], count[column] = math.ldexp(0.5, math.frexp(unit[column])[1]), max(count[column], 1.0)
+    for _ in range(2):  # summing again from the first mean takes out its rounding
+        for column in range(width):
+            mean[column] += total[column] / count[column]
+            total[column] = squares[column] = 0.0
+        for row in range(n_rows):
+            for column in range(width):
+                gap = features[row, column] / unit[column] - mean[column]
+                total[column] += gap if gap == gap else 0.0
+                squares[column] += gap * gap if gap == gap else 0.0
+    for column in range(width):
+        spread = math.sqrt(max(squares[column] - total[column] * total[column] / count[column], 0.0) / count[column])
+        mean[column] = (mean[column] + total[column] / count[column]) * unit[column]
+        std[column] = spread * unit[column] if spread > 1e-14 else 1.0
 
 
 @kernel
