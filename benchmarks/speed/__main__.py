@@ -48,7 +48,7 @@ with tempfile.TemporaryDirectory() as folder, chdir(folder):
             row = table.row(cell, in_process(race, cell, 0 if options.quick else BUDGET))
         except Exception:
             traceback.print_exc()
-            row, failed = f"| {cell.label} | **failed** | | | | |", True
+            row, failed = f"| {cell.label} | **failed** | | | | | |", True
         print(row, flush=True)
         if options.write:
             PAGE.write_text(table.with_row(PAGE.read_text(), row, labels))

@@ -4,6 +4,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+import floors
 import scripts
 from inputs import frame, write_frame
 from matrix import LASTING, Job, Reading, add, made, ours_alone, peak_megabytes, python
@@ -41,6 +42,8 @@ def library(verb, method, shape):
     table = frame(*shape)
     yield Job(lambda: analyse(verb, method, table).table)
     yield Job(partial(getattr(scripts, verb), table, method, shape[3]), peer(verb, method, shape))
+    if method == "spectral":
+        yield floors.transforms(scripts.as_series(table))
 
 
 def command(verb, method, form, output, shape, **environment):
@@ -49,11 +52,13 @@ def command(verb, method, form, output, shape, **environment):
         "-m", "anomaly", verb, path, "--method", method, *flags, *["--by", "key"] * (shape[0] > 1), **environment
     )
     yield python(scripts.__file__, verb, method, shape[3], path, f"out.{output}", name=peer(verb, method, shape))
+    yield floors.imports_and_files(path)
 
 
 def batch(shape):
     yield python("-m", "anomaly", "batch", file(shape))
     yield python(scripts.__file__, "rows", "auto", 0, file(shape), "out.tsv", name=peer("rows", "auto", shape))
+    yield floors.imports_and_files(file(shape))
 
 
 def upload(route, verb, output, shape):
@@ -73,7 +78,7 @@ def read(form, shape):
     from anomaly.tables.read import read_table
 
     yield Job(partial(read_table, file(shape, form)))
-    yield Job(partial(scripts.read, file(shape, form)), "Polars")
+    yield Job(partial(scripts.read, file(shape, form)), "Polars", floor=True)
 
 
 def report(verb, shape):

@@ -7,6 +7,7 @@ from itertools import cycle
 from pathlib import Path
 from types import ModuleType
 
+import floors
 import numpy as np
 import scripts
 from inputs import cloud, seasonal
@@ -78,6 +79,7 @@ def spectral(length, period):
     import scipy.fft
 
     yield Job(partial(scripts.spectral_residual, values, scipy.fft), "SciPy script")
+    yield floors.transforms(np.pad(values, (0, 5), "edge"))
     # The `__init__` files of alibi-detect import every framework that it supports, so they are skipped.
     root = Path(importlib.util.find_spec("alibi_detect").submodule_search_locations[0])
     for folder in ("", "od", "utils"):
@@ -129,6 +131,7 @@ def companion(name, settings, peer, *shape):
     yield each(getattr(anomaly, name)(**settings).update, pieces)._replace(units=len(values))
     if peer:
         yield each(getattr(importlib.import_module("river.drift"), peer)().update, values.tolist(), f"river {peer}")
+        yield floors.kernel_call(len(values) // len(pieces))
 
 
 def neighbours(rows, columns):

@@ -1,6 +1,7 @@
 """Cells for live models. Each point is judged, stored and learned, retraining included."""
 
 import json
+import os
 import re
 import shutil
 import sqlite3
@@ -11,6 +12,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
+import floors
 import numpy as np
 from inputs import points
 from matrix import LASTING, Job, Reading, add, each, made, peak_megabytes, python
@@ -40,7 +42,9 @@ def write_store(path, preset, models, history, columns):
 def store(*shape):
     """A copy to write to, of `models` models with a `history` of points each."""
     original = made("_".join(map(str, shape)), write_store, *shape)
-    return shutil.copytree(original, LASTING.enter_context(tempfile.TemporaryDirectory(dir=".")), dirs_exist_ok=True)
+    copy = shutil.copytree(original, LASTING.enter_context(tempfile.TemporaryDirectory(dir=".")), dirs_exist_ok=True)
+    os.sync()  # or the first commits would wait for the copy to be written
+    return copy
 
 
 def library(preset, disk, bulk, history, columns):
@@ -73,6 +77,8 @@ def library(preset, disk, bulk, history, columns):
 
         rows = np.random.default_rng(0).normal(size=(history + ROUND, columns)).astype(np.float32)
         yield Job(partial(follow, rows, history, ROUND if history >= RING else 50), "five forests", ROUND)
+    if not bulk:
+        yield floors.commit(disk)
 
 
 def command(verb, new, history, columns, **environment):
@@ -87,6 +93,7 @@ def command(verb, new, history, columns, **environment):
 
     yield Job(ours)
     yield python(HERE / "bare_forests.py", "history.npy", "points.jsonl", name="five forests")
+    yield floors.imports()
 
 
 def bodies(columns):

@@ -5,6 +5,7 @@ from functools import partial
 
 import analyses
 import detectors
+import floors
 import live
 from matrix import Cell, Job, add, in_process, ours_alone, python, race, use_threads
 
@@ -18,10 +19,12 @@ def light_command(*arguments):
 def first_score(**environment):
     yield python("-c", FIRST_SCORE.format("anomaly"), **environment)
     yield python("-c", FIRST_SCORE.format("coniferest.isoforest"), name="coniferest")
+    yield floors.imports()
 
 
 def compiling(jobs, *arguments):
-    return jobs(*arguments, NUMBA_CACHE_DIR=tempfile.mkdtemp(dir="."))
+    yield from jobs(*arguments, NUMBA_CACHE_DIR=tempfile.mkdtemp(dir="."))
+    yield floors.compiler()
 
 
 def on_threads(count, *arguments):

@@ -24,6 +24,7 @@ class Reading(NamedTuple):
     note: str = ""
     scaled: bool = False
     name: str = ""
+    floor: bool = False
 
 
 class Job(NamedTuple):
@@ -32,10 +33,12 @@ class Job(NamedTuple):
     run: Callable[[], object]
     name: str = ""
     units: int = 1
+    floor: bool = False
+    """A part of our own work that no version of it could skip."""
 
 
 class Cell(NamedTuple):
-    """`jobs(*arguments)` yields our job, then those of the peers, which it imports only then."""
+    """`jobs(*arguments)` yields our job, then those of the peers and floors, which it imports only then."""
 
     label: str
     jobs: Callable[..., Iterator[Job]]
@@ -79,7 +82,7 @@ def turn(job: Job) -> Reading:
             reading = Reading((seconds + sum(sampling.skipped)) / calls, scaled=bool(sampling.skipped))
             break
         calls += 1
-    return reading._replace(seconds=reading.seconds / job.units, name=job.name)
+    return reading._replace(seconds=reading.seconds / job.units, name=job.name, floor=job.floor)
 
 
 def each(call: Callable, items: Iterable, name: str = "") -> Job:

@@ -1,21 +1,27 @@
 """The matrix as Markdown."""
 
+import math
+
 from matrix import Cell, Reading
 
-HEADER = "| Feature | Interface | Shape | Time | Peak MB | Fastest peer | Ratio | Notes |\n" + "|---" * 8 + "|"
+HEADER = "| Feature | Interface | Shape | Time | Peak MB | Fastest peer | Ratio | Limit | Notes |\n" + "|---" * 9 + "|"
 START, END = "<!-- matrix -->\n", "\n<!-- end of matrix -->"
 
 
 def row(cell: Cell, readings: list[Reading]) -> str:
-    ours, peers = readings[0], sorted(readings[1:])
+    ours, *others = readings
+    peers = sorted([each for each in others if not each.floor] or others)  # a library that we call may be both
     notes = [ours.note, *(f"{_name(peer)} {_ratio(peer.seconds / ours.seconds, cell.target)}" for peer in peers[1:])]
-    name = ratio = ""
+    name = ratio = limit = ""
     if peers:
         name, ratio = _name(peers[0]), _ratio(peers[0].seconds / ours.seconds, cell.target)
         if peers[0].seconds / ours.seconds < cell.target:
-            ratio = f"**{ratio}** ▼"
-    texts = [cell.label, _time(ours.seconds), f"{ours.megabytes:,.0f}", name, ratio, "; ".join(filter(None, notes))]
-    return f"| {' | '.join(texts)} |"
+            floor = max((each for each in others if each.floor), default=None)
+            most = peers[0].seconds / floor.seconds if floor else math.inf
+            ratio = f"{ratio} ■" if most < cell.target else f"**{ratio}** ▼"
+            limit = f"{_ratio(most, cell.target)}: {floor.name}" if floor else ""
+    texts = [cell.label, _time(ours.seconds), f"{ours.megabytes:,.0f}", name, ratio, limit]
+    return f"| {' | '.join(texts)} | {'; '.join(filter(None, notes))} |"
 
 
 def with_row(page: str, new: str, labels: list[str]) -> str:
