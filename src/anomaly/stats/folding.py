@@ -7,8 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from anomaly.jit import kernel
+from anomaly.stats import ranking
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.selection import median
+from anomaly.stats.holed import copy, count_known, fill, known, phase_means, repeat_cycle, subtract
+from anomaly.stats.lane_runs import centred_means, moving_means
+from anomaly.stats.sweeps import Lanes, Span, largest, summed
+from anomaly.stats.vector_code import LANES
 
 WORTH_FITTING = 2.0
 """With less evidence than this, fitting a season adds about as much noise as it takes out."""
@@ -17,7 +21,6 @@ LEAST_NEW_VARIANCE = 0.002
 
 _EVIDENCE_PER_CARRIER = 2.0
 _ROUNDING = 1e-12
-_LEAST_STRIDE = 16
 _ONE_OFF = 4.0  # in median changes from cycle to cycle: 3.8 deviations of normal noise
 
 
@@ -32,184 +35,228 @@ class Seasonality(NamedTuple):
 
 def season_evidence(values: Floats, edges: Integers, periods: Sequence[int]) -> Seasonality:
     """How clearly each season adds to those before it. A peak counts in full if it recurs, and hardly at all if not."""
-    count = len(edges) - 1
-    found, explained = Seasonality(*np.empty((2, len(periods), count))), np.zeros(count)
-    rest, edges = np.array(values, float), np.require(edges, np.int64, ["C", "W"])
-    for row, period in enumerate(periods):
-        is_last = row + 1 == len(periods)
-        recurring, units, results = rest if is_last else rest.copy(), np.ones(count), np.zeros((count, 5))
-        _keep_recurring(recurring, edges, period, units)
-        left = recurring if is_last else recurring.copy()
-        fold_each(left, edges, period, 2, True, results)
-        tested, evidence, found.share[row], variance, carriers = results.T
-        spread = np.sqrt(variance) * units
-        real = spread > math.sqrt(LEAST_NEW_VARIANCE) * explained
-        evidence = np.minimum(evidence, _EVIDENCE_PER_CARRIER * carriers) * real
-        found.evidence[row] = np.where((tested == 0) & (units > 0), np.nan, evidence)
-        if not is_last:
-            clear = evidence >= WORTH_FITTING
-            rest -= (recurring - left) * np.repeat(units * clear, np.diff(edges))
-            explained = np.hypot(explained, spread * clear)
-    return found
+    values, edges = np.require(values, float, ["C", "W"]), np.require(edges, np.int64, ["C", "W"])
+    found = np.empty((2, len(periods), len(edges) - 1))
+    _evidence_of_each(values, edges, np.array(periods, np.int64), found, room_for(edges))
+    return Seasonality(*found)
+
+
+def room_for(edges: Integers) -> Floats:
+    """The scratch in which any one of the series can be folded."""
+    return np.empty((7, 2 * int((edges[1:] - edges[:-1]).max(initial=0)) + 2 * LANES))
 
 
 @kernel
-def _keep_recurring(values: Floats, edges: Integers, period: int, units: Floats) -> None:
-    """In place, take out the drift from cycle to cycle, and pull in what other cycles do not share.
+def _evidence_of_each(values: Floats, edges: Integers, periods: Integers, found: Floats, room: Floats) -> None:
+    for series in range(len(edges) - 1):
+        n, explained = edges[series + 1] - edges[series], 0.0
+        rest, recurring = room[5][:n], room[6][:n]
+        copy(values, edges[series], rest, 0, n)
+        for row, period in enumerate(periods):
+            unit = _keep_recurring(rest, period, recurring, room)
+            evidence, share, variance, carriers = _fold(recurring, period, int(np.int64(2)), n >= 0, room)
+            spread = math.sqrt(variance) * unit
+            evidence = min(evidence, _EVIDENCE_PER_CARRIER * carriers)
+            evidence *= spread > math.sqrt(LEAST_NEW_VARIANCE) * explained
+            found[0, row, series] = np.nan if share < 0 and unit else evidence
+            found[1, row, series] = max(share, 0.0)
+            if evidence >= WORTH_FITTING:
+                _take_out(rest, 0, room[4], 0, unit, n)
+                explained = math.hypot(explained, spread)
 
-    What is left is in `units`, which are 0 for a series that is then flat.
+
+@kernel
+def fold_each(
+    values: Floats, edges: Integers, period: int, cycles: int, explained: Floats, found: Floats, room: Floats
+) -> float:
+    """The mean share of the season in the series that can be tested.
+
+    If `found` has columns, it gets each series' evidence and share, which is negative without a test; the season
+    leaves `values`; and its variance joins that of earlier seasons in `explained`.
     """
+    total, tested, in_full = 0.0, 0, found.shape[1] > 0
     for series in range(len(edges) - 1):
         piece = values[edges[series] : edges[series + 1]]
-        n = len(piece)
-        if n < 2 * period:
-            continue
-        spare, pairs = np.empty(n), 0
-        for at in range(period, n):
-            spare[pairs] = piece[at] - piece[at - period]
-            pairs += not math.isnan(spare[pairs])
-        if not pairs:
-            continue
-        drift, moved, seen = median(spare[:pairs]), 0, 0
-        for at in range(period, n):
-            spare[moved] = abs(piece[at] - piece[at - period] - drift)
-            moved += spare[moved] > 0  # ties say nothing of the size of a change
-        reach = _ONE_OFF * median(spare[:moved]) if moved else 0.0
-        for at in range(n):
-            piece[at] -= drift / period * at
-            if at < 2 * period and not math.isnan(piece[at]):
-                spare[seen], seen = piece[at], seen + 1
-        usual = median(spare[:seen]) if seen else piece[0]
-        for at in range(n):
-            spare[at] = piece[at]
-        size, centre = 0.0, np.nan
-        for at in range(n):
-            before = at - period if at >= period else at + 2 * period
-            after = at + period if at + period < n else at - 2 * period
-            first, second = spare[before] if before < n else np.nan, spare[after] if after >= 0 else np.nan
-            # Of two cycles that clash, the one nearer the usual level is believed.
-            first, second = usual if math.isnan(first) else first, usual if math.isnan(second) else second
-            if not math.isnan(piece[at]):
-                piece[at] = min(max(piece[at], min(first, second) - reach), max(first, second) + reach)
-                size, centre = max(size, abs(piece[at])), piece[at] if math.isnan(centre) else centre
-        flat = True
-        for at in range(n):
-            piece[at] = (piece[at] - centre) / max(size, 1e-300)
-            flat &= not abs(piece[at]) > _ROUNDING
-        units[series] = 0.0 if flat else size
+        evidence, share, variance, carriers = _fold(piece, period, cycles, in_full, room)
+        if share >= 0:
+            real = variance > LEAST_NEW_VARIANCE * explained[series]
+            evidence, share = min(evidence, carriers) * real, share * real  # a few spikes can line up by chance
+            total, tested = total + share, tested + 1
+            if in_full:
+                _take_out(piece, 0, room[4], 0, 1.0, len(piece))
+                explained[series] += variance
+        if in_full:
+            found[0, series], found[1, series] = evidence, share
+    return total / max(tested, 1)
 
 
 @kernel
-def fold_each(values: Floats, edges: Integers, period: int, cycles: int, in_full: bool, results: Floats) -> None:
-    """Take the season out of each series, in place. Unless `in_full`, only measure its share and its variance.
+def _keep_recurring(values: Floats, period: int, out: Floats, room: Floats) -> float:
+    """Take out the drift from cycle to cycle, and pull in what other cycles do not share.
 
-    A row of `results` is: tested, evidence, share, variance, and how many values carry the variance. The evidence is
-    an analysis of variance by phase, once a moving mean and the noise's lag-one memory are removed.
+    Gives the unit of `out`, which is 0 if that is flat.
     """
-    for series in range(len(edges) - 1):
-        piece = values[edges[series] : edges[series + 1]]
-        if len(piece) < cycles * period:
-            continue
-        level, means = _detrended(piece, period), np.empty(period)
-        between, within, phases, count, _ = _split_variance(level, means)
-        free = (count - phases) * (1 - 1 / period)
-        if phases < 2 or count < 0.9 * cycles * phases or free < 4 or between + within < 1e-18:
-            continue
-        share = max(0.0, 1 - within / free / ((between + within) / (free + phases - 1)))
-        results[series, 0], results[series, 2], results[series, 3] = 1.0, share, between / count
-        if not in_full:
-            continue
-        left = np.empty(len(piece))
-        _less_means(piece, means, piece)
-        _less_means(level, means, left)
-        memory = _memory(left, left[1:])
-        # Noise hides how long a wander lasts, and over a few cycles a wander can pass for a faint season.
-        if count < 5 * phases and memory > 0.2 and share < 0.85:
-            memory = min(max(memory, (_memory(left, left[5:]) / memory) ** 0.25), 1.0)
-        before = level[0]
-        for at in range(len(piece)):
-            left[at], before = level[at] - memory * (level[at] if math.isnan(before) else before), level[at]
-        between, within, phases, count, carriers = _split_variance(left, means)
-        within = max(within, _ROUNDING * between)  # without noise it is a difference of equals, and may come to 0
-        _less_means(left, means, left)
-        # Slow swings that are left over count for fewer independent values than they span.
-        block, total, swings = max(2, period // 4), 0.0, 0.0
-        for at in range(len(piece)):
-            total += _or_zero(left[at]) - (_or_zero(left[np.uint64(at - block)]) if at >= block else 0.0)
-            swings += total * total
-        slowness = 1 + max(swings / block / (within + 1e-30) - 1, 0.0) ** 2 / block
-        # Paulson's normal approximation to the F distribution.
-        root = (between / (phases - 1) / (within / free + 1e-30)) ** (1 / 3)
-        first, second = 2 / 9 / max((phases - 1) / slowness, 1.0), 2 / 9 / max(free / slowness, 1.0)
-        evidence = ((1 - second) * root - (1 - first)) / math.sqrt(first + second * root * root)
-        results[series, 1], results[series, 4] = evidence, carriers
-
-
-@kernel
-def _or_zero(value: float) -> float:
-    return 0.0 if math.isnan(value) else value
-
-
-@kernel
-def _memory(left: Floats, later: Floats) -> float:
-    """The autocorrelation of what the season leaves, from 0 to 1."""
-    product, square = 0.0, 1e-300
-    for at in range(len(later)):
-        if not math.isnan(later[at] + left[at]):
-            product, square = product + later[at] * left[at], square + left[at] * left[at]
-    return min(max(product / square, 0.0), 1.0)
-
-
-@kernel
-def _less_means(values: Floats, means: Floats, out: Floats) -> None:
-    phase = 0
-    for at in range(len(values)):
-        out[at] = values[at] - means[np.uint64(phase)]
-        phase = phase + 1 if phase + 1 < len(means) else 0
-
-
-@kernel
-def _detrended(values: Floats, period: int) -> Floats:
-    """Less the mean of the surrounding cycle, or near the ends that of the nearest whole one."""
-    level, total, count, first = np.empty(len(values)), 0.0, 0, period // 2 + 1
+    n, changes, padded, spare = len(values), room[0], room[1], room[2]
+    if n < 2 * period or not subtract(values, period, values, 0, changes, 0, n - period):
+        copy(values, 0, out, 0, n)
+        return 1.0
+    drift = _median(changes, n - period, spare)
+    reach = _ONE_OFF * _median(changes, n - period, spare) if _move(changes, 0, drift, n - period) else 0.0
+    _level(values, 0, padded, period, drift / period, n)
+    usual = _median(padded[period:], 2 * period, spare)
+    # The first and the last cycle have both their neighbours on one side.
     for at in range(period):
-        total, count = total + _or_zero(values[at]), count + (not math.isnan(values[at]))
-    for at in range(first):
-        level[at] = values[at] - total / count
-    for at in range(len(values) - first):
-        if at + period < len(values):
-            entering, leaving = values[np.uint64(at + period)], values[at]
-            total += _or_zero(entering) - _or_zero(leaving)
-            count += math.isnan(leaving) - math.isnan(entering)
-        level[np.uint64(first + at)] = values[np.uint64(first + at)] - total / count
-    return level
+        both = at + 2 * period < n
+        padded[at] = padded[at + 3 * period] if both else np.nan
+        padded[n + 2 * period - 1 - at] = padded[n - period - 1 - at] if both else np.nan
+    size = max(_pull_in(padded, 0, padded, period, padded, 2 * period, out, 0, usual, reach, n), 1e-300)
+    first = 0
+    while math.isnan(out[first]):
+        first += 1
+    return size if _rescale(out, 0, out[first], 1 / size, n) > _ROUNDING else 0.0
 
 
 @kernel
-def _split_variance(values: Floats, means: Floats) -> tuple[float, float, int, int, float]:
-    """Fill `means` with the mean of each phase.
+def _median(values: Floats, count: int, spare: Floats) -> float:
+    seen = int(count_known(values, 0, count))
+    lower = ranking.largest(values, count, seen // 2 + 1, spare)
+    if seen % 2 or _count_above(values, 0, lower, count) < seen // 2:
+        return lower
+    return float(lower / 2 - _nearest_above(values, 0, lower, count) / 2)
+
+
+@kernel
+def _fold(values: Floats, period: int, cycles: int, in_full: bool, room: Floats) -> tuple[float, float, float, float]:
+    """Evidence, share (-1 for no test), variance, and how many values carry that. The season goes to `room[4]`.
+
+    Unless `in_full`, only the share and the variance are measured. The evidence is an analysis of variance by phase,
+    once a moving mean and the noise's lag-one memory are removed.
+    """
+    n, level, left, other, spare, season = len(values), room[0], room[1], room[2], room[3], room[4]
+    if period < 2 or n < cycles * period:
+        return 0.0, -1.0, 0.0, 0.0
+    holes = n - _split_holes(values, 0, left, 0, other, 0, n)
+    centred_means(left, period, level[:n])
+    if holes:
+        centred_means(other, period, left[:n])
+        _divide(level, 0, left, 0, n)
+    subtract(values, 0, level, 0, level, 0, n)
+    between, within, phases, count, _ = _split_variance(level[:n], period, season, other)
+    free = (count - phases) * (1 - 1 / period)
+    if phases < 2 or count < 0.9 * cycles * phases or free < 4 or between + within < 1e-18:
+        return 0.0, -1.0, 0.0, 0.0
+    share, variance = max(0.0, 1 - within / free / ((between + within) / (free + phases - 1))), between / count
+    if not in_full:
+        return 0.0, share, variance, 0.0
+    repeat_cycle(season, period, n)
+    subtract(level, 0, season, 0, left, 0, n)
+    product, square = _lagged(left, 0, left, 1, n - 1)
+    memory = min(max(product / (square + 1e-300), 0.0), 1.0)
+    # Noise hides how long a wander lasts, and over a few cycles a wander can pass for a faint season.
+    if count < 5 * phases and memory > 0.2 and share < 0.85:
+        product, square = _lagged(left, 0, left, 5, n - 5)
+        memory = min(max(memory, (max(product / (square + 1e-300), 0.0) / memory) ** 0.25), 1.0)
+    left[0] = level[0] - memory * level[0]
+    _forget(level, 0, level, 1, left, 1, memory, n - 1)
+    between, within, phases, count, carriers = _split_variance(left[:n], period, spare, other)
+    repeat_cycle(spare, period, n)
+    within = max(within, _ROUNDING * between)  # without noise it is a difference of equals, and may come to 0
+    # Slow swings that are left over count for fewer independent values than they span.
+    block = max(2, period // 4)
+    fill(other, 0, 0.0, block)
+    _leftover(left, 0, spare, 0, other, block, n)
+    moving_means(other, block, left[: n + 1])
+    slowness = 1 + max(_powers(left, 0, n + 1)[0] * block / (within + 1e-30) - 1, 0.0) ** 2 / block
+    # Paulson's normal approximation to the F distribution.
+    root = (between / (phases - 1) / (within / free + 1e-30)) ** (1 / 3)
+    first, second = 2 / 9 / max((phases - 1) / slowness, 1.0), 2 / 9 / max(free / slowness, 1.0)
+    return ((1 - second) * root - (1 - first)) / math.sqrt(first + second * root * root), share, variance, carriers
+
+
+@kernel
+def _split_variance(values: Floats, period: int, means: Floats, counts: Floats) -> tuple[float, ...]:
+    """Fill a cycle of `means`.
 
     Gives the squares between and within phases, the phases and values seen, and how many values carry the variance.
     """
-    period = len(means)
-    stride = period * (1 + (_LEAST_STRIDE - 1) // period)  # whole cycles, whose sums vectorise
-    counts, sums, seconds, higher = np.zeros(stride), np.zeros(stride), np.zeros(stride), np.zeros(stride)
-    for start in range(0, len(values), stride):
-        for at in range(min(stride, len(values) - start)):
-            value = values[np.uint64(start + at)]
-            seen, value = not math.isnan(value), _or_zero(value)
-            counts[at] += 1.0 if seen else 0.0
-            sums[at] += value
-            seconds[at] += value * value
-            higher[at] += (value * value) * (value * value)
-    total = squares = fourths = fitted = 0.0
-    phases = count = 0
-    for phase in range(period):
-        number = amount = 0.0
-        for at in range(phase, stride, period):
-            number, amount = number + counts[at], amount + sums[at]
-            squares, fourths = squares + seconds[at], fourths + higher[at]
-        means[phase] = amount / max(number, 1.0)
-        total, fitted = total + amount, fitted + amount * means[phase]
-        phases, count = phases + (number > 0), count + int(number)
+    phase_means(values, period, means, counts)
+    total, fitted, phases, count = _phase_sums(means, 0, counts, 0, period)
+    squares, fourths = _powers(values, 0, len(values))
     return max(fitted - total * total / count, 0.0), max(squares - fitted, 0.0), phases, count, squares**2 / fourths
+
+
+@summed(4)
+def _phase_sums(means: Span, counts: Span) -> tuple[Lanes, ...]:
+    return means * counts, means * counts * means, (counts > 0.0).choose(), counts
+
+
+@summed(0)
+def _take_out(values: Span, part: Span, unit: Lanes) -> None:
+    values.write(values - part * unit)
+
+
+@summed(0)
+def _divide(values: Span, divisors: Span) -> None:
+    values.write(values / divisors)
+
+
+@summed(1)
+def _count_above(values: Span, bar: Lanes) -> Lanes:
+    return (values > bar).choose()
+
+
+@largest(1)
+def _nearest_above(values: Span, bar: Lanes) -> Lanes:
+    return (values > bar).choose(-values, -math.inf)
+
+
+@summed(1)
+def _move(changes: Span, drift: Lanes) -> Lanes:
+    moved = abs(changes - drift) > 0.0  # ties say nothing of the size of a change
+    changes.write(moved.choose(abs(changes - drift), math.nan))
+    return moved.choose()
+
+
+@summed(0)
+def _level(values: Span, out: Span, slope: Lanes) -> None:
+    out.write(values - slope * values.place)
+
+
+@largest(1)
+def _pull_in(before: Span, values: Span, after: Span, out: Span, usual: Lanes, reach: Lanes) -> Lanes:
+    """Of two cycles that clash, the one nearer the usual level is believed."""
+    first, second = known(before).choose(before, usual), known(after).choose(after, usual)
+    return abs(out.write((second.at_least(first) + reach).at_most((second.at_most(first) - reach).at_least(values))))
+
+
+@largest(1)
+def _rescale(values: Span, centre: Lanes, factor: Lanes) -> Lanes:
+    return abs(values.write((values - centre) * factor))
+
+
+@summed(1)
+def _split_holes(values: Span, filled: Span, seen: Span) -> Lanes:
+    filled.write(known(values).choose(values))
+    return seen.write(known(values).choose())
+
+
+@summed(2)
+def _lagged(earlier: Span, later: Span) -> tuple[Lanes, ...]:
+    both = known(earlier + later)
+    return both.choose(earlier * later), both.choose(earlier.squared())
+
+
+@summed(0)
+def _forget(earlier: Span, later: Span, out: Span, memory: Lanes) -> None:
+    out.write(later - memory * known(earlier).choose(earlier, later))
+
+
+@summed(0)
+def _leftover(values: Span, season: Span, out: Span) -> None:
+    out.write(known(values).choose(values - season))
+
+
+@summed(2)
+def _powers(values: Span) -> tuple[Lanes, ...]:
+    squares = known(values).choose(values.squared())
+    return squares, squares.squared()

@@ -1,4 +1,4 @@
-"""Vectors of `LANES` doubles along a run of any length: its ragged end, and sums across the lanes."""
+"""Vectors of `LANES` doubles along a run of any length: its ragged end, and its moving mean."""
 
 from typing import Any
 
@@ -7,8 +7,12 @@ from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from anomaly.stats.vector_code import DOUBLES, LANES, address, repeated, total
-from anomaly.stats.vectors import VectorType
+from anomaly.jit import kernel
+from anomaly.stats.arrays import Floats
+from anomaly.stats.holed import fill
+from anomaly.stats.vector_code import DOUBLES, LANES, address, repeated
+from anomaly.stats.vector_moves import summed
+from anomaly.stats.vectors import VectorType, lane
 
 _KIND = VectorType(numba.float64, LANES)
 _ZEROS, _INDEX = ir.Constant(DOUBLES, None), ir.IntType(32)
@@ -65,7 +69,7 @@ def store_some(_: Any, array: Any, offset: Any, count: Any, vector: Any) -> Any:
 @intrinsic  # type: ignore[untyped-decorator]
 def counting(_: Any) -> Any:
     """0, 1, 2 and so on."""
-    return _KIND(), lambda *_: ir.Constant(DOUBLES, [float(lane) for lane in range(LANES)])
+    return _KIND(), lambda *_: ir.Constant(DOUBLES, [float(at) for at in range(LANES)])
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -75,20 +79,38 @@ def zeros(_: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def lane_total(_: Any, vector: Any) -> Any:
-    """The sum of the lanes."""
-    return numba.float64(vector), lambda _, builder, __, arguments: total(builder, arguments[0])
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def running_totals(_: Any, vector: Any) -> Any:
+def _running_totals(_: Any, vector: Any) -> Any:
     """`cumsum` of the lanes."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         sums = arguments[0]
         for step in (1, 2, 4):
-            order = ir.Constant(ir.VectorType(_INDEX, LANES), [LANES + lane - step for lane in range(LANES)])
+            order = ir.Constant(ir.VectorType(_INDEX, LANES), [LANES + at - step for at in range(LANES)])
             sums = builder.fadd(sums, builder.shuffle_vector(_ZEROS, sums, order))
         return sums
 
     return vector(vector), build
+
+
+@kernel
+def moving_means(values: Floats, width: int, out: Floats) -> None:
+    """Fill `out` with the mean of `width` values from each place."""
+    sums, share = zeros(), 1 / width
+    for at in range(0, width, LANES):
+        sums = sums + load_some(values, at, width - at)
+    total = summed(sums)
+    out[0] = total * share
+    for at in range(0, len(out) - 1, LANES):
+        count = len(out) - 1 - at
+        changes = _running_totals(load_some(values, at + width, count) - load_some(values, at, count))
+        store_some(out, at + 1, count, (total + changes) * share)
+        total += lane(changes, LANES - 1)
+
+
+@kernel
+def centred_means(values: Floats, width: int, out: Floats) -> None:
+    """Fill `out` with the mean of the `width` values about each place, or near the ends that of the nearest so many."""
+    first, last = width // 2, width // 2 + len(out) - width
+    moving_means(values, width, out[first : last + 1])
+    fill(out, 0, out[first], first)
+    fill(out, last, out[last], len(out) - last)

@@ -13,9 +13,10 @@ import numpy as np
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.lane_runs import counting, lane_total, load_some, store_some, zeros
+from anomaly.stats.lane_runs import counting, load_some, store_some, zeros
 from anomaly.stats.selection import median
 from anomaly.stats.vector_code import LANES
+from anomaly.stats.vector_moves import summed
 from anomaly.stats.vectors import lane, load, size_of, store, where
 
 Strands: TypeAlias = tuple[int, int, int, int]
@@ -41,7 +42,7 @@ def smooth(values: Floats, weights: Floats, even: bool, smoother: Integers, out:
                 wy = zeros()
                 for at in range(0, window, LANES):
                     wy = wy + load(room, at, LANES) * load(values, left + at, LANES)
-                level = lane_total(wy) * whole_share
+                level = summed(wy) * whole_share
                 if math.isnan(level):
                     break
                 slope = (level - origin) * (1 / jump)
@@ -58,11 +59,11 @@ def smooth(values: Floats, weights: Floats, even: bool, smoother: Integers, out:
             y, moment = where(weight > 0.0, load(values, left + at, LANES), 0.0), weight * x
             w, wx, wxx, wy, wxy = w + weight, wx + moment, wxx + moment * x, wy + weight * y, wxy + moment * y
             x = x + LANES
-        share = 1 / lane_total(w)
-        centre, level = lane_total(wx) * share, lane_total(wy) * share
-        variance = lane_total(wxx) * share - centre * centre
+        share = 1 / summed(w)
+        centre, level = summed(wx) * share, summed(wy) * share
+        variance = summed(wxx) * share - centre * centre
         if variance > least_variance:
-            level -= centre * (lane_total(wxy) * share - centre * level) / variance
+            level -= centre * (summed(wxy) * share - centre * level) / variance
         if math.isnan(level + values[knot]):
             level = _with_care(level, values, (ZERO, ONE, n, left, knot), smoother, room)
             unfitted |= math.isnan(level)
@@ -107,7 +108,7 @@ def smooth_strands(
                 tilt = centre * (wxy * share - centre * levels) / variance
                 levels = levels - where(variance > least_variance, tilt, 0.0)
             doubts = levels + load(values, strand + min(max(knot, 0), n - 1) * stride, LANES)
-            if math.isnan(lane_total(where(counting() < count, doubts, 0.0))):
+            if math.isnan(summed(where(counting() < count, doubts, 0.0))):
                 for at in range(min(count, LANES)):
                     place = strand + at, stride, n, left, knot
                     out[here + at] = _with_care(lane(levels, at), values, place, smoother, room)
@@ -168,7 +169,7 @@ def _tabulate(room: Floats, offset: int, width: int, window: int) -> float:
         height = where((distance > 0.999 * radius) | (counting() > width - 1 - at), 0.0, height)
         store(room, at, height)
         total = total + height
-    return float(lane_total(total))
+    return float(summed(total))
 
 
 @kernel

@@ -8,14 +8,14 @@ A suggested period that fails gets a second hearing, in which one series is enou
 import math
 from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.batches import batches
-from anomaly.stats.folding import LEAST_NEW_VARIANCE, fold_each, season_evidence
+from anomaly.stats.folding import fold_each, room_for, season_evidence
+from anomaly.stats.levelling import FEWEST_VALUES, level, taper_surprises, turns
 from anomaly.threads import in_threads
 
 MOST_SERIES = 24
@@ -35,20 +35,15 @@ SUGGESTED = _Bar(2, 3.9, 0.04)
 FOUND = _Bar(3, 5.5, 0.3)
 # The second hearing. In under three cycles, shifts of level can line up well enough to explain half of the variance.
 LONE_EVIDENCE, LONE_SHARE, LONE_SHARE_IN_TWO_CYCLES = 3.6, 0.3, 0.75
+_NO_DETAILS = np.empty((2, 0))
 
 
 class _Sample(NamedTuple):
     values: Floats
     edges: Integers
-    explained: list[float]
+    explained: Floats
     """For each series, the variance of the seasons taken out of it so far."""
-
-
-class _Measures(NamedTuple):
-    evidences: list[float]
-    shares: list[float]
-    """Both only for the series that could be tested."""
-    explained: list[float]
+    room: Floats
 
 
 class _Fold(NamedTuple):
@@ -84,9 +79,9 @@ def _shown_by_any(
     doubted = [one for one in sorted(candidates) if one not in known and 2 * one <= lengths.max(initial=0)]
     if not doubted:
         return []
-    bounds = np.append(0, lengths.cumsum())
-    ends = values[np.arange(bounds[-1]) + np.repeat(edges[1:] - bounds[1:], lengths)]
-    columns = np.clip(ends.T, -1e150, 1e150).ravel()
+    if (slots := int(lengths.sum())) < len(values):
+        values = values[np.arange(slots) + np.repeat(edges[1:] - lengths.cumsum(), lengths)]
+    columns = np.clip(values.T, -1e150, 1e150, order="C").ravel()
     lengths = np.tile(lengths, values.shape[1])
     found = in_threads(
         lambda part: season_evidence(columns[part[0] : part[-1]], part - part[0], [*known, *doubted]),
@@ -145,53 +140,21 @@ def _confirm(sample: _Sample, periods: Collection[int], suggested: Sequence[int]
 def _sample(values: Floats, edges: Integers, window: int) -> _Sample:
     """The ends of some of the longer series, each in its own units, without wild values or a straight trend."""
     lengths, width = np.diff(edges), values.shape[1]
-    longer = np.flatnonzero((lengths >= 8) & (lengths * len(lengths) * 2 >= edges[-1]))
+    longer = np.flatnonzero((lengths >= FEWEST_VALUES) & (lengths * len(lengths) * 2 >= edges[-1]))
     pieces, points = [], 0
     picks = np.arange(len(longer) * width)
     if len(picks) > 2:
         picks = np.random.default_rng(0).choice(len(picks), min(len(picks), 4 * MOST_SERIES), replace=False)
-    for pick in picks:
+    for pick in picks.tolist():
         series = longer[pick // width]
-        piece = values[max(edges[series], edges[series + 1] - window) : edges[series + 1], pick % width].copy()
-        seen = np.flatnonzero(np.isfinite(piece))
-        if len(seen) >= 8 and len(level := _levelled(piece[seen], seen - seen.mean())):
-            piece[:] = np.nan
-            piece[seen] = level
+        piece = values[max(edges[series], edges[series + 1] - window) : edges[series + 1], pick % width].astype(float)
+        if level(piece):
             pieces.append(piece)
             points += len(piece)
         if len(pieces) == MOST_SERIES or (points >= MOST_POINTS and len(pieces) >= 4):
             break
-    return _Sample(np.concatenate([np.empty(0), *pieces]), np.cumsum([0, *map(len, pieces)]), [0.0] * len(pieces))
-
-
-def _levelled(values: Floats, ticks: Floats) -> Floats:
-    """Empty if nothing but rounding is left."""
-    values = _tamed(values)
-    values /= np.abs(values).max() or 1.0
-    rises = np.diff(values)
-    sizes = np.abs(rises) / np.diff(ticks)
-    limit = np.partition(sizes, -3)[-3]
-    # One or two jumps far above all others are shifts of level, which no season makes.
-    values[1:] -= np.cumsum(np.where(sizes > 3 * limit, rises, 0.0))
-    values = _tamed(values - values.mean() - ticks * (_dot(ticks, values) / _dot(ticks, ticks)))
-    size = np.abs(values).max()
-    return values / size if size > 1e-10 else values[:0]
-
-
-def _dot(left: Floats, right: Floats) -> float:
-    """Clear of BLAS, whose threads would go on spinning on the cores that later steps need."""
-    return float(np.einsum("i,i", left, right))
-
-
-def _tamed(values: Floats) -> Floats:
-    """Pull in the wildest few, and whatever lies far outside the bulk. Regular pulses survive both."""
-    ordered, count, least, most = np.sort(values), len(values), -math.inf, math.inf
-    for trim, reach in ((min(max(1, count // 40), 2), 0.25), (count // 40, 1.0)):
-        low, high = ordered.item(trim), ordered.item(-1 - trim)
-        margin = high * reach - low * reach
-        if high > low:
-            least, most = max(least, low - margin), min(most, high + margin)
-    return np.minimum(np.maximum(values, least, out=ordered), most, out=ordered)
+    bounds = np.array([0, *map(len, pieces)]).cumsum()
+    return _Sample(np.concatenate([np.empty(0), *pieces]), bounds, np.zeros(len(pieces)), room_for(bounds))
 
 
 def _search(sample: _Sample) -> int | None:
@@ -218,24 +181,22 @@ def _climb(share: Callable[[int], float], period: int) -> int:
 
 def _proposals(sample: _Sample) -> list[int]:
     """The first high peaks in the autocorrelation of the spectrum's sharp lines alone."""
-    longest = int(np.diff(sample.edges).max())
+    lengths = sample.edges[1:] - sample.edges[:-1]
+    longest = int(lengths.max())
     size = 1 << (2 * longest - 1).bit_length()
-    lines, band, window = np.zeros(size // 2 + 1), min(size // 2, max(128, size // 128)), cache(np.hanning)
-    for start, end in pairwise(sample.edges.tolist()):
-        piece = sample.values[start:end]
-        filled = np.where(np.isnan(piece), 0.0, piece)
-        memory = _dot(filled[1:], filled[:-1]) / (_dot(filled, filled) or 1.0)
-        fresh = piece[1:] - max(memory, 0.0) * piece[:-1]
-        fresh[np.isnan(fresh)] = 0.0
-        spectrum = np.fft.rfft(_tamed(fresh) * window(len(fresh)), size)
-        power = np.square(spectrum.real) + np.square(spectrum.imag)
-        bands = power[1:].reshape(-1, band)
-        bands /= np.sort(bands)[:, band // 2, None] + (1e-6 * power.max() + 1e-300)
-        power[: 2 * size // len(piece)] = 0.0
-        high = np.flatnonzero(power >= LINE_HEIGHT)
-        lines[high] += power[high] / power[high].sum()
-    if not lines.any():
+    band, rows = min(size // 2, max(128, size // 128)), np.zeros((len(lengths), size), np.float32)
+    taper_surprises(sample.values, sample.edges, rows)
+    # Single floats resolve far less than the floor, a millionth of the largest power. Any other norm would use doubles.
+    heights = np.abs(np.fft.rfft(rows, norm="ortho"))
+    bands = heights[:, 1:].reshape(len(rows), -1, band)
+    usual = np.hypot(np.sort(bands)[..., band // 2, None], 1e-3 * heights.max(axis=1)[:, None, None])
+    series, bins = np.divmod(np.flatnonzero(bands > math.sqrt(LINE_HEIGHT) * usual), size // 2)
+    fast = bins + 1 >= 2 * size // lengths[series]
+    if not len(series := series[fast]):
         return []
+    bins = bins[fast]
+    powers = np.square(heights[series, bins + 1] / usual[series, bins // band, 0], dtype=float)
+    lines = np.bincount(bins + 1, powers / np.bincount(series, powers)[series], size // 2 + 1)
     lags = longest // FOUND.cycles + 2
     echo = np.fft.irfft(lines)[:lags] / _hann_overlap(longest, lags)
     peaks = np.flatnonzero((echo[1:-1] > echo[:-2]) & (echo[1:-1] >= echo[2:]) & (echo[1:-1] > 0)) + 1
@@ -244,37 +205,24 @@ def _proposals(sample: _Sample) -> list[int]:
 
 def _hann_overlap(length: int, lags: int) -> Floats:
     """The autocorrelation of a Hann window, but for a constant factor."""
-    step, lag = 2 * math.pi / (length - 1), np.arange(lags)
-    edge = 1 / math.tan(step / 2) - 0.5 / math.tan(step)
-    return np.asarray((length - 1 - lag) * (1 + np.cos(step * lag) / 2) + edge * np.sin(step * lag))
-
-
-def _measures(sample: _Sample, values: Floats, period: int, cycles: int, *, in_full: bool) -> _Measures:
-    results, found = np.zeros((len(sample.explained), 5)), _Measures([], [], [])
-    if period >= 2:
-        fold_each(values, sample.edges, period, cycles, in_full, results)
-    for (tested, evidence, share, variance, carriers), earlier in zip(results.tolist(), sample.explained, strict=True):
-        found.explained.append(earlier + variance)
-        if tested:
-            real = variance > LEAST_NEW_VARIANCE * earlier
-            found.evidences.append(min(evidence, carriers) * real)  # a handful of spikes can line up by chance
-            found.shares.append(share * real)
-    return found
+    step = 2 * math.pi / (length - 1)
+    (cosines, sines), edge = turns(step, lags), 1 / math.tan(step / 2) - 0.5 / math.tan(step)
+    return np.asarray(np.arange(length - 1.0, length - 1 - lags, -1) * (1 + cosines / 2) + edge * sines)
 
 
 def _share(sample: _Sample, period: int) -> float:
-    shares = _measures(sample, sample.values, period, FOUND.cycles, in_full=False).shares
-    return sum(shares) / (len(shares) or 1)
+    return fold_each(sample.values, sample.edges, period, FOUND.cycles, sample.explained, _NO_DETAILS, sample.room)
 
 
 def _fold(sample: _Sample, period: int, bar: _Bar) -> _Fold:
     """Most of the series may show a season faintly, or a fifth of them beyond doubt."""
-    rest = sample.values.copy()
-    evidences, shares, explained = _measures(sample, rest, period, bar.cycles, in_full=True)
-    if not (count := len(shares)):
+    rest = _Sample(sample.values.copy(), sample.edges, sample.explained.copy(), sample.room)
+    found = np.empty((2, len(sample.explained)))
+    usual_share = fold_each(rest.values, rest.edges, period, bar.cycles, rest.explained, found, rest.room)
+    tested = [(evidence, share) for evidence, share in found.T.tolist() if share >= 0]
+    if not (count := len(tested)):
         return _Fold(False, sample)
     beyond_doubt = bar.evidence + math.log(count) / 4
-    clear = sum(one >= beyond_doubt and share >= bar.share for one, share in zip(evidences, shares, strict=True))
-    faint = sum(min(one, bar.evidence) for one in evidences) / count >= bar.evidence * max(0.6, count**-0.5)
-    shown = clear * 5 >= count or (faint and sum(shares) / count >= bar.share)
-    return _Fold(shown, _Sample(rest, sample.edges, explained))
+    clear = sum(evidence >= beyond_doubt and share >= bar.share for evidence, share in tested)
+    faint = sum(min(evidence, bar.evidence) for evidence, _ in tested) / count >= bar.evidence * max(0.6, count**-0.5)
+    return _Fold(clear * 5 >= count or (faint and usual_share >= bar.share), rest)

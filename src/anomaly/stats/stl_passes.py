@@ -7,11 +7,11 @@ import numpy as np
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.lane_runs import counting, lane_total, load_some, running_totals, store_some, zeros
+from anomaly.stats.lane_runs import moving_means
 from anomaly.stats.loess import ONE, ZERO, bridge, smooth, smooth_strands
 from anomaly.stats.selection import median, reach_of_most
+from anomaly.stats.sweeps import Lanes, Span, largest, summed
 from anomaly.stats.vector_code import LANES
-from anomaly.stats.vectors import greater, lane, lesser, where
 
 SEASONAL, TREND, LOW_PASS = range(3)
 _ROUNDS = 2
@@ -99,19 +99,20 @@ def _fill(values: Floats, value: float) -> None:
 @kernel
 def may_huddle(values: Floats, share: float) -> bool:
     """False if no value has four fifths of them within `share` of their range. Far cheaper than their median."""
-    least, most = zeros() + np.inf, zeros() - np.inf
-    for at in range(0, len(values), LANES):
-        some = where(counting() < len(values) - at, load_some(values, at, len(values) - at), np.nan)
-        least, most = lesser(some, least), greater(some, most)
-    low, high = np.inf, -np.inf
-    for at in range(LANES):
-        low, high = min(low, lane(least, at)), max(high, lane(most, at))
-    reach, leaps, observed = 2 * share * (high - low), 0, 0
-    for at in range(len(values) - 1):
-        leaps += abs(values[at + 1] - values[at]) > reach
-        observed += not math.isnan(values[at])
+    top, bottom = _both_ways(values, 0, len(values))
+    leaps, observed = _leaps(values, 0, values, 1, 2 * share * (top + bottom), len(values) - 1)
     # Each leap has an end outside the huddle, and each such value ends two at most.
-    return leaps <= 0.4 * observed + 4
+    return bool(leaps <= 0.4 * observed + 4)
+
+
+@largest(2)
+def _both_ways(values: Span) -> tuple[Lanes, ...]:
+    return values, -values
+
+
+@summed(2)
+def _leaps(values: Span, later: Span, reach: Lanes) -> tuple[Lanes, ...]:
+    return (abs(later - values) > reach).choose(), (values > -math.inf).choose()
 
 
 @kernel
@@ -137,8 +138,8 @@ def _take_season(
             empty |= smooth_strands(first, weights, strands, smoothers[SEASONAL], cycles, windows)
     if empty:
         bridge(cycles, (ZERO, ONE, ONE, n + 2 * period))
-    _moving_average(cycles, period, first[: n + period + 1])
-    _moving_average(first, period, second[: n + 2])
+    moving_means(cycles, period, first[: n + period + 1])
+    moving_means(first, period, second[: n + 2])
     for index in range(n):
         first[index] = (second[index] + second[index + 1] + second[index + 2]) * (1 / 3)
     smooth(first, ones, n > 0, smoothers[LOW_PASS], second[:n], windows)
@@ -146,20 +147,6 @@ def _take_season(
     for index in range(n):
         season[index] = inside[index] - second[index]
         adjusted[index] -= season[index]
-
-
-@kernel
-def _moving_average(values: Floats, width: int, out: Floats) -> None:
-    sums, share = zeros(), 1 / width
-    for at in range(0, width, LANES):
-        sums = sums + load_some(values, at, width - at)
-    total = lane_total(sums)
-    out[0] = total * share
-    for at in range(0, len(out) - 1, LANES):
-        count = len(out) - 1 - at
-        changes = running_totals(load_some(values, at + width, count) - load_some(values, at, count))
-        store_some(out, at + 1, count, (total + changes) * share)
-        total += lane(changes, LANES - 1)
 
 
 @kernel

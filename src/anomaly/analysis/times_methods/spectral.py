@@ -5,15 +5,19 @@ Here the join, the holes and the spikes found so far are all bridged by forecast
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from anomaly.analysis.times_methods.fit import Fit, MethodOptions, Series
-from anomaly.jit import inlined, kernel
+from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.bridging import bridge_rings
+from anomaly.stats.bridging import bridge_ring
+from anomaly.stats.holed import count_known, fill, known
+from anomaly.stats.lane_runs import centred_means
+from anomaly.stats.sweeps import Lanes, Span, largest, summed
 
 _FEWEST_VALUES = 8
 _SHORTEST_JOIN, _LONGEST_JOIN = 16, 128
-_BATCH_CELLS = 1 << 17
+_BATCH_CELLS = 1 << 15
 _AVERAGED_BINS = 7
 _JUDGEMENT_WINDOW = 81
 _MOST_ROUNDS = 8
@@ -25,125 +29,159 @@ _MEAN_TO_DEVIATION = float(np.sqrt(np.pi / 2))
 
 def fit(series: Series, options: MethodOptions) -> Fit:
     """|value - expected| is the saliency, and `scale` the usual saliency nearby. Under 8 values are not judged."""
-    import scipy.fft
-
-    values = series.values
-    seen = np.flatnonzero(~np.isnan(values))
-    bounds = seen.searchsorted(series.edges)
-    judged = np.diff(bounds) >= _FEWEST_VALUES
-    starts = seen[bounds[:-1][judged]]
-    lengths = seen[bounds[1:][judged] - 1] + 1 - starts
-    needed, kinds = np.unique(lengths + np.clip(lengths // 3, _SHORTEST_JOIN, _LONGEST_JOIN), return_inverse=True)
-    widths = np.array([scipy.fft.next_fast_len(int(size), real=True) for size in needed], np.int64)[kinds]
-
-    expected, scale = np.full((2, len(values)), np.nan)
-    periods = np.array(series.periods, np.int64)
-    for width in np.unique(widths):
-        alike = np.flatnonzero(widths == width)
-        for batch in np.array_split(alike, min(len(alike), len(alike) * width // _BATCH_CELLS + 1)):
-            inside = np.arange(width) < lengths[batch, None]
-            positions = (starts[batch, None] + np.arange(width))[inside]
-            rings = np.full(inside.shape, np.nan)
-            rings[inside] = values[positions]
-            expected[positions], scale[positions] = (
-                part[inside] for part in _fit_rings(rings, lengths[batch], periods)
-            )
+    ordinary, periods = np.array(series.values, float), np.array(series.periods, np.int64)
+    expected, scale = np.full((2, len(ordinary)), np.nan)
+    spans = _spans(ordinary, np.require(series.edges, np.int64, ["C", "W"]))
+    for width in set(spans[:, 2].tolist()) - {0}:
+        alike, most, room = spans[spans[:, 2] == width], _BATCH_CELLS // width + 1, np.empty((4, 2 * width))
+        for first in range(0, len(alike), most):
+            active = alike[first : first + most]
+            for _ in range(_MOST_ROUNDS):
+                rings, units = np.empty((len(active), width)), np.empty(len(active))
+                _bridge_each(ordinary, active, periods, expected, rings, units, room)
+                spectra = np.fft.rfft(rings)
+                _flatten(spectra, np.abs(spectra), room[0])
+                spiky = _judge_each(ordinary, active, rings, np.fft.irfft(spectra, width), units, expected, scale, room)
+                if not len(active := active[spiky]):
+                    break
     return Fit(expected, scale)
 
 
-def _fit_rings(ordinary: Floats, lengths: Integers, periods: Integers) -> tuple[Floats, Floats]:
-    """One series per row, padded with NaN. Spikes are blanked in `ordinary` as they are found."""
-    expected, scale = np.empty((2, *ordinary.shape))
-    active = np.arange(len(ordinary))
-    for _ in range(_MOST_ROUNDS):
-        known = ordinary[active]
-        baseline, bridged = bridge_rings(known, lengths[active], periods)
-        residuals = _flattened(bridged)
-        allowance = _forgive_forecast_error(residuals, bridged, lengths[active])
-        expected[active] = baseline + (bridged - residuals)
-        usual, spiky = _scale_and_blank_spikes(known, residuals, lengths[active])
-        scale[active] = usual + allowance
-        ordinary[active] = known
-        if not len(active := active[spiky]):
-            break
-    return expected, scale
-
-
-def _flattened(rings: Floats) -> Floats:
-    """The signed saliency. The filter weighs a value's own row by 1, so this is in the units of the data."""
-    import scipy.fft
-
-    spectra = scipy.fft.rfft(rings)
-    return scipy.fft.irfft(spectra * _gains(np.abs(spectra)), rings.shape[1])
+@kernel
+def _spans(values: Floats, edges: Integers) -> Integers:
+    """For each series, where its known values start and stop, and the width of its ring, or 0 if they are too few."""
+    spans = np.empty((len(edges) - 1, 3), np.int64)
+    for series in range(len(spans)):
+        start, stop, width = edges[series], edges[series + 1], 0
+        if count_known(values, start, stop - start) >= _FEWEST_VALUES:
+            while np.isnan(values[start]):
+                start += 1
+            while np.isnan(values[stop - 1]):
+                stop -= 1
+            width = _fast_length(stop - start + min(max((stop - start) // 3, _SHORTEST_JOIN), _LONGEST_JOIN))
+        spans[series, 0], spans[series, 1], spans[series, 2] = start, stop, width
+    return spans
 
 
 @kernel
-def _gains(amplitudes: Floats) -> Floats:
-    """One over the mean amplitude about each bin, with a mean of 1 in each row."""
-    gains = np.ones(amplitudes.shape)
-    bins = amplitudes.shape[1]
-    for ring in range(len(amplitudes)):
-        largest = total = 0.0
-        for index in range(bins):
-            largest = max(largest, amplitudes[ring, index])
-        if largest == 0:
-            continue
-        for index in range(bins):
-            first = min(max(index - _AVERAGED_BINS // 2, 0), bins - _AVERAGED_BINS)
-            nearby = 0.0
-            for other in range(first, first + _AVERAGED_BINS):
-                nearby += amplitudes[ring, other]
-            gains[ring, index] = 1 / (nearby / largest + _ROUNDING)
-            total += gains[ring, index]
-        for index in range(bins):
-            gains[ring, index] *= bins / total
-    return gains
-
-
-@inlined
-def _nearness_to_an_end(row: int, n: int) -> float:
-    return _END_ROWS / (_END_ROWS + min(row, n - 1 - row))
+def _fast_length(least: int) -> int:
+    """The next with no prime factor over 5."""
+    best, fives = 2 * least, 1
+    while fives < best:
+        odd = fives
+        while odd < best:
+            length = odd
+            while length < least:
+                length *= 2
+            best, odd = min(best, length), odd * 3
+        fives *= 5
+    return best
 
 
 @kernel
-def _forgive_forecast_error(residuals: Floats, bridged: Floats, lengths: Integers) -> Floats:
-    """Shrink residuals by what the join may be wrong, which on a noiseless curve is all of them. Gives the amounts."""
-    allowance = np.zeros(residuals.shape)
-    for ring in range(len(residuals)):
-        n, step = lengths[ring], 0.0
-        for row in range(1, n):
-            step += abs(bridged[ring, row] - bridged[ring, row - 1]) / n
-        for row in range(n):
-            allowance[ring, row] = most = _END_ERROR * _nearness_to_an_end(row, n) * step
-            residuals[ring, row] -= min(max(residuals[ring, row], -most), most)
-    return allowance
+def _bridge_each(
+    values: Floats, spans: Integers, periods: Integers, baselines: Floats, rings: Floats, units: Floats, room: Floats
+) -> None:
+    for ring in range(len(spans)):
+        start, stop = spans[ring, 0], spans[ring, 1]
+        units[ring] = bridge_ring(values[start:stop], periods, baselines[start:stop], rings[ring], room)
 
 
 @kernel
-def _scale_and_blank_spikes(known: Floats, residuals: Floats, lengths: Integers) -> tuple[Floats, Integers]:
-    """The usual residual about each row, half from its window and half from its series; and the rings with a spike."""
-    scale = np.zeros(known.shape)
-    spiky = np.zeros(len(known), np.bool_)
-    totals, counts = np.zeros(known.shape[1] + 1), np.zeros(known.shape[1] + 1)
-    for ring in range(len(known)):
-        n = lengths[ring]
-        largest = magnitude = 0.0
-        for row in range(n):
-            seen = not np.isnan(known[ring, row])
-            size = abs(residuals[ring, row]) if seen else 0.0
-            totals[row + 1], counts[row + 1] = totals[row] + size, counts[row] + seen
-            largest, magnitude = max(largest, size), max(magnitude, abs(known[ring, row]) if seen else 0.0)
-        if largest <= _ROUNDING * magnitude:
-            continue
-        usual, window = totals[n] / counts[n], min(_JUDGEMENT_WINDOW, n)
-        for row in range(n):
-            first = min(max(row - window // 2, 0), n - window)
-            nearby = totals[first + window] - totals[first] + window * usual
-            nearby /= counts[first + window] - counts[first] + window
-            scale[ring, row] = _MEAN_TO_DEVIATION * nearby * (1 + _END_MARGIN * _nearness_to_an_end(row, n) ** 2)
-        # Only the largest go in a round: the smaller ones may be their echoes.
-        limit = max(_SPIKE * _MEAN_TO_DEVIATION * (totals[n] - largest) / (counts[n] - 1), largest / 2)
-        for row in range(n):
-            if largest > limit and abs(residuals[ring, row]) > limit:
-                known[ring, row], spiky[ring] = np.nan, True
-    return scale, np.flatnonzero(spiky)
+def _flatten(spectra: NDArray[np.complex128], amplitudes: Floats, gains: Floats) -> None:
+    """Divide each bin by the mean amplitude about it, with gains whose mean is 1.
+
+    The filter then weighs a value's own row by 1, so what is left, the signed saliency, is in the units of the ring.
+    """
+    bins, side = spectra.shape[1], _AVERAGED_BINS // 2
+    for ring in range(len(spectra)):
+        top = _size(amplitudes, ring * bins, bins)
+        if top > 0:
+            fill(gains, 0, _ROUNDING * top, bins)
+            for other in range(_AVERAGED_BINS):
+                _add(gains, side, amplitudes, ring * bins + other, bins - 2 * side)
+            fill(gains, 0, gains[side], side)
+            fill(gains, bins - side, gains[bins - side - 1], side)
+            share = bins / _invert(gains, 0, bins)
+            for index in range(bins):
+                value, gain = spectra[ring, index], gains[index] * share
+                spectra[ring, index] = complex(value.real * gain, value.imag * gain)
+
+
+@kernel
+def _judge_each(
+    ordinary: Floats,
+    spans: Integers,
+    rings: Floats,
+    residuals: Floats,
+    units: Floats,
+    expected: Floats,
+    scale: Floats,
+    room: Floats,
+) -> NDArray[np.bool_]:
+    """Add to the baselines in `expected`, fill `scale`, and blank spikes in `ordinary`. Says which rings had one.
+
+    The usual residual about a row is half from its window and half from its series.
+    """
+    spiky, sizes, seen, nearby, cover = np.empty(len(spans), np.bool_), room[0], room[1], room[2], room[3]
+    for ring in range(len(spans)):
+        start, n, at, unit = spans[ring, 0], spans[ring, 1] - spans[ring, 0], ring * rings.shape[1], units[ring]
+        error = _END_ERROR * _steps(rings, at, rings, at + 1, n - 1) / n
+        _forgive(rings, at, residuals, at, expected, start, scale, start, unit, error, n - 1, n)
+        total, count = _measure(ordinary, start, residuals, at, sizes, 0, seen, 0, n)
+        usual, top, spiky[ring] = total / count, _size(sizes, 0, n), False
+        if top > _ROUNDING * _size(ordinary, start, n):
+            centred_means(sizes, min(_JUDGEMENT_WINDOW, n), nearby[:n])
+            centred_means(seen, min(_JUDGEMENT_WINDOW, n), cover[:n])
+            # Only the largest go in a round: the smaller ones may be their echoes.
+            limit = max(_SPIKE * _MEAN_TO_DEVIATION * (total - top) / (count - 1), top / 2)
+            _scale_and_blank(scale, start, ordinary, start, sizes, 0, nearby, 0, cover, 0, usual, limit, n - 1, n)
+            spiky[ring] = top > limit
+    return spiky
+
+
+def _nearness_to_an_end(row: Lanes, last: Lanes) -> Lanes:
+    return _END_ROWS / (_END_ROWS + row.at_most(last - row))
+
+
+@largest(1)
+def _size(values: Span) -> Lanes:
+    return abs(values)
+
+
+@summed(0)
+def _add(totals: Span, values: Span) -> None:
+    totals.write(totals + values)
+
+
+@summed(1)
+def _invert(values: Span) -> Lanes:
+    return values.write(1 / values)
+
+
+@summed(1)
+def _steps(earlier: Span, later: Span) -> Lanes:
+    return abs(later - earlier)
+
+
+@summed(0)
+def _forgive(ring: Span, residual: Span, expected: Span, scale: Span, unit: Lanes, error: Lanes, last: Lanes) -> None:
+    """Shrink residuals by what the join may be wrong, which on a noiseless curve is all of them."""
+    most = error * _nearness_to_an_end(ring.place, last)
+    left = residual.write((residual - residual.at_least(-most).at_most(most)) * unit)
+    expected.write(expected + (ring * unit - left))
+    scale.write(most * unit)
+
+
+@summed(2)
+def _measure(values: Span, residuals: Span, sizes: Span, seen: Span) -> tuple[Lanes, ...]:
+    return sizes.write(known(values).choose(abs(residuals))), seen.write(known(values).choose())
+
+
+@summed(0)
+def _scale_and_blank(
+    scale: Span, values: Span, sizes: Span, nearby: Span, cover: Span, usual: Lanes, limit: Lanes, last: Lanes
+) -> None:
+    margin = 1 + _END_MARGIN * _nearness_to_an_end(scale.place, last).squared()
+    scale.write(scale + _MEAN_TO_DEVIATION * (nearby + usual) / (cover + 1) * margin)
+    values.write((sizes > limit).choose(np.nan, values))
