@@ -9,7 +9,9 @@ from plain_features import hurst, plain_features
 from anomaly import features
 from anomaly.errors import InputError, SettingError
 from anomaly.stats.features import FEATURE_NAMES, SEASONAL_FEATURES, feature_matrix, undefined_reasons
+from anomaly.stats.features.decomposition import ALTERNATING, FEWEST_CYCLES, SHORTEST_PERIOD
 from anomaly.stats.features.names import UNIT_POWERS
+from anomaly.stats.stl import decompose
 
 KEYS = ["Concession", "Type", "ATC2"]
 SEARCHED = {"lambda_guerrero": 1e-3, "coef_hurst": 2e-3}
@@ -78,6 +80,33 @@ def test_the_hurst_coefficient_matches_a_direct_search(n):
     noise, ticks = np.random.default_rng(n).normal(size=n), np.arange(n)
     for values in noise, noise.cumsum(), noise + 8 * ticks / n, noise + 8 * (ticks < n // 10):
         assert features(values)["coef_hurst"] == pytest.approx(hurst(values), abs=2e-3)
+
+
+@pytest.mark.parametrize("period", [SHORTEST_PERIOD, 6, 7, 12, 24])
+@pytest.mark.parametrize("cycles", [FEWEST_CYCLES, 6.5, 8, 11, 14.3])
+def test_no_series_whose_seasonal_differences_alternate_has_a_strong_season_left(period, cycles):
+    """If the form `weakness` is at least a multiple of the form `alternation`, it is positive wherever that is."""
+
+    def fitted(columns):
+        parts = decompose(columns.T.ravel(), [period], edges=np.arange(n + 1) * len(columns))
+        both, remainder = (part.reshape(n, -1).T for part in (parts.season + parts.remainder, parts.remainder))
+        return both - both.mean(axis=0), remainder - remainder.mean(axis=0)
+
+    values = np.eye(n := int(cycles * period))
+    detrended, (both, remainder) = fitted(values)[0], fitted(values[period:] - values[:-period])
+    changes = detrended[period:] - detrended[:-period]
+    lagged = changes[period:].T @ changes[:-period]
+    alternation = ALTERNATING * changes.T @ changes - (lagged + lagged.T) / 2
+    weakness = remainder.T @ remainder - (1 - 0.64) * both.T @ both
+    assert any(np.linalg.eigvalsh(weakness - share * alternation)[0] > -1e-11 for share in (0.4, 0.3, 0.55, 0.2))
+
+
+def test_a_season_that_grows_needs_two_differences_until_noise_hides_the_growth():
+    ticks, noise = np.arange(120), np.random.default_rng(0).normal(size=120)
+    series = [ticks * np.sin(ticks * np.pi / 6) + size * noise for size in (1, 3, 4, 6, 10, 20, 100)]
+    found = [features(values, 12)["nsdiffs"] for values in series]
+    assert found == [plain_features(values + 999, 12)["nsdiffs"] for values in series]
+    assert set(found) == {0, 1, 2}
 
 
 @pytest.mark.parametrize("unit", [1e-300, 1e-30, 1e30, 1e200, 1e306])

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from anomaly.analysis.calibration import per_series
 from anomaly.analysis.collection import Collection
 from anomaly.analysis.flags import number_text
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.components import sorted_columns, standardised
+from anomaly.stats.components import covariances, standardised
 from anomaly.stats.features import FEATURE_NAMES, FEATURE_WORDS, feature_matrix, undefined_reasons
 from anomaly.tables.whole import whole
 
@@ -47,7 +47,8 @@ def describe(collection: Collection) -> Description:
     for column, values in zip(collection.values, map(np.ascontiguousarray, collection.grid.T), strict=True):
         matrix = whole().remembered(partial(feature_matrix, values, edges, collection.period))
         matrix[np.isinf(matrix)] = np.nan
-        shared = whole().agreed(_shared_features, ~np.isnan(matrix[varying(values, edges)]))
+        lows, highs = _extremes(values, edges)
+        shared = whole().agreed(_shared_features, ~np.isnan(matrix)[highs > lows])
         counted = np.where(shared, matrix, 0.0)
         reasons = undefined_reasons(values, edges, collection.period, counted)
         for series in np.flatnonzero(np.isnan(counted).any(axis=1)):
@@ -55,31 +56,38 @@ def describe(collection: Collection) -> Description:
             lacking[series] = lacking[series] or (f"{column}: {reason}" if several else reason)
         matrices.append(matrix)
         used.append(shared)
-        events.append(_events(values, edges))
+        events.append(_events(values, edges, lows, highs))
         names += [f"{column}_{name}" if several else name for name in FEATURE_NAMES]
         owner = f"{column}: " if several else ""
         words += [None if _RESTATED.fullmatch(name) else owner + FEATURE_WORDS[name] for name in FEATURE_NAMES]
     complete = np.array([reason is None for reason in lacking])
     sparse = whole().agreed(_sparse_series, np.array(events))
-    return Description(np.hstack(matrices), names, words, np.concatenate(used), complete, lacking, sparse)
+    return Description(
+        np.hstack(matrices) if several else matrix, names, words, np.concatenate(used), complete, lacking, sparse
+    )
 
 
 def extent(collection: Collection) -> tuple[bool, int]:
     """Whether any series varies, and the length of the longest."""
-    varies = any(varying(values, collection.edges).any() for values in collection.grid.T)
+    varies = any(np.less(*_extremes(values, collection.edges)).any() for values in collection.grid.T)
     return varies, int(np.diff(collection.edges).max())
 
 
-def varying(values: Floats, edges: Integers) -> NDArray[np.bool_]:
-    return per_series(np.fmax, values, edges, 0.0) > per_series(np.fmin, values, edges, 0.0)
+def _extremes(values: Floats, edges: Integers) -> tuple[Floats, Floats]:
+    return per_series(np.fmin, values, edges, 0.0), per_series(np.fmax, values, edges, 0.0)
 
 
-def _events(values: Floats, edges: Integers) -> tuple[Floats, Floats]:
+def _events(values: Floats, edges: Integers, lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
     """For each series, its range, and how often it takes the rarer of its two values: infinity if it has more."""
-    ends = [per_series(extreme, values, edges, 0.0) for extreme in (np.fmin, np.fmax)]
-    lows, highs = (per_series(np.add, values == np.repeat(end, np.diff(edges)), edges, 0.0) for end in ends)
-    two_valued = lows + highs == per_series(np.add, ~np.isnan(values), edges, 0.0)
-    return ends[1] / 2 - ends[0] / 2, np.where(two_valued, np.minimum(lows, highs), np.inf)
+    lengths, counts = np.diff(edges), np.full(len(lows), np.inf)
+    first = values.take(edges[:-1], mode="clip") if len(values) else lows
+    doubtful = ~((lows < first) & (first < highs))  # most series show a third value at once
+    values, edges = values[doubtful.repeat(lengths)], np.append(0, lengths[doubtful].cumsum())
+    ends = (end[doubtful].repeat(lengths[doubtful]) for end in (lows, highs))
+    at_low, at_high = (per_series(np.add, values == end, edges, 0.0) for end in ends)
+    two_valued = at_low + at_high == per_series(np.add, ~np.isnan(values), edges, 0.0)
+    counts[doubtful] = np.where(two_valued, np.minimum(at_low, at_high), np.inf)
+    return highs / 2 - lows / 2, counts
 
 
 def _sparse_series(parts: Sequence[Floats]) -> NDArray[np.bool_]:
@@ -104,31 +112,37 @@ def _shared_features(parts: Sequence[NDArray[np.bool_]]) -> NDArray[np.bool_]:
 
 
 def telling_features(
-    features: Floats, standard: Floats, words: list[str | None], rows: Integers
+    features: Floats, standard: Floats, ordered: Floats, words: list[str | None], rows: Integers
 ) -> list[tuple[int | None, str]]:
     """For each of `rows`, the feature that is furthest from its typical values, and the furthest few in words."""
     if not len(rows):
         return []
     typical = np.rint(np.multiply(_TYPICAL, len(features) - 1)).astype(np.int64)
-    (low, high), (lower, upper) = (sorted_columns(matrix)[typical] for matrix in (features, standard))
+    lower, upper = ordered[typical]
     beyond = np.maximum(standard[rows] - upper, lower - standard[rows])
     beyond[:, [word is None for word in words]] = 0.0
     alike = np.abs(_rank_correlations(features[:: len(features) // _SAMPLED_SERIES + 1])) > _SAME_THING
 
+    @cache
+    def typical_ends(feature: int) -> list[float]:
+        return list(np.sort(features[:, feature])[typical].tolist())
+
     def clause(row: int, feature: int) -> str:
-        value, ends = float(features[row, feature]), (float(low[feature]), float(high[feature]))
+        value, ends = features.item(row, feature), typical_ends(feature)
         gap = min(abs(value - end) for end in ends)
         span = " to ".join(dict.fromkeys(number_text(end, min(gap, ends[1] - ends[0] or gap)) for end in ends))
         way = "high" if value > ends[1] else "low"
         return f"{words[feature]} is {way}: {number_text(value, gap)} (typically {span})"
 
     told = []
-    for row, distances in zip(rows.tolist(), beyond, strict=True):
+    orders = np.argsort(-beyond.round(9), kind="stable").tolist()
+    for row, distances, order in zip(rows.tolist(), beyond.tolist(), orders, strict=True):
         chosen: list[int] = []
-        for feature in np.argsort(-distances.round(9), kind="stable").tolist():
-            if len(chosen) == _MOST_REASONS or distances[feature] <= max(distances.max() / 4, 0):
+        least = max(*distances, 0) / 4
+        for feature in order:
+            if len(chosen) == _MOST_REASONS or distances[feature] <= least:
                 break
-            if not alike[feature, chosen].any():
+            if not any(alike[feature, other] for other in chosen):
                 chosen.append(feature)
         text = "; ".join(clause(row, feature) for feature in chosen)
         told.append((next(iter(chosen), None), text or "each feature is typical, but few series combine them so"))
@@ -136,9 +150,9 @@ def telling_features(
 
 
 def _rank_correlations(sample: Floats) -> Floats:
-    ranks = np.empty(sample.shape)
-    for own, ranked in zip(np.ascontiguousarray(sample.T), ranks.T, strict=True):
-        ordered = own[order := own.argsort()]
-        ranked[order] = ordered.searchsorted(ordered)  # in order, the searches are many times as fast
-    scaled = standardised(ranks)
-    return np.asarray(np.einsum("ij,ik->jk", scaled, scaled) / (len(sample) - 1))  # BLAS would leave threads spinning
+    columns = np.ascontiguousarray(sample.T)
+    order = columns.argsort() + np.arange(0, columns.size, len(sample))[:, None]
+    ordered, ranks = columns.take(order), np.empty(columns.size)
+    rises = np.diff(ordered, prepend=ordered[:, :1]) > 0
+    ranks[order] = np.maximum.accumulate(rises * np.arange(len(sample)), axis=1)  # ties share their lowest rank
+    return covariances(standardised(ranks.reshape(columns.shape).T))

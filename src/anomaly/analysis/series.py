@@ -20,7 +20,7 @@ from anomaly.analysis.series_result import FeatureMap, SeriesResult
 from anomaly.errors import InputError, SettingError
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.bandwidths import RULES
-from anomaly.stats.components import principal_components, standardised
+from anomaly.stats.components import principal_components, sorted_columns, standardised
 from anomaly.stats.features import FEATURE_NAMES, SEASONAL_FEATURES
 from anomaly.stats.kernel_density import KernelDensity
 from anomaly.stats.tails import TailName
@@ -155,21 +155,21 @@ def _compare(
         expected = len(FEATURE_NAMES) - (0 if collection.period else len(SEASONAL_FEATURES))
         if left_out := expected * len(collection.values) - len(used):
             notes.append(f"Features that are left out, because most series are too short or too plain: {left_out}.")
-        features = description.matrix[np.ix_(judged, used)]
+        features = description.matrix.T[used].take(judged, axis=1).T  # each feature is contiguous
         standard = standardised(features)
-        found = principal_components(standard, components)
+        found, ordered = principal_components(standard, components), sorted_columns(standard)
         coordinates[judged] = found.scores
         words = [description.words[feature] for feature in used]
         counted = np.array([word is not None for word in words])
-        off_map = off_map_distances(standard, found, counted) if method == criteria.tail == "auto" else None
+        off_map = off_map_distances(standard, ordered, found, counted) if method == criteria.tail == "auto" else None
         verdicts[:, judged] = judge_series(found, kernel, criteria, off_map, description.sparse[judged])
         if is_sampled(len(judged), components):
             notes.append(f"With so many components, the density is that of at most {MOST_KERNELS:,} of the series.")
         flagged = np.flatnonzero(verdicts[1, judged] < criteria.alpha)
-        told = telling_features(features, standard, words, flagged)
+        told = telling_features(features, standard, ordered, words, flagged)
         for row, (feature, text) in zip(judged[flagged], told, strict=True):
             reasons[row], shown[row] = text, used[feature or 0] // len(FEATURE_NAMES)
-        if differing := int(standard.any(axis=0).sum()):
+        if differing := np.count_nonzero(ordered[-1]):
             shares = found.variances / differing
             held = f"{components} components hold" if components > 1 else "1 component holds"
             notes.append(f"The series differ in {differing} features, and {held} {shares.sum():.0%} of that.")

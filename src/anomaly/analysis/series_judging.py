@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from anomaly.analysis.calibration import calibrate_series
 from anomaly.analysis.options import FEWEST_ROWS, Criteria
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.components import Components, sorted_columns
+from anomaly.stats.components import Components, weighted_sums
 from anomaly.stats.gauss_grid import MOST_AXES
 from anomaly.stats.kernel_density import KernelDensity
 from anomaly.tables.roles import number_series
@@ -64,16 +64,21 @@ def is_sampled(count: int, components: int) -> bool:
     return components > MOST_AXES and count > MOST_KERNELS
 
 
-def off_map_distances(standard: Floats, found: Components, counted: NDArray[np.bool_]) -> Floats:
+def off_map_distances(standard: Floats, ordered: Floats, found: Components, counted: NDArray[np.bool_]) -> Floats:
     """The length of what the components leave of each row, in the `counted` features that are not mostly ties.
 
     In a feature that nearly all series share, such as a count of zeros, the least difference is many deviations.
-    Each row's largest part is left out, because a lone ratio can be huge by chance.
+    Each row's largest part is left out, because a lone ratio can be huge by chance. `ordered` is `standard`
+    with each column sorted.
     """
-    lower, upper = np.quantile(sorted_columns(standard), [0.25, 0.75], axis=0)
-    graded = counted & (upper > lower)
-    rest = standard[:, graded] - np.einsum("ij,kj->ik", found.scores, found.loadings[graded])
-    return np.asarray(np.linalg.norm(np.sort(np.abs(rest), axis=1)[:, :-1], axis=1).round(9))
+    quarter = (len(ordered) - 1) // 4
+    graded = counted & (ordered[-1 - quarter] > ordered[quarter])
+    largest, squares = np.zeros((2, len(standard)))
+    rest = standard[:, graded] - weighted_sums(found.scores, found.loadings[graded].T)
+    for square in np.square(rest, out=rest).T:
+        squares += np.minimum(square, largest)
+        np.maximum(square, largest, out=largest)
+    return np.asarray(np.sqrt(squares).round(9))
 
 
 def _without_copies(points: Floats) -> tuple[Integers, Integers]:

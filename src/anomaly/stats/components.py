@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
+from anomaly.stats.features.formulas import dot
 
 _ROUNDING = 1e-10
 """A spread, or a share of the variance, under this is rounding error."""
@@ -35,6 +37,22 @@ def sorted_columns(matrix: Floats) -> Floats:
     return columns
 
 
+def covariances(centred: Floats) -> Floats:
+    """NumPy's product wakes the threads of BLAS, which vary the last bits and then spin for a tenth of a second."""
+    rows, count = centred.shape
+    out = np.empty((count, count))
+    _multiply_columns(centred.ravel("F"), rows, out)
+    out /= rows - 1
+    return out
+
+
+@kernel
+def _multiply_columns(columns: Floats, rows: int, out: Floats) -> None:
+    for one in range(len(out)):
+        for other in range(one + 1):
+            out[one, other] = out[other, one] = dot(columns, one * rows, columns, other * rows, rows)
+
+
 def principal_components(centred: Floats, count: int) -> Components:
     """The first `count` components of columns whose means are 0.
 
@@ -44,11 +62,15 @@ def principal_components(centred: Floats, count: int) -> Components:
     """
     from scipy.linalg import eigh
 
-    # NumPy's product and eigh wake the threads of BLAS, which vary the last bits and then spin for a tenth of a second.
-    variances, axes = eigh(np.einsum("ij,ik->jk", centred, centred) / (len(centred) - 1), driver="ev")
+    variances, axes = eigh(covariances(centred), driver="ev", check_finite=False)  # NumPy's wakes BLAS too
     real = min(count, int(np.count_nonzero(variances > _ROUNDING * variances.sum())))
     axes = axes[:, ::-1][:, :real]
-    axes = axes * np.sign(axes[np.abs(axes).round(9).argmax(axis=0), np.arange(real)])
-    loadings = np.pad(axes, ((0, 0), (0, count - real)))
-    scores = np.einsum("ij,jk->ik", centred, loadings)
-    return Components(scores, loadings, np.pad(variances[::-1][:real], (0, count - real)))
+    loadings, kept = np.zeros((len(axes), count)), np.zeros(count)
+    loadings[:, :real] = axes * np.sign(axes[np.abs(axes).round(9).argmax(axis=0), np.arange(real)])
+    kept[:real] = variances[::-1][:real]
+    return Components(weighted_sums(centred, loadings), loadings, kept)
+
+
+def weighted_sums(columns: Floats, weights: Floats) -> Floats:
+    """`columns @ weights` in plain order, and fastest for many rows in Fortran's layout."""
+    return np.asarray(np.einsum("ij,jk->ik", np.asfortranarray(columns), weights, order="F"))

@@ -13,6 +13,10 @@ from anomaly.stats.stl import decompose
 from anomaly.stats.sweeps import Lanes, Span, summed
 
 _STRONG_SEASON = 0.64
+# Detrended seasonal differences that correlate less than this with those of a period earlier hold no strong season,
+# and need no fit to show it. Both sides are quadratic forms in the series, so the tests prove it for a given shape.
+# The proof fails for some shorter periods and series.
+ALTERNATING, SHORTEST_PERIOD, FEWEST_CYCLES = -0.4, 5, 6
 
 
 def measure_decomposition(batch: Batch) -> None:
@@ -41,6 +45,11 @@ def _squares(trend: Span, season: Span, remainder: Span, *means: Lanes) -> tuple
 def _shape(trend: Span, remainder: Span, n: Lanes, mean_square: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     time = trend.place - (n - 1) / 2
     return trend * time, trend * (time.squared() - (n * n - 1) / 12), (remainder.squared() - mean_square).squared()
+
+
+@summed(1)
+def _write_changes(season: Span, remainder: Span, later_season: Span, later_remainder: Span) -> Lanes:
+    return season.write(later_season + later_remainder - (season + remainder)).squared()
 
 
 @kernel
@@ -80,9 +89,12 @@ def _describe(
             peak, trough = extremes(season, start, n)
             out.seasonal_peak_year = (1 - int(first_reaching(season, start, 1.0, peak, n))) % period
             out.seasonal_trough_year = (1 - int(first_reaching(season, start, -1.0, trough, n))) % period
-            if n >= 3 * period:
-                difference(trend, done, x, start + period, x, start, n - period)
-                done += n - period
+            later, rows = start + period, n - period
+            squares = _write_changes(season, start, remainder, start, season, later, remainder, later, rows)
+            alternates = dot(season, start, season, later, rows - period) < ALTERNATING * squares
+            if n >= 3 * period and not (alternates and period >= SHORTEST_PERIOD and n >= FEWEST_CYCLES * period):
+                difference(trend, done, x, later, x, start, rows)
+                done += rows
         edges[index + 1] = done
     return done
 
