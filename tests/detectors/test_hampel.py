@@ -31,6 +31,32 @@ def test_many_series_with_holes_and_ties_match_a_plain_twin(series, window):
     assert_array_equal(rolling_median(np.concatenate(series), edges, window, sloped=False), wanted)
 
 
+def plain_rise(window):
+    """Over the width of `window`, by its Theil-Sen slope, shrunk by Sen's standard error."""
+    stride = 1 + (len(window) - 1) // 32
+    points = window[::stride]
+    earlier, later = np.triu_indices(n := len(points), 1)
+    slopes = np.sort((points[later] - points[earlier]) / ((later - earlier) * stride))
+    rank = max(int(len(slopes) - np.sqrt(n * (n - 1) * (2 * n + 5) / 18)) // 2, 0)
+    slope, error = np.median(slopes), (slopes[-1 - rank] - slopes[rank]) / 2
+    return len(window) * (slope - error**2 / slope) if error < abs(slope) else 0.0
+
+
+@pytest.mark.parametrize("window", [1, 4, 10, 40])
+def test_the_ends_of_many_series_are_carried_round_along_their_trend(window):
+    rng = np.random.default_rng(window)
+    series = [rng.normal(size=n) + rng.choice([0, 0.5]) * np.arange(n) for n in [90, 90, 0, 7, 2, 700, 30, 91]]
+    series[1][10:60], series[5][rng.random(700) < 0.1] = 4.0, np.nan
+    edges = np.cumsum([0, *map(len, series)])
+    found = np.array(rolling_median(np.concatenate(series), edges, window))
+    for values, start in zip(series, edges, strict=False):
+        rows = np.flatnonzero(~np.isnan(values))
+        if half := min(window, max(len(rows) - 1, 0) // 2):
+            first, last = values[rows[: 2 * half + 1]], values[rows[-2 * half - 1 :]]
+            padded = np.hstack([first[-half:] - plain_rise(first), values[rows], last[:half] + plain_rise(last)])
+            assert_allclose(found[:, start + rows], plain_rolling_median(padded, half)[:, half:-half], atol=1e-12)
+
+
 @pytest.mark.parametrize("window", [1, 5, 50])
 def test_the_interior_is_exact_whatever_the_ends_do(window):
     values = np.random.default_rng(0).normal(size=400).cumsum()

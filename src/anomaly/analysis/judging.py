@@ -87,10 +87,11 @@ def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria:
         edges, held = _end_to_end(grid.edges, count), slice(first, first + count)
         series = Series(grid.values[:, held].T.ravel(), edges, grid.periods)
         fitting = partial(_fit_in_batches, fit, series, options)
-        fitted = whole().remembered(fitting) if pooled else fitting()
-        if fitted.adjusted is not None:
-            survey = survey or Survey(grid.edges, _baseline_slots(grid.edges, rows, criteria), grid.periods)
-            survey.add(fitted.adjusted, edges, count)
+        if method == "auto":
+            survey = survey or Survey(grid.edges, _baseline_slots(grid.edges, rows, criteria), grid.periods, width)
+            fitted = survey.add(series, fitting, count)
+        else:
+            fitted = whole().remembered(fitting) if pooled else fitting()
         _judge_rows(fitted, rows.values[held], rows, Deviations._make(field[held].ravel() for field in columns))
         del fitted
     progress.report("calibrating", 0.9)
@@ -116,7 +117,7 @@ def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria:
         points = as_common_as_seen(rows.values[0], only, points, rows.edges, criteria.baseline)
     strangeness = survey.strangeness()[rows.slots]
     spans = backed(spans_of(survey.stretches(), rows.slots, points, rows.edges), strangeness, rows.edges)
-    routine = routine_flips(list(rows.values), list(columns.deviation), points, rows.edges)
+    routine = routine_flips(rows.values, columns.deviation, points, rows.edges)
     routine |= beside_frozen(spans, deviations, points, rows.edges)
     surprisal, probability = ranked(points, strangeness, spans, routine, rows.edges)
     merged = points._replace(surprisal=surprisal, probability=probability)

@@ -1,5 +1,6 @@
 """The Hampel filter: each point against the median of its window, in units of that window's own MAD."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,11 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from anomaly.detectors.arrays import training_matrix
 from anomaly.errors import InputError
-from anomaly.jit import kernel
+from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.selection import median as middle_of
-from anomaly.stats.selection import select
 from anomaly.stats.settings import non_negative, whole
+from anomaly.stats.vector_moves import load_until, marked, pack
+from anomaly.stats.vector_tiles import transpose
 from anomaly.stats.vectors import filled, greater, lesser, load, store, where
 
 NORMAL_MAD = 0.6744898
@@ -20,6 +21,7 @@ NORMAL_MAD = 0.6744898
 _FEWEST_POINTS = 3
 _SLOPE_POINTS = 32
 _LANES = 8
+_TILE = _LANES * _LANES
 
 
 class Hampel(NamedTuple):
@@ -40,6 +42,7 @@ def hampel(values: ArrayLike, window: int = 7, k: float = 3.0) -> Hampel:
     [8]
     """
     non_negative().check("k", k)
+    whole(1).check("window (a half-width)", window)
     rows, _ = training_matrix(values)
     if rows.shape[1] != 1:
         raise InputError(f"hampel takes one series; got {rows.shape[1]} columns")
@@ -55,128 +58,149 @@ def rolling_median(
 ) -> tuple[Floats, Floats]:
     """The median and MAD of each value with the `window` observed values on each side of it.
 
-    Series i is `values[edges[i]:edges[i + 1]]`. The window shrinks to fit a short series. Near an end it is the
-    nearest full window, whose far points are carried round to the missing side: along their trend, if `sloped`.
-    Holes, and series of under three values, get NaN. The MAD is empty unless `with_mad`.
+    Series i is `values[edges[i]:edges[i + 1]]`, finite or NaN. The window shrinks to fit a short series. Near an end
+    it is the nearest full window, whose far points are carried round to the missing side along their trend, if
+    `sloped`. Holes, and series of under three values, get NaN. The MAD is empty unless `with_mad`.
     """
-    whole(1).check("window (a half-width)", window)
     values, edges = np.require(values, float, ["C", "W"]), np.require(edges, np.int64, ["C", "W"])
     window, n = min(int(window), len(values)), len(values)
-    median, mad = np.empty(n), np.empty(n * with_mad)
-    stream, halves = np.empty(n + min(n, 2 * window * len(edges)) + window), np.empty((2, len(edges) - 1), np.int64)
-    _line_up(values, edges, window, sloped, stream, halves[0], halves[1])
-    _roll(values, edges, stream, halves[0], halves[1], np.empty(len(stream) * with_mad), median, mad)
+    room = n + sloped * min(n, 2 * window * len(edges)) + 2 * _TILE
+    stream, (halves, stops) = np.empty(room), np.empty((2, len(edges) - 1), np.int64)
+    _line_up(values, edges, window, int(sloped), stream, halves, stops)
+    for half in set(halves.tolist()) - {0} if sloped else ():
+        alike, stride = (halves == half).nonzero()[0], 1 + 2 * half // _SLOPE_POINTS
+        points = 2 * half // stride + 1
+        slopes = _end_slopes(stream, stops, alike, half, points, stride)[:-_LANES].reshape(2 * len(alike), -1)
+        slopes.sort()
+        _carry_round(stream, stops, alike, half, points, slopes)
+    found = np.empty((1 + with_mad, room))
+    _slide(stream, halves, stops, found)
+    median, mad = stream[:n], np.empty(n * with_mad)
+    for slid, spread in zip(found, (median, mad), strict=False):
+        _spread(values, edges, int(sloped), halves, stops, slid, spread)
     return median, mad
 
 
 @kernel
 def _line_up(
-    values: Floats, edges: Integers, window: int, sloped: bool, stream: Floats, halves: Integers, stops: Integers
+    values: Floats, edges: Integers, window: int, sloped: int, stream: Floats, halves: Integers, stops: Integers
 ) -> None:
-    """Lay the observed values end to end in `stream`, each series with half a window more at both ends."""
-    stop, slopes = 0, np.empty(_SLOPE_POINTS**2 // 2)
+    """Lay the observed values end to end in `stream`. If `sloped`, leave half a window free at both ends of each."""
+    stop = 0
     for series in range(len(halves)):
-        piece, n = values[edges[series] : edges[series + 1]], 0
-        for row in range(len(piece)):
-            n += not np.isnan(piece[row])
+        first, last, n = edges[series], edges[series + 1], 0
+        for row in range(first, last, _LANES):
+            n += marked(load_until(values, row, last) > -np.inf)
         half = min(window, (n - 1) // 2) if n >= _FEWEST_POINTS else 0
-        if half:
-            width, start, end = 2 * half + 1, stop + half, stop + half
-            for row in range(len(piece)):
-                stream[np.uint64(end)] = piece[row]
-                end += not np.isnan(piece[row])
-            first = width * _trend(stream[start : start + width], slopes) if sloped else 0.0
-            last = width * _trend(stream[end - width : end], slopes) if sloped else 0.0
-            for step in range(half):
-                stream[start - 1 - step] = stream[start - 1 - step + width] - first
-                stream[end + step] = stream[end + step - width] + last
-            stop = end + half
+        stop += sloped * half
+        for row in range(first, last if half else first, _LANES):
+            some = load_until(values, row, last)
+            pack(stream, stop, some, some > -np.inf)
+            stop += marked(some > -np.inf)
+        stop += sloped * half
         halves[series], stops[series] = half, stop
 
 
 @kernel
-def _roll(
-    values: Floats,
-    edges: Integers,
-    stream: Floats,
-    halves: Integers,
-    stops: Integers,
-    mads: Floats,
-    median: Floats,
-    mad: Floats,
-) -> None:
-    """Slide along neighbours with one width in one go, and spread the results back over the holes."""
-    start = slid = 0
+def _end_slopes(stream: Floats, stops: Integers, alike: Integers, half: int, n: int, stride: int) -> Floats:
+    """For each end of these series in turn, the slopes between all pairs of `n` points of its window."""
+    count = n * (n - 1) // 2
+    points, slopes = np.empty(n + _LANES), np.empty(2 * len(alike) * count + _LANES)
+    for end in range(2 * len(alike)):
+        first, held = _end_window(stops, alike[end // 2], half, end % 2), end * count
+        for at in range(n + _LANES):
+            points[at] = stream[np.uint64(first + at * stride)] if at < n else 0.0
+        for lag in range(1, n):
+            for at in range(0, n - lag, _LANES):
+                store(slopes, held + at, (load(points, at + lag, _LANES) - load(points, at, _LANES)) / (lag * stride))
+            held += n - lag
+    return slopes
+
+
+@kernel
+def _carry_round(stream: Floats, stops: Integers, alike: Integers, half: int, n: int, slopes: Floats) -> None:
+    """Fill the free places with the far points, moved along their Theil-Sen slope as far as noise cannot explain it."""
+    count, width = slopes.shape[1], 2 * half + 1
+    # One standard error, by Sen's interval, whose ranks come from the variance of Kendall's statistic.
+    rank = max(int(count - math.sqrt(n * (n - 1) * (2 * n + 5) / 18)) // 2, 0)
+    for end in range(len(slopes)):
+        slope = slopes[end, count // 2] if count % 2 else slopes[end, count // 2 - 1] / 2 + slopes[end, count // 2] / 2
+        error, way = (slopes[end, count - 1 - rank] - slopes[end, rank]) / 2, end % 2 * 2 - 1
+        rise = width * (slope * (1 - (error / slope) ** 2)) if error < abs(slope) < np.inf else 0.0
+        free = _end_window(stops, alike[end // 2], half, end % 2) + (width if way > 0 else -half)
+        for at in range(free, free + half):
+            stream[at] = stream[at - way * width] + way * rise
+
+
+@inlined
+def _end_window(stops: Integers, series: int, half: int, last: int) -> int:
+    """Where the first or the `last` full window of observed values starts."""
+    return int(stops[series] - 3 * half - 1 if last else (stops[series - 1] if series else 0) + half)
+
+
+@kernel
+def _slide(stream: Floats, halves: Integers, stops: Integers, found: Floats) -> None:
+    """Each window's median, and its MAD if `found` has two rows, at the place of its first value.
+
+    Neighbours with one width go together. Each lane takes a stretch of them, and keeps its window sorted.
+    """
+    start = np.int64(0)
     for series in range(len(halves)):
-        half, last = halves[series], series
-        if stops[series] > slid:
-            while last + 1 < len(halves) and halves[last + 1] == half:
-                last += 1
-            slid = stops[last]
-            _slide(stream[start:slid], half, mads[start:slid])
-        for row in range(np.uint64(edges[series]), np.uint64(edges[series + 1])):
-            judged = half > 0 and not np.isnan(values[row])
-            median[row] = stream[np.uint64(start)] if judged else np.nan
-            if len(mad):
-                mad[row] = mads[np.uint64(start)] if judged else np.nan
-            start += judged
+        half = halves[series]
+        if not half or (series + 1 < len(halves) and halves[series + 1] == half):
+            continue
+        width, each = 2 * half + 1, (stops[series] - start - 2 * half + _TILE - 1) // _TILE * _LANES
+        kept_rows = 2 * _LANES
+        while kept_rows < width + _LANES:
+            kept_rows *= 2
+        room = np.empty(2 * _TILE + (2 * kept_rows + 1) * _LANES)
+        tiles = room[-np.int64(room.ctypes.data) // 8 % _LANES :]  # on a cache line
+        ordered, ring = tiles[2 * _TILE :], tiles[2 * _TILE + kept_rows * _LANES :]
+        leaving = endless = filled(load(tiles, 0, _LANES), np.inf)
+        for row in range(each + 2 * half):
+            held = (row & (kept_rows - 1)) * _LANES
+            if not row & (_LANES - 1):
+                transpose(stream, start + row, each, ring, held, _LANES)
+            if row < width:
+                store(ordered, row * _LANES, endless)
+                store(ordered, (row + 1) * _LANES, endless)
+            entering, here, below = load(ring, held, _LANES), load(ordered, 0, _LANES), 0.0 - endless
+            for place in range(min(row + 1, width)):
+                above = load(ordered, (place + 1) * _LANES, _LANES)
+                kept = where(here < leaving, here, above)
+                store(ordered, place * _LANES, lesser(kept, greater(below, entering)))
+                here, below = above, kept
+            first = row - 2 * half
+            if first < 0:
+                continue
+            middle, spread, held = load(ordered, half * _LANES, _LANES), endless, (first & (_LANES - 1)) * _LANES
+            leaving = load(ring, (first & (kept_rows - 1)) * _LANES, _LANES)
+            for place in range((half + 1) * (len(found) - 1)):  # the half + 1 values nearest the median are adjacent
+                low, high = load(ordered, place * _LANES, _LANES), load(ordered, (place + half) * _LANES, _LANES)
+                spread = lesser(spread, greater(middle - low, high - middle))
+            store(tiles, held, middle)
+            store(tiles, held + _TILE, spread)
+            for one in range(len(found) if held == _TILE - _LANES else 0):
+                transpose(tiles, one * _TILE, _LANES, found, one * found.shape[1] + start + first + 1 - _LANES, each)
         start = stops[series]
 
 
 @kernel
-def _slide(stream: Floats, half: int, mads: Floats) -> None:
-    """Put each window's median in place of its first value. Each lane takes a stretch, and keeps its window sorted."""
-    width, count = 2 * half + 1, len(stream) - 2 * half
-    each = (count + _LANES - 1) // _LANES
-    rows = each + 2 * half
-    lanes, spreads = np.empty(rows * _LANES), np.empty(each * _LANES if len(mads) else 0)
-    padded = np.empty((width + 2) * _LANES)
-    ordered = padded[-np.int64(padded.ctypes.data) // 8 % _LANES :]  # on a cache line
-    for row in range(rows):
-        for lane in range(_LANES):
-            lanes[np.uint64(row * _LANES + lane)] = stream[np.uint64(min(lane * each + row, len(stream) - 1))]
-    leaving = endless = filled(load(lanes, 0, _LANES), np.inf)
-    for place in range(width + 1):
-        store(ordered, place * _LANES, endless)
-    for row in range(rows):
-        entering, here, below = load(lanes, row * _LANES, _LANES), load(ordered, 0, _LANES), 0.0 - endless
-        for place in range(min(row + 1, width)):
-            above = load(ordered, (place + 1) * _LANES, _LANES)
-            kept = where(here < leaving, here, above)
-            store(ordered, place * _LANES, lesser(kept, greater(below, entering)))
-            here, below = above, kept
-        if row < 2 * half:
-            continue
-        first, middle, spread = (row - 2 * half) * _LANES, load(ordered, half * _LANES, _LANES), endless
-        leaving = load(lanes, first, _LANES)
-        store(lanes, first, middle)
-        if len(mads):
-            for place in range(half + 1):  # the half + 1 values nearest the median are adjacent
-                low, high = load(ordered, place * _LANES, _LANES), load(ordered, (place + half) * _LANES, _LANES)
-                spread = lesser(spread, greater(middle - low, high - middle))
-            store(spreads, first, spread)
-    for row in range(each):
-        for lane in range(_LANES):
-            at, held = np.uint64(lane * each + row), np.uint64(row * _LANES + lane)
-            if at < np.uint64(count):
-                stream[at] = lanes[held]
-                if len(mads):
-                    mads[at] = spreads[held]
-
-
-@kernel
-def _trend(values: Floats, slopes: Floats) -> float:
-    """The Theil-Sen slope per point, shrunk to 0 where noise could explain it."""
-    stride = 1 + (len(values) - 1) // _SLOPE_POINTS
-    n = (len(values) - 1) // stride + 1
-    count = 0
-    for later in range(n):
-        for earlier in range(later):
-            slopes[count] = (values[later * stride] - values[earlier * stride]) / ((later - earlier) * stride)
-            count += 1
-    slopes = slopes[:count]
-    slope = middle_of(slopes)
-    # One standard error, by Sen's interval, whose ranks come from the variance of Kendall's statistic.
-    rank = max(int(count - np.sqrt(n * (n - 1) * (2 * n + 5) / 18)) // 2, 0)
-    error = (select(slopes[count // 2 :], count - 1 - rank - count // 2) - select(slopes[: count // 2 + 1], rank)) / 2
-    return float(slope * (1 - (error / slope) ** 2)) if error < abs(slope) < np.inf else 0.0
+def _spread(
+    values: Floats, edges: Integers, sloped: int, halves: Integers, stops: Integers, slid: Floats, spread: Floats
+) -> None:
+    """Give each observed value the result of its window, or of the nearest full one."""
+    first = 0
+    for series in range(len(halves)):
+        half, stop = halves[series], edges[series + 1]
+        place, last = first - half * (1 - sloped), stops[series] - 2 * half - 1
+        for block in range(edges[series], stop, _LANES):
+            if first <= place <= last + 1 - _LANES and marked(load_until(values, block, stop) > -np.inf) == _LANES:
+                store(spread, block, load(slid, place, _LANES))
+                place += _LANES
+                continue
+            for row in range(np.uint64(block), np.uint64(min(block + _LANES, stop))):
+                judged = (half > 0) & (values[row] > -np.inf)
+                spread[row] = slid[np.uint64(max(min(place, last), first))] if judged else np.nan
+                place += judged
+        first = stops[series]
