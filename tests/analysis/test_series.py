@@ -262,6 +262,22 @@ def test_series_of_very_rare_events_keep_to_alpha():
     assert flags.count() > 400 and flags.sum() <= 0.01 * flags.count()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_two_series_of_huge_events_stand_out_among_a_few_dozen_of_small_ones(seed):
+    rng = np.random.default_rng(seed)
+    values = (rng.random((120, 44)) < 0.04) * rng.integers(1, 6, (120, 44)).astype(float)
+    values[:, 0] *= 100
+    values[rng.integers(120), 1] = 800
+    table = series(values, period=0).table[:2]
+    assert table["anomaly"].all() and table["reason"].str.contains(" is (high|low): ").all()
+
+
+def test_series_of_widely_spread_sizes_are_not_flagged_for_the_largest():
+    rngs = map(np.random.default_rng, range(12))
+    tables = (series(rng.normal(size=(60, 44)) * (1 + rng.pareto(1, 44)), period=0).table for rng in rngs)
+    assert sum(table["anomaly"].sum() for table in tables) <= 2 * 0.01 * 12 * 44
+
+
 def test_many_events_stand_out_among_rare_ones():
     values = rare_events(1, 100)
     values[40:70, 0] = 1

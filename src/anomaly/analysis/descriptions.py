@@ -38,6 +38,8 @@ class Description(NamedTuple):
     """For each series that is not complete, why."""
     sparse: NDArray[np.bool_]
     """For each series, of all parts, whether it is like most in having only a few equal events."""
+    ranges: Floats
+    """[value columns, series of all parts]. Half of the distance from the lowest value to the highest."""
 
 
 def describe(collection: Collection) -> Description:
@@ -61,10 +63,9 @@ def describe(collection: Collection) -> Description:
         owner = f"{column}: " if several else ""
         words += [None if _RESTATED.fullmatch(name) else owner + FEATURE_WORDS[name] for name in FEATURE_NAMES]
     complete = np.array([reason is None for reason in lacking])
-    sparse = whole().agreed(_sparse_series, np.array(events))
-    return Description(
-        np.hstack(matrices) if several else matrix, names, words, np.concatenate(used), complete, lacking, sparse
-    )
+    sparse, ranges = whole().agreed(_sparse_series_and_ranges, np.array(events))
+    matrix = np.hstack(matrices) if several else matrix
+    return Description(matrix, names, words, np.concatenate(used), complete, lacking, sparse, ranges)
 
 
 def extent(collection: Collection) -> tuple[bool, int]:
@@ -90,15 +91,15 @@ def _events(values: Floats, edges: Integers, lows: Floats, highs: Floats) -> tup
     return highs / 2 - lows / 2, counts
 
 
-def _sparse_series(parts: Sequence[Floats]) -> NDArray[np.bool_]:
-    """Those whose events, in every column, are of the usual size and about as few as usual."""
+def _sparse_series_and_ranges(parts: Sequence[Floats]) -> tuple[NDArray[np.bool_], Floats]:
+    """Sparse are those whose events, in every column, are of the usual size and about as few as usual."""
     columns = np.concatenate(parts, axis=2)
     sparse = np.ones(columns.shape[2], np.bool_)
     for sizes, counts in columns:
         if not (moving := sizes > 0).any() or (usual := np.median(counts[moving])) > _FEW_EVENTS:
-            return np.zeros_like(sparse)
+            return np.zeros_like(sparse), columns[:, 0]
         sparse &= (sizes <= np.median(sizes[moving])) & (counts <= usual + 3 * np.sqrt(usual) + 1)
-    return sparse
+    return sparse, columns[:, 0]
 
 
 def _shared_features(parts: Sequence[NDArray[np.bool_]]) -> NDArray[np.bool_]:

@@ -162,7 +162,8 @@ def _compare(
         words = [description.words[feature] for feature in used]
         counted = np.array([word is not None for word in words])
         off_map = off_map_distances(standard, ordered, found, counted) if method == criteria.tail == "auto" else None
-        verdicts[:, judged] = judge_series(found, kernel, criteria, off_map, description.sparse[judged])
+        sparse, ranges = description.sparse[judged], description.ranges[:, judged]
+        verdicts[:, judged] = judge_series(found, kernel, criteria, off_map, sparse, ranges)
         if is_sampled(len(judged), components):
             notes.append(f"With so many components, the density is that of at most {MOST_KERNELS:,} of the series.")
         flagged = np.flatnonzero(verdicts[1, judged] < criteria.alpha)

@@ -19,6 +19,9 @@ _MOST_COPIES = 5
 _OFF_MAP_SHARE = 0.05
 """Of alpha, spent on what the components do not show."""
 _OFF_MAP_BELOW = 0.01
+_FEWEST_GIANTS, _GIANT_SHARE = 3, 0.01
+_LEAST_TAIL = 0.5
+"""Of the logarithms of ranges: however alike most series are, one twice as wide is never over four times as rare."""
 
 
 class Verdicts(NamedTuple):
@@ -27,9 +30,14 @@ class Verdicts(NamedTuple):
 
 
 def judge_series(
-    found: Components, kernel: str | Floats, criteria: Criteria, off_map: Floats | None, sparse: NDArray[np.bool_]
+    found: Components,
+    kernel: str | Floats,
+    criteria: Criteria,
+    off_map: Floats | None,
+    sparse: NDArray[np.bool_],
+    ranges: Floats,
 ) -> Verdicts:
-    """By the density on the map and, if they are given, by the distances from it.
+    """By the density on the map and, if they are given, by the distances from it and by the `ranges`.
 
     The features of a few events fall in clumps, with gaps that no tail foresees, so `sparse` series go by their rank.
     """
@@ -48,7 +56,8 @@ def judge_series(
         deviations = 3 * np.sqrt(deviations)
     probabilities = _probabilities(deviations, criteria)
     if off_map is not None:
-        away = _probabilities(off_map[kept], criteria) / _OFF_MAP_SHARE
+        away = np.minimum(_probabilities(off_map[kept], criteria), _range_probabilities(ranges[:, kept]))
+        away /= _OFF_MAP_SHARE
         hidden = away < np.minimum(probabilities, _OFF_MAP_BELOW)
         surprisals[hidden] = _surprisals_at(away[hidden], surprisals, probabilities)
         probabilities[hidden] = away[hidden]
@@ -79,6 +88,18 @@ def off_map_distances(standard: Floats, ordered: Floats, found: Components, coun
         squares += np.minimum(square, largest)
         np.maximum(square, largest, out=largest)
     return np.asarray(np.sqrt(squares).round(9))
+
+
+def _range_probabilities(ranges: Floats) -> Floats:
+    """Of a range so far beyond the few widest, in any column, under a cautious Pareto tail.
+
+    Standardising hides how huge a series is: two of 44 are never 5 deviations out, and only five features have a unit.
+    """
+    count = ranges.shape[1]
+    logs, beyond = np.log(np.maximum(ranges, np.finfo(float).tiny)), _FEWEST_GIANTS + int(_GIANT_SHARE * count)
+    lower, upper, edge = np.sort(logs)[:, [count // 4, -1 - count // 4, -1 - beyond], None].swapaxes(0, 1)
+    excess = ((logs - edge) / np.maximum(upper - lower, _LEAST_TAIL)).max(axis=0).clip(0, 600)
+    return np.where(excess > 0, len(ranges) * (beyond + 1) / count * np.exp(-excess), 1.0)
 
 
 def _without_copies(points: Floats) -> tuple[Integers, Integers]:
