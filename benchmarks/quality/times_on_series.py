@@ -89,7 +89,9 @@ def ablation(data: Path, per_file: bool) -> None:
         for file, entry in series_files(data, track):
             with (
                 _remembered(auto, "fit", lambda series, _: series.values.tobytes()),
-                _remembered(stretches, "window_scores", lambda values, _, __, rows: (values.tobytes(), *rows)),
+                _remembered(
+                    stretches, "window_scores", lambda values, _, rows, views: (values.tobytes(), *rows, views)
+                ),
                 _remembered(stretches, "shifts", lambda values, *_: values.tobytes()),
             ):
                 for part, variant in _variants():

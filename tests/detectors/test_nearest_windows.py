@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 from anomaly.detectors.nearest_windows import nearest_distances
-from anomaly.detectors.strange_windows import _parts, _summaries, window_scores
+from anomaly.detectors.strange_windows import PLAIN_VIEWS, _parts, _summaries, window_scores
 from anomaly.detectors.window_axes import Points, principal_axis, whitened
 
 
@@ -96,9 +96,9 @@ def test_the_features_of_windows_are_those_of_their_definitions(width):
 def test_a_series_gets_the_same_scores_among_others_and_none_in_a_long_hole():
     values, holes = np.random.default_rng(0).normal(size=(3, 400)), np.zeros((3, 400), bool)
     holes[1, 100:130], baselines = True, np.array([0, 150, 0])
-    together = window_scores(values, values, holes, baselines)
+    together = window_scores(values, holes, baselines, PLAIN_VIEWS)
     for at in range(3):
-        alone = window_scores(*(each[at : at + 1] for each in (values, values, holes, baselines)))
+        alone = window_scores(*(each[at : at + 1] for each in (values, holes, baselines)), PLAIN_VIEWS)
         for one, among in zip(alone, together, strict=True):
             assert np.array_equal(one.distances[0], among.distances[at], equal_nan=True)
     assert np.isnan(together[0].distances[:, together[0].starts == 110]).ravel().tolist() == [False, True, False]

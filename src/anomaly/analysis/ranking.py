@@ -4,7 +4,9 @@ The line is the default alpha of a series. It is used whatever alpha was asked f
 """
 
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Callable
+from operator import call
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +14,10 @@ from numpy.typing import NDArray
 from anomaly.analysis.calibration import Calibration, per_series
 from anomaly.analysis.options import Criteria
 from anomaly.analysis.stretches import Stretch
+from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.pareto_mixture import TINY
+from anomaly.threads import in_threads
 
 _LIFT = 30.0
 _BACKING = 0.4  # of the greatest strangeness in the series
@@ -25,6 +29,7 @@ _VAGUE_RIM = 24
 _PLAIN_SPIKE = 9.0
 _CLEAR, _PAST = 5.0, 6  # times the sixth largest surprisal, which five spikes cannot move
 _LEAST_HIGH = 2.0
+_ROWS_FOR_THREADS = 50_000
 
 
 class Span(NamedTuple):
@@ -55,6 +60,8 @@ def spans_of(stretches: list[Stretch], slots: Integers, points: Calibration, edg
 
 def backed(spans: list[Span], strangeness: Floats, edges: Integers) -> list[Span]:
     """Where something far stranger goes on in a series, a change keeps only its start, and only if it is one of few."""
+    if not spans:
+        return []
     tops = per_series(np.fmax, strangeness, edges, 0.0)
     kept, doubted = [], defaultdict(list)
     for span in spans:
@@ -71,17 +78,16 @@ def backed(spans: list[Span], strangeness: Floats, edges: Integers) -> list[Span
     return kept
 
 
-def routine_flips(
-    values: list[Floats], deviations: list[Floats], points: Calibration, edges: Integers
-) -> NDArray[np.bool_]:
+def routine_flips(values: Floats, deviations: Floats, points: Calibration, edges: Integers) -> NDArray[np.bool_]:
     """The rows under the line for a 0/1 column alone, where there are many, and measured columns beside it."""
-    lengths = np.diff(edges)
-    rows = np.flatnonzero(points.probability < np.repeat(_lines(edges), lengths))
     routine = np.zeros(len(points.probability), np.bool_)
-    if len(values) > 1 and len(rows) >= _FEW:
+    if len(values) < 2:
+        return routine
+    rows = np.flatnonzero(points.probability < np.repeat(_lines(edges), np.diff(edges)))
+    worst = np.nan_to_num(deviations[:, rows]).argmax(axis=0)
+    if np.count_nonzero((values[worst, rows] == 0) | (values[worst, rows] == 1)) >= _FEW:
         measured = np.array([per_series(np.add, (each != 0) & (np.abs(each - 1) > 0), edges, 0) > 0 for each in values])
         series = edges.searchsorted(rows, "right") - 1
-        worst = np.nan_to_num([each[rows] for each in deviations]).argmax(axis=0)
         flips = ~measured[worst, series] & measured[:, series].any(axis=0)
         routine[rows] = flips & (np.bincount(series, flips)[series] >= _FEW)
     return routine
@@ -101,14 +107,19 @@ def ranked(
     points: Calibration, strangeness: Floats, spans: list[Span], routine: NDArray[np.bool_], edges: Integers
 ) -> tuple[Floats, Floats]:
     """Surprisals and probabilities. A series with nothing but single values to go by keeps those of `points`."""
+    if not (spans or routine.any() or strangeness.any()):
+        return points.surprisal, points.probability
     lines, bounds = _lines(edges), np.ones(len(strangeness))
     for series, rows, stretch in spans:
         bound = lines[series] / 2 * stretch.change.strength**-_STRENGTH_POWER
         bounds[rows] = np.minimum(bounds[rows], max(bound, TINY))
-    surprisal = points.surprisal.copy()
-    probability = np.where(routine, np.repeat(lines, np.diff(edges)), points.probability)
-    for series in np.flatnonzero(per_series(np.add, (strangeness > 0) | (bounds < 1) | routine, edges, 0)).tolist():
-        judged = edges[series] + np.flatnonzero(~np.isnan(probability[edges[series] : edges[series + 1]]))
+    surprisal, probability = points.surprisal.copy(), points.probability.copy()
+    flips = np.flatnonzero(routine)
+    probability[flips] = lines[edges.searchsorted(flips, "right") - 1]
+    for series in np.flatnonzero(per_series(np.maximum, (strangeness > 0) | (bounds < 1) | routine, edges, 0)).tolist():
+        whole = slice(edges[series], edges[series + 1])
+        unjudged = np.isnan(probability[whole])
+        judged = edges[series] + np.flatnonzero(~unjudged) if unjudged.any() else whole
         surprisal[judged], probability[judged] = _rank_series(
             surprisal[judged], probability[judged], strangeness[judged], bounds[judged], lines[series]
         )
@@ -123,23 +134,34 @@ def _rank_series(
     The rest go by strangeness, and share out the probabilities that they had, so any alpha flags as many as before.
     A spike that stands clear is never doubted, and leads the rest if it is not under the line.
     """
-    sure = (probability < line) | (bounds < 1)
-    doubted = sure & (probability > _UNBACKED_LINE * line) & (bounds == 1)
-    doubted &= strangeness < _BACKING * strangeness.max(initial=0.0)
-    clear = surprisal > _clear_bar(surprisal[~sure])
-    doubted &= ~clear
-    sure &= ~doubted | (doubted.sum() <= 2)
-    probability, scores = np.minimum(probability, bounds), np.log1p(surprisal) + _LIFT * strangeness
-    rest = np.flatnonzero(~sure)
-    scores[clear & ~sure] = scores[rest].max(initial=0.0) + np.log1p(surprisal[clear & ~sure])
-    rest = rest[scores[rest].argsort()]
-    shared = np.sort(np.maximum(probability[rest], line))[::-1]
-    probability[rest] = shared[scores[rest].searchsorted(scores[rest])]
+    sure = np.flatnonzero((probability < line) | (bounds < 1))
+    clear = surprisal > _clear_bar(np.delete(surprisal, sure))
+    doubted = (probability[sure] > _UNBACKED_LINE * line) & (bounds[sure] == 1) & ~clear[sure]
+    doubted &= strangeness[sure] < _BACKING * strangeness.max(initial=0.0)
+    sure = sure[~doubted] if doubted.sum() > 2 else sure
+    scores, shared = np.log1p(surprisal) + _LIFT * strangeness, np.maximum(probability, line)
+    own, least = scores[sure], np.minimum(probability[sure], bounds[sure])
+    scores[sure], shared[sure], clear[sure] = -np.inf, np.inf, False  # so that they stay out of the way of the rest
+    scores[clear] = scores.max(initial=0.0) + np.log1p(surprisal[clear])
+    jobs: list[Callable[[], Any]] = [scores.argsort, shared.sort]
+    order, _ = in_threads(call, jobs, worthwhile=len(scores) >= _ROWS_FOR_THREADS)
+    probability = _shared_out(scores, order, shared)
     # Rounded, or adding them to the scores could make ties of unequal probabilities.
-    logs = np.floor(np.log(np.maximum(probability[sure], TINY)) * 1e9) / 1e9
-    absurd = np.where(probability[sure] <= TINY, scores[sure], 0.0)  # too far out for a probability to part
-    scores[sure], probability[sure] = scores[rest].max(initial=0.0) - logs + absurd, np.exp(logs)
+    logs = np.floor(np.log(np.maximum(least, TINY)) * 1e9) / 1e9
+    absurd = np.where(least <= TINY, own, 0.0)  # too far out for a probability to part
+    scores[sure], probability[sure] = scores.max(initial=0.0) - logs + absurd, np.exp(logs)
     return scores, probability
+
+
+@kernel
+def _shared_out(scores: Floats, order: Integers, ascending: Floats) -> Floats:
+    """The greatest probability goes to the least score. Equal scores get the greatest of theirs."""
+    probability, last, given = np.empty(len(scores)), np.nan, np.nan
+    for rank, row in enumerate(order):
+        if scores[row] != last:
+            last, given = scores[row], ascending[len(order) - 1 - rank]
+        probability[row] = given
+    return probability
 
 
 def _clear_bar(others: Floats) -> float:

@@ -1,20 +1,23 @@
 """What `auto` sees beyond single values: clear changes, which are flagged, and strange stretches, which rank high."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
-from typing import NamedTuple, get_args
+from operator import call
+from typing import Any, NamedTuple, cast, get_args
 
 import numpy as np
 
-from anomaly.analysis.times_methods.fit import Adjusted
+from anomaly.analysis.deviations import bounded
+from anomaly.analysis.times_methods.fit import Adjusted, Fit, Series
 from anomaly.detectors.broken_relations import broken_relations
 from anomaly.detectors.changes import Change, Kind, frozen, odd_shapes
 from anomaly.detectors.closed_hours import closed_slots, in_open_hours
+from anomaly.detectors.counters import counter_rates
 from anomaly.detectors.routine_shifts import is_routine
 from anomaly.detectors.shifts import shifts
-from anomaly.detectors.strange_windows import Scores, window_scores
+from anomaly.detectors.strange_windows import CALM_VIEWS, PLAIN_VIEWS, Scores, window_scores
 from anomaly.detectors.window_votes import Vote, column_votes, joint_strangeness
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.batches import batch_count
@@ -47,34 +50,66 @@ class _Batch(NamedTuple):
     length: int
 
 
+class _Seen(NamedTuple):
+    stretches: Sequence[Stretch] = ()
+    votes: Sequence[tuple[int, Vote]] = ()
+    closed: Integers = np.empty(0, np.int64)
+
+
 class Survey:
     """Takes the columns of series that lie end to end a few at a time, and keeps little of each."""
 
-    def __init__(self, edges: Integers, baselines: Integers, periods: tuple[int, ...]) -> None:
-        """`baselines` says how many of each series' first slots are mostly normal."""
-        self._edges, self._baselines, self._periods = edges, baselines, periods
+    def __init__(self, edges: Integers, baselines: Integers, periods: tuple[int, ...], width: int) -> None:
+        """`baselines` says how many of each series' first slots are mostly normal. `width` columns will come."""
+        self._edges, self._baselines, self._periods, self._width = edges, baselines, periods, width
         self._columns: list[Floats] = []
         self._votes: dict[int, Vote] = {}
         self._found: list[Stretch] = []
         self._closures: list[Integers] = []
 
-    def add(self, adjusted: Adjusted, edges: Integers, n_columns: int) -> None:
-        """The next columns, end to end. `edges` part each series of each."""
-        for found, votes, closed in in_threads(partial(self._search, adjusted), list(_equal_lengths(edges))):
+    def add(self, series: Series, fitting: Callable[[], Fit], n_columns: int) -> Fit:
+        """The next columns, end to end, and what fits them. Gives that fit."""
+        alone = len(series.edges) == 2 and len(series.values) >= _CELLS_FOR_THREADS
+        fitted, scores = self._scored_while_fitted(series, fitting) if alone else (fitting(), [])
+        adjusted = cast(Adjusted, fitted.adjusted)
+        self._columns += list(adjusted.values.reshape(n_columns, self._edges[-1]))
+        jobs = [partial(self._search, adjusted, scores, batch) for batch in _equal_lengths(series.edges)]
+        jobs += [self._relations] if len(self._columns) == self._width > 1 else []
+        for found, votes, closed in in_threads(call, jobs, worthwhile=len(series.values) >= _CELLS_FOR_THREADS):
             self._found += found
             self._closures.append(closed)
-            for series, vote in votes:
-                self._votes[series] = vote.plus(self._votes[series]) if series in self._votes else vote
-        self._columns += np.split(adjusted.values, n_columns)
+            for number, vote in votes:
+                self._votes[number] = vote.plus(self._votes[number]) if number in self._votes else vote
+        return fitted
 
-    def _search(self, adjusted: Adjusted, batch: _Batch) -> tuple[list[Stretch], list[tuple[int, Vote]], Integers]:
+    def _scored_while_fitted(self, series: Series, fitting: Callable[[], Fit]) -> tuple[Fit, list[Scores]]:
+        """The fit of one series keeps only one core busy, and most views of its windows need not wait for it."""
+        values = bounded(series.values, copy=False)
+        values = (counter_rates(values, series.edges) or [values])[0][None]
+        holes = np.isnan(values)
+
+        def after_fit() -> tuple[Fit, list[Scores]]:
+            fitted = fitting()
+            calm = _calm(
+                cast(Adjusted, fitted.adjusted), _Batch(series.edges[:1], series.edges[:1], values.size), holes
+            )
+            return fitted, window_scores(calm, holes, self._baselines, CALM_VIEWS)
+
+        plain = partial(window_scores, _bridged(values, holes), holes, self._baselines)
+        jobs: list[Callable[[], Any]] = [after_fit, *(partial(plain, (view,)) for view in PLAIN_VIEWS)]
+        (fitted, shapes), *others = in_threads(call, jobs)
+        return fitted, [*chain(*others), *shapes]
+
+    def _search(self, adjusted: Adjusted, scores: list[Scores], batch: _Batch) -> _Seen:
+        """`scores` are those of the batch's windows, if they are known."""
         values = _rows_of(adjusted.values, batch)
         holes = np.isnan(values)
         if not (enough := batch.length - holes.sum(axis=1) >= _FEWEST_FOR_CHANGES).all():
             if not enough.any():
-                return [], [], np.empty(0, np.int64)
+                return _Seen()
             batch = _Batch(batch.numbers[enough], batch.firsts[enough], batch.length)
             values, holes = values[enough], holes[enough]
+        first_column = len(self._columns) - len(adjusted.values) // int(self._edges[-1])
         columns, series = (each.tolist() for each in np.divmod(batch.numbers, len(self._baselines)))
         spikes, stretches = holes | _rows_of(adjusted.outlying, batch), []
         votes: list[tuple[int, Vote]] = []
@@ -88,23 +123,22 @@ class Survey:
             return [*frozen(values), *((at, _named(change, level[at])) for at, change in shifted)]
 
         def by_windows() -> list[tuple[int, Change]]:
-            wholes = _bridged(values, holes)
-            calms = _bridged(np.where(spikes, _rows_of(adjusted.expected, batch), values), holes)
-            switches = ((wholes == 0) | (wholes == 1) | holes).all(axis=1)
-            # In mostly tied data any move is an odd shape.
-            moving = 2 * (calms[:, 1:] != calms[:, :-1]).sum(axis=1) > batch.length
-            rows = np.flatnonzero(wholes.min(axis=1) < wholes.max(axis=1))
-            some = rows if len(rows) < len(values) else slice(None)
-            if not len(rows):
+            wholes, calms = _bridged(values, holes), _calm(adjusted, batch, holes)
+            if not len(rows := np.flatnonzero(wholes.min(axis=1) < wholes.max(axis=1))):
                 return []
-            scores = window_scores(wholes[some], calms[some], holes[some], self._baselines[series][some])
-            votes.extend(
-                zip(np.array(series)[some].tolist(), column_votes(scores, spikes[some], switches[some]), strict=True)
+            some, numbers = rows if len(rows) < len(values) else slice(None), np.array(series)[rows]
+            given = holes[some], self._baselines[numbers]
+            seen = scores or window_scores(wholes[some], *given, PLAIN_VIEWS) + window_scores(
+                calms[some], *given, CALM_VIEWS
             )
-            return [(int(rows[at]), change) for at, change in _shapes(scores, holes[some]) if moving[rows[at]]]
+            switches = ((wholes == 0) | (wholes == 1) | holes).all(axis=1)
+            votes.extend(zip(numbers.tolist(), column_votes(seen, spikes[some], switches[some]), strict=True))
+            # In mostly tied data any move is an odd shape.
+            shapes = ((int(rows[at]), change) for at, change in _shapes(seen, holes[some]))
+            return [(at, change) for at, change in shapes if 2 * np.count_nonzero(np.diff(calms[at])) > batch.length]
 
         searches = [by_edges, by_windows] if batch.length >= _FEWEST_FOR_WINDOWS else [by_edges]
-        found = chain(*in_threads(lambda search: search(), searches, worthwhile=values.size >= _CELLS_FOR_THREADS))
+        found = chain(*in_threads(call, searches, worthwhile=values.size >= _CELLS_FOR_THREADS))
         for at, change in found:
             own, adjusted_own = values[at], level[at]
             if change.kind == "level" and closed[at].any():
@@ -114,9 +148,9 @@ class Survey:
                 continue
             counted = bool(adjusted.counted[batch.firsts[at] + change.start])
             change = _moved(change, int(self._edges[series[at]]))
-            stretches.append(Stretch(len(self._columns) + columns[at], change, now, usual, counted))
+            stretches.append(Stretch(first_column + columns[at], change, now, usual, counted))
         rows, offsets = closed.nonzero()
-        return stretches, votes, self._edges[series][rows] + offsets
+        return _Seen(stretches, votes, self._edges[series][rows] + offsets)
 
     def closed(self) -> np.ndarray:
         """For each slot, whether every column rests there, as it does in each cycle."""
@@ -127,14 +161,15 @@ class Survey:
         """For each slot; 0 where its surroundings are ordinary."""
         strangeness = np.zeros(self._edges[-1])
         for series, vote in self._votes.items():
-            first, last = self._edges[series : series + 2]
-            strangeness[first:last] = joint_strangeness(vote, int(self._baselines[series]))
+            if vote.stands_out():
+                first, last = self._edges[series : series + 2]
+                strangeness[first:last] = joint_strangeness(vote, int(self._baselines[series]))
         return strangeness
 
     def stretches(self) -> list[Stretch]:
         """With the changes of a column that touch each other made one."""
         bar = 1 + _BAR_PER_LOG_COLUMN * np.log(len(self._columns))
-        found = [one for one in (*self._found, *self._relations()) if one.change.strength >= bar and _shows(one)]
+        found = [one for one in self._found if one.change.strength >= bar and _shows(one)]
         found.sort(key=lambda one: (one.column, one.change.start))
         series = self._edges.searchsorted([one.change.start for one in found], "right").tolist()
         groups: list[list[Stretch]] = []
@@ -165,23 +200,21 @@ class Survey:
             change = _moved(change, int(np.isnan(inside).argmin()))
         return change, now, now if np.isnan(usual) else usual
 
-    def _relations(self) -> Iterator[Stretch]:
-        if len(self._columns) < 2:
-            return
+    def _relations(self) -> _Seen:
+        found = []
         for series in np.flatnonzero(np.diff(self._edges) >= _FEWEST_FOR_CHANGES).tolist():
             first, last = self._edges[series : series + 2].tolist()
-            table = np.stack([column[first:last] for column in self._columns], axis=1)
-            columns = np.flatnonzero(np.isnan(table).mean(axis=0) < 0.5)
-            rows = np.flatnonzero(~np.isnan(table[:, columns]).any(axis=1))
+            table = np.stack([column[first:last] for column in self._columns])
+            holes = np.isnan(table)
+            columns = np.flatnonzero(2 * np.count_nonzero(holes, axis=1) < last - first)
+            rows = np.flatnonzero(~holes[columns].any(axis=0))
             if len(columns) < 2 or len(rows) < _FEWEST_FOR_CHANGES:
                 continue
-            table = table[np.ix_(rows, columns)]
-            predicted, found = broken_relations(table, int(rows.searchsorted(self._baselines[series])))
-            for at, change in found:
-                inside = slice(change.start, change.stop)
-                peak = change.start + int(np.abs(table[inside, at] - predicted[inside, at]).argmax())
+            table = table[np.ix_(columns, rows)] if holes.any() else table
+            for at, change, now, usual in broken_relations(table, int(rows.searchsorted(self._baselines[series]))):
                 placed = change._replace(start=int(rows[change.start]), stop=int(rows[change.stop - 1]) + 1)
-                yield Stretch(int(columns[at]), _moved(placed, first), table[peak, at], predicted[peak, at])
+                found.append(Stretch(int(columns[at]), _moved(placed, first), now, usual))
+        return _Seen(found)
 
 
 def _shows(stretch: Stretch) -> bool:
@@ -213,6 +246,12 @@ def _rows_of(values: np.ndarray, batch: _Batch) -> np.ndarray:
     if last - first == len(batch.firsts) * batch.length:
         return values[first:last].reshape(-1, batch.length)
     return np.asarray(values[batch.firsts[:, None] + np.arange(batch.length)])
+
+
+def _calm(adjusted: Adjusted, batch: _Batch, holes: np.ndarray) -> Floats:
+    """The values with what was expected in place of their spikes."""
+    rows = (_rows_of(each, batch) for each in (adjusted.outlying, adjusted.expected, adjusted.values))
+    return _bridged(np.where(*rows), holes)
 
 
 def _bridged(values: Floats, gaps: np.ndarray) -> Floats:

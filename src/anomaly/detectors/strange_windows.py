@@ -1,6 +1,7 @@
 """How unlike the rest of a series the windows about each point are, in several views and at several widths."""
 
 from functools import lru_cache
+from itertools import chain, product
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +22,11 @@ WIDTHS = (16, 64, 256)
 _FEWEST_WINDOWS, _FEWEST_STARTS = 4, 16
 _VIEWS = ("values", "outline", "shape", "baseline", "summary")
 _VALUES, _OUTLINE, _SHAPE, _BASELINE, _SUMMARY = range(len(_VIEWS))
+PLAIN_VIEWS, CALM_VIEWS = (_OUTLINE, _BASELINE, _VALUES), (_SHAPE,)
+"""For a series as it is, and without its spikes. The baseline view brings the summary."""
 _FLOORS = (1.0, 0.01, 0.1, 0.05, 0.05)  # see `whitened`
 _MOST_REFERENCES = 100_000
-_CELLS_FOR_THREADS, _ROWS_FOR_THREADS = 4_000, 50_000
+_CELLS_FOR_THREADS = 4_000
 _LANES = 8
 _LANE_NUMBERS = np.arange(_LANES, dtype=float)
 _FLAT = 0.05  # of the series' deviation: smaller wiggles are not blown up into shapes
@@ -49,25 +52,26 @@ class _Windows(NamedTuple):
     """Which of them are scored, and which serve as matches."""
 
 
-def window_scores(values: Floats, calm: Floats, holes: NDArray[np.bool_], baselines: Integers) -> list[Scores]:
-    """A series to a row. `calm` has no spikes, and both are bridged over `holes`. The first `baselines` are normal."""
+def window_scores(
+    values: Floats, holes: NDArray[np.bool_], baselines: Integers, views: tuple[int, ...]
+) -> list[Scores]:
+    """A series to a row, bridged over its `holes`. Its first `baselines` values are normal."""
     count, n = values.shape
-    spread, missing = values.size >= _CELLS_FOR_THREADS, np.zeros((count, (n + 1) * holes.any()))
+    (scaled, sums), missing = _standardised(values), np.zeros((count, (n + 1) * holes.any()))
     if missing.size:
         holes.cumsum(axis=1, out=missing[:, 1:])
-    (scaled, sums), (_, calm_sums) = in_threads(_standardised, [values, calm], worthwhile=n >= _ROWS_FOR_THREADS)
 
     def score(task: tuple[int, int]) -> list[Scores]:
-        width, view = task
-        windows, source = _windows(n, width), {_SHAPE: calm_sums, _BASELINE: scaled}.get(view, sums)
+        view, width = task
+        windows, source = _windows(n, width), scaled if view == _BASELINE else sums
         found = np.empty((1 + (view == _BASELINE), count, len(windows.asked)))
         room = np.empty((len(windows.starts), FEATURES), np.float32)
         _distances(source, missing, baselines, *windows, width, view, room, found)
         return [Scores(_VIEWS[view + at], width, windows.starts[windows.asked], one) for at, one in enumerate(found)]
 
-    # The values of the narrowest windows are single ones, which are judged elsewhere.
-    tasks = [(width, view) for width in WIDTHS if _FEWEST_WINDOWS * width <= n for view in range(_SUMMARY)][1:]
-    return [scores for some in in_threads(score, tasks, worthwhile=spread) for scores in some]
+    widths = [width for width in WIDTHS if _FEWEST_WINDOWS * width <= n]
+    tasks = [task for task in product(views, widths) if task != (_VALUES, FEATURES)]  # single values are judged apart
+    return list(chain(*in_threads(score, tasks, worthwhile=values.size >= _CELLS_FOR_THREADS)))
 
 
 @kernel
@@ -83,7 +87,7 @@ def _distances(
     room: Features,
     found: Floats,
 ) -> None:
-    """The baseline view also gives the summary. `missing` counts the holes before each row, if there are any."""
+    """`missing` counts the holes before each row, if there are any."""
     for series in range(len(source)):
         asked = _without_holes(starts, all_asked, missing[series], width)
         known = _without_holes(starts, all_known, missing[series], width)

@@ -30,6 +30,10 @@ class Vote(NamedTuple):
     def plus(self, other: "Vote") -> "Vote":
         return Vote(self.squares + other.squares, self.weight + other.weight, max(self.contrast, other.contrast))
 
+    def stands_out(self) -> bool:
+        """Whether any window does, more than in noise."""
+        return self.contrast >= 0.25 + 0.04 * math.log(len(self.squares))
+
 
 def column_votes(scores: list[Scores], spikes: NDArray[np.bool_], switches: NDArray[np.bool_]) -> list[Vote]:
     """For each series. Views count alike. A width counts by how far its peak stands out, and a column by its peaks.
@@ -85,9 +89,7 @@ def _vote(
 
 
 def joint_strangeness(vote: Vote, baseline: int) -> Floats:
-    """About 1 at the edge of the ordinary; 0 throughout if no window stands out more than in noise."""
-    if vote.contrast < 0.25 + 0.04 * math.log(len(vote.squares)):
-        return np.zeros(len(vote.squares))
+    """About 1 at the edge of the ordinary."""
     curve = np.sqrt(vote.squares / (vote.weight + 1e-300))
     curve[:baseline] *= _BASELINE_WEIGHT
     # An event seldom ends where it stops being plain to see, so rows near a peak outrank weak peaks elsewhere.
