@@ -171,8 +171,7 @@ def test_concurrent_requests_share_a_commit_and_a_bad_one_spoils_none(store, mon
     points = [*noise(20), {"timestamp": "noon"}, *noise(40)[20:]]
     responses = asyncio.run(post_all(points))
     assert [response.status_code for response in responses] == [202] * 20 + [400] + [202] * 20
-    assert sum(commits) == 41
-    assert len(commits) <= 3
+    assert commits == [21, 20]  # so that one half can be answered while the other is judged
     assert store.model("pump").points() == noise(40)
 
 

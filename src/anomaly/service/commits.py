@@ -10,6 +10,7 @@ from anomaly.live.store import Arrival, Store
 from anomaly.live.verdict import Verdict
 from anomaly.service.batches import LARGEST_BATCH, settle
 
+_SMALLEST_HALF = 8
 _LONGEST_PAUSE = 0.005  # what Python gives any busy thread
 
 
@@ -17,13 +18,16 @@ class Commits:
     def __init__(self, store: Store, writer: Executor) -> None:
         self._store, self._writer = store, writer
         self._waiting: deque[tuple[Arrival, asyncio.Future[Verdict]]] = deque()
-        self._called, self._size = False, LARGEST_BATCH
+        self._called = False
+        """Whether the writer has a `_commit` still to begin. One at a time leaves bulk work its turns."""
+        self._n_unanswered = self._n_senders = 0
         self._idle = threading.Event()
 
     def submit(self, arrival: Arrival) -> Awaitable[Verdict]:
         loop = asyncio.get_running_loop()
         verdict: asyncio.Future[Verdict] = loop.create_future()
         self._waiting.append((arrival, verdict))
+        self._n_unanswered += 1
         if not self._called:
             self._called = True
             loop.call_soon(self._writer.submit, self._commit)  # after the requests that came with this one
@@ -34,9 +38,12 @@ class Commits:
         if not (waiting := len(self._waiting)):
             return
         self._idle.clear()
-        self._size = next_size(self._size, waiting)
-        arrivals, futures = zip(*(self._waiting.popleft() for _ in range(self._size)), strict=True)
-        if self._size < waiting:
+        # Senders that wait for their answers are served in two halves, or there would be nothing to do meanwhile.
+        self._n_senders = max(self._n_unanswered, self._n_senders - 1)
+        size = min(waiting, max((self._n_senders + 1) // 2, _SMALLEST_HALF), LARGEST_BATCH)
+        arrivals, futures = zip(*(self._waiting.popleft() for _ in range(size)), strict=True)
+        if size < waiting and not self._called:
+            self._called = True
             self._writer.submit(self._commit)
         try:
             answers: Sequence[Verdict | Exception] = self._store.ingest_batch(arrivals, self._idle.set)
@@ -47,13 +54,5 @@ class Commits:
 
     def _answer(self, futures: Sequence[asyncio.Future[Verdict]], answers: Sequence[Verdict | Exception]) -> None:
         self._idle.wait(_LONGEST_PAUSE)  # or the two threads would pass the GIL to and fro at every kernel and query
+        self._n_unanswered -= len(futures)
         settle(futures, answers)
-
-
-def next_size(previous: int, waiting: int) -> int:
-    """One batch is answered while the next is judged and synced. That hides most when they are alike, so even them out.
-
-    >>> next_size(1, 31), next_size(16, 20), next_size(1, 5), next_size(256, 4000)
-    (16, 20, 5, 256)
-    """
-    return min((previous + waiting) // 2 if waiting > 2 * previous + 8 else waiting, LARGEST_BATCH)
