@@ -8,7 +8,7 @@ import numpy as np
 from anomaly.stats.arrays import NamedArrays
 from anomaly.store.checksum import sealed, unsealed
 
-_Packed = dict[str, dict[str, tuple[Literal["<i8", "<f4", "<f8"], list[int], bytes]]]
+_Packed = dict[str, dict[str, tuple[Literal["u1", "<i8", "<f4", "<f8"], list[int], bytes]]]
 _DECODER = msgspec.msgpack.Decoder(_Packed)
 
 
@@ -34,4 +34,6 @@ def unpack(packed: bytes) -> dict[str, NamedArrays]:
 
 
 def _dtype(array: np.ndarray) -> str:
+    if array.dtype == np.uint8:
+        return "u1"
     return "<i8" if array.dtype.kind == "i" else "<f4" if array.dtype == np.float32 else "<f8"
