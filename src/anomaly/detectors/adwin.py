@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from anomaly.detectors.memory import borrowed
 from anomaly.detectors.monitor import LONGEST, Monitor, are_counts, squarable
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats
@@ -54,10 +55,7 @@ class Adwin(Monitor):
 
     def update(self, X: Any) -> AdwinResult:
         """Judge each row against the window, then cut it. Results are [n, d]; a first 1-D input is one column."""
-        rows = self._rows(X)
-        found = AdwinResult(np.empty(rows.shape), np.empty(rows.shape, np.bool_), np.empty(rows.shape))
-        _run(self._settings, self._memory, rows, *found)
-        return found
+        return self._update(_run, AdwinResult, X)
 
     def _cells(self) -> int:
         return _FIRST + _BUCKET * (_BUCKETS_OF_A_SIZE * int(self.max_window).bit_length() + 1)
@@ -73,6 +71,7 @@ class Adwin(Monitor):
 def _run(
     settings: Floats, memory: Floats, rows: Floats, scores: Floats, alarms: NDArray[np.bool_], widths: Floats
 ) -> None:
+    memory = borrowed(memory)
     delta, check_every, max_window = settings[0], int(settings[1]), settings[2]
     for row in range(len(rows)):
         for feature in range(len(memory)):

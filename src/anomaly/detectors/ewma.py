@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.detectors.baseline import BASELINE_CELLS, ControlChart, judge_and_learn
+from anomaly.detectors.memory import borrowed
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
 from anomaly.stats.settings import positive
@@ -48,10 +49,7 @@ class Ewma(ControlChart):
 
     def update(self, X: Any) -> EwmaResult:
         """Judge each row, then learn it. Results are [n, d]; a first 1-D input is one column."""
-        rows = self._rows(X)
-        found = EwmaResult(np.empty(rows.shape), np.empty(rows.shape, np.bool_))
-        _run(self._settings, self._memory, rows, *found)
-        return found
+        return self._update(_run, EwmaResult, X)
 
     def _cells(self) -> int:
         return _AVERAGE + 1
@@ -59,6 +57,7 @@ class Ewma(ControlChart):
 
 @kernel
 def _run(settings: Floats, memory: Floats, rows: Floats, scores: Floats, alarms: NDArray[np.bool_]) -> None:
+    memory = borrowed(memory)
     smoothing, threshold, batch, remembered = settings[0], settings[1], settings[2], settings[3]
     error = math.sqrt(smoothing / (2 - smoothing))
     for row in range(len(rows)):

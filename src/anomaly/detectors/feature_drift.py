@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from anomaly.detectors.memory import borrowed
 from anomaly.detectors.monitor import LONGEST, Monitor, are_counts, squarable
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats
@@ -57,10 +58,7 @@ class FeatureDrift(Monitor):
 
     def update(self, X: Any) -> DriftResult:
         """Judge the window that ends at each row. Results are [n, d]; a first 1-D input is one column."""
-        rows = self._rows(X)
-        found = DriftResult(np.empty(rows.shape), np.empty(rows.shape), np.empty(rows.shape, np.bool_))
-        _run(self._settings, self._memory, rows, *found)
-        return found
+        return self._update(_run, DriftResult, X)
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -77,6 +75,7 @@ class FeatureDrift(Monitor):
 
 @kernel
 def _run(settings: Floats, memory: Floats, rows: Floats, psis: Floats, kls: Floats, alarms: NDArray[np.bool_]) -> None:
+    memory = borrowed(memory)
     reference, window, bins, threshold = int(settings[0]), int(settings[1]), int(settings[2]), settings[3]
     adapt, values, share = settings[4], _FIRST + _BIN * bins, 1 / (window + _PRIOR * bins)
     for row in range(len(rows)):

@@ -1,9 +1,12 @@
 """What the per-feature streaming detectors share: input, a fixed row of floats for each feature, and files."""
 
 from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Callable
 from decimal import Decimal
+from itertools import repeat
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -18,6 +21,11 @@ LONGEST = 10**7
 # A number of these types, and no larger than this, needs no more checks.
 _PLAIN_NUMBERS, _ORDINARY = {float, int, bool, np.float64, np.float32, np.int64, np.bool_}, 1e30
 _NUMBER, _DOUBLE = Real | Decimal | np.bool_, np.dtype(np.float64)
+# Results for single rows are cut from larger arrays, in a third of the time. They wait here, by type and width.
+_UNUSED: dict[type, dict[int, list[Any]]] = defaultdict(lambda: defaultdict(list))
+_CELLS_AT_ONCE, _RESULTS_AT_ONCE = 4096, 100
+
+Found = TypeVar("Found", bound=tuple[Any, ...])
 
 
 class Monitor(Estimator):
@@ -46,6 +54,22 @@ class Monitor(Estimator):
         super().set_params(**settings)
         self._memory, self._names = Monitor._memory, None
         return self
+
+    def _update(self, run: Callable[..., None], kind: type[Found], data: Any) -> Found:
+        """Have `run` fill a result of this `kind` from the settings, the memory and the rows of `data`."""
+        rows = self._rows(data)
+        if len(rows) > 1:
+            found = tuple.__new__(kind, _arrays(kind, rows.shape))
+        else:
+            unused = _UNUSED[kind][rows.size]
+            try:
+                found = unused.pop()
+            except IndexError:
+                stacks = _arrays(kind, (min(_CELLS_AT_ONCE // rows.size + 1, _RESULTS_AT_ONCE), *rows.shape))
+                found, *others = map(tuple.__new__, repeat(kind), zip(*stacks, strict=True))
+                unused += others
+        run(self._settings, self._memory, rows, *found)
+        return found
 
     def _rows(self, data: Any) -> Floats:
         width = len(self._memory)
@@ -90,6 +114,10 @@ class Monitor(Estimator):
         ):
             raise InputError("what was learned does not fit the settings")
         self._adopt(memory, names)
+
+
+def _arrays(kind: Any, shape: tuple[int, ...]) -> list[Any]:
+    return [np.empty(shape, np.bool_ if field == "alarm" else np.float64) for field in kind._fields]
 
 
 def are_counts(values: Floats, most: float = 2.0**53) -> bool:

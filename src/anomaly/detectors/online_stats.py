@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from anomaly.detectors.memory import borrowed
 from anomaly.detectors.monitor import Monitor, add_to_moments, are_counts, squarable, standard_score
 from anomaly.errors import InputError, LimitError, NotTrainedError
 from anomaly.jit import kernel
@@ -47,10 +48,7 @@ class OnlineStats(Monitor):
 
     def update(self, X: Any) -> StatsResult:
         """Judge each row, then learn it. Results are [n, d]; a first 1-D input is one column."""
-        rows = self._rows(X)
-        found = StatsResult(np.empty(rows.shape), np.empty(rows.shape), np.empty(rows.shape))
-        _run(self._memory, rows, *found)
-        return found
+        return self._update(_run, StatsResult, X)
 
     @property
     def count(self) -> Integers:
@@ -149,7 +147,8 @@ def _sketch(cells: Floats) -> Floats:
 
 
 @kernel
-def _run(memory: Floats, rows: Floats, scores: Floats, means: Floats, stds: Floats) -> None:
+def _run(settings: Floats, memory: Floats, rows: Floats, scores: Floats, means: Floats, stds: Floats) -> None:
+    memory = borrowed(memory)
     for feature in range(len(memory)):
         cells = memory[feature]
         sketch = cells[_SKETCH:].reshape(ROWS, -1)
