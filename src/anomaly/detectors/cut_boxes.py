@@ -1,6 +1,5 @@
 """Arithmetic on the boxes of a cut tree. A coordinate that is NaN on either side counts for nothing."""
 
-from functools import partial
 from typing import Any
 
 import numba
@@ -11,34 +10,15 @@ from numba.extending import intrinsic
 
 from anomaly.jit import inlined
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.vector_code import DOUBLES, LANES, address, chosen, total
-from anomaly.stats.vectors import greater, lesser, load, store
+from anomaly.stats.vector_code import LANES, address, chosen
+from anomaly.stats.vector_moves import load_until, summed
+from anomaly.stats.vectors import Vector, filled, greater, lesser, load, store
 
 
 def _block(context: Any, builder: Any, signature: Any, arguments: Any, array: int, start: int, block: Any) -> Any:
     """The address of a block of columns. `array` and `start` are positions among the arguments."""
     offset = builder.add(arguments[start], builder.mul(block, block.type(LANES), flags=["nsw"]), flags=["nsw"])
     return address(context, builder, signature.args[array], arguments[array], offset)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _gap_of_blocks(_: Any, corners: Any, low: Any, high: Any, values: Any, start: Any, blocks: Any) -> Any:
-    """`gap` over whole blocks of columns. The order of additions is fixed, so every processor gives the same sum."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def load(array: int, offset: int, block: Any) -> Any:
-            return builder.load(_block(context, builder, signature, arguments, array, offset, block), align=8)
-
-        larger = partial(chosen, ">", builder)
-        zeros = ir.Constant(DOUBLES, None)
-        sums = cgutils.alloca_once_value(builder, zeros)
-        with cgutils.for_range(builder, arguments[5]) as loop:
-            point = load(3, 4, loop.index)
-            below, above = builder.fsub(load(0, 1, loop.index), point), builder.fsub(point, load(0, 2, loop.index))
-            builder.store(builder.fadd(builder.load(sums), larger(larger(below, above), zeros)), sums)
-        return total(builder, builder.load(sums))
-
-    return numba.float64(corners, numba.int64, numba.int64, values, numba.int64, numba.int64), build
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -106,11 +86,20 @@ def outside(low: float, high: float, value: float) -> float:
 
 
 @inlined
+def outside_by_lane(corners: Floats, low: int, high: int, values: Floats, start: int, left: int) -> Vector:
+    """`outside` for a block of axes, of which `left` remain."""
+    point = load_until(values, start, start + left)
+    below, above = load_until(corners, low, low + left) - point, point - load_until(corners, high, high + left)
+    return greater(greater(below, above), 0.0)
+
+
+@inlined
 def gap(corners: Floats, low: int, high: int, values: Floats, start: int, size: int) -> float:
     """The city-block distance from the point at `values[start]` to the box at `corners[low]` and `corners[high]`."""
-    distance: float = _gap_of_blocks(corners, low, high, values, start, size // LANES)
-    for axis in range(size - size % LANES, size):
-        distance += outside(corners[low + axis], corners[high + axis], values[start + axis])
+    sums = filled(load_until(values, 0, 0), 0.0)  # the order of additions is fixed, so any processor gives this sum
+    for axis in range(0, size, LANES):
+        sums = sums + outside_by_lane(corners, low + axis, high + axis, values, start + axis, size - axis)
+    distance: float = summed(sums)
     return distance
 
 

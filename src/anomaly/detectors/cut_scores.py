@@ -1,14 +1,18 @@
 """What cut trees say of a point. Each answer is an exact expectation over where insertion would put it."""
 
 import math
+from functools import lru_cache
+from threading import get_ident
 
 import numpy as np
 
-from anomaly.detectors.cut_boxes import gap, outside
+from anomaly.detectors.cut_boxes import gap, outside_by_lane
 from anomaly.detectors.cut_trees import NONE, Path, Records, box_of
 from anomaly.detectors.memory import CACHE_LINE, borrowed, prefetch
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.vector_code import LANES
+from anomaly.stats.vectors import load, store
 
 DEPTH, DISPLACEMENT, ATTRIBUTION = range(3)
 _WALKS = 112  # taken together; the default trees fit, for one row
@@ -17,6 +21,11 @@ _TREE, _ROW, _LEAF_LEVEL, _UNFINISHED = range(4)
 
 def scratch(capacity: int) -> tuple[Integers, Path, Floats]:
     """What `score_stream` works in: a table of walks, the node of each at every level, and one walk's gaps."""
+    return _scratch_of_thread(get_ident(), capacity)
+
+
+@lru_cache(8)
+def _scratch_of_thread(thread: int, capacity: int) -> tuple[Integers, Path, Floats]:
     return np.empty((4, _WALKS), np.int64), np.empty((capacity, _WALKS), np.int32), np.empty(capacity)
 
 
@@ -81,14 +90,14 @@ def _worth_of_copy(depth: int, copies: int, total: int) -> float:
 
 @inlined
 def _depth_score(nodes: Records, path: Path, gaps: Floats, first: int, depth: int) -> float:
-    """The expected inverse depth, scaled to about 1 for the depth of a balanced tree."""
+    """The expected inverse depth, before scaling."""
     total = nodes[path[0]]["mass"]
     score = _worth_of_copy(depth, nodes[path[depth]]["mass"], total) if first > depth else 0.0
     for level in range(depth, first - 1, -1):
         distance = gaps[np.uint64(level)]
         chance = distance / (distance + nodes[np.uint64(path[np.uint64(level)])]["span"])
         score = chance * _worth(level) + (1 - chance) * score
-    return score * math.log2(total + 1)
+    return score
 
 
 @inlined
@@ -108,23 +117,32 @@ def _displacement(nodes: Records, path: Path, gaps: Floats, first: int, depth: i
 
 @kernel
 def _attribute(
-    nodes: Records, corners: Floats, point: Floats, path: Path, gaps: Floats, first: int, depth: int, out: Floats
+    nodes: Records,
+    corners: Floats,
+    point: Floats,
+    path: Path,
+    gaps: Floats,
+    first: int,
+    depth: int,
+    scale: float,
+    out: Floats,
 ) -> None:
-    """Add to `out` each axis's part of `_depth_score`: the part earned by cuts on that axis."""
+    """Add to `out`, which fills whole vectors, each axis's part of the score: that earned by cuts on it."""
     size, total = len(point), nodes[path[0]]["mass"]
-    reach = math.log2(total + 1)
-    for level in range(first, depth + 1):
-        extent = gaps[level] + nodes[path[level]]["span"]
-        low, high = box_of(path[level], len(nodes) // 2, size)
-        worth = reach * _worth(level)
-        for axis in range(size):
-            length = outside(corners[np.uint64(low + axis)], corners[np.uint64(high + axis)], point[axis])
-            out[axis] += worth * (length / extent)
-        reach *= 1 - gaps[level] / extent
+    for axis in range(0, size, LANES):
+        reach, parts = scale, load(out, axis, LANES)
+        for level in range(first, depth + 1):
+            node, distance = path[np.uint64(level)], gaps[np.uint64(level)]
+            extent = distance + nodes[np.uint64(node)]["span"]
+            low, high = box_of(node, len(nodes) // 2, size)
+            lengths = outside_by_lane(corners, low + axis, high + axis, point, axis, size - axis)
+            parts = parts + reach * _worth(level) * (lengths / extent)
+            reach *= 1 - distance / extent
+        store(out, axis, parts)
     if first <= depth:
         return
     # No cut parts a point from its copies. The last one that parted them from the rest takes the credit.
-    worth = reach * _worth_of_copy(depth, nodes[path[depth]]["mass"], total)
+    worth = scale * _worth_of_copy(depth, nodes[path[depth]]["mass"], total)
     for level in range(depth - 1, -1, -1):
         if not math.isnan(point[nodes[path[level]]["axis"]]):
             out[nodes[path[level]]["axis"]] += worth
@@ -151,7 +169,10 @@ def score_stream(
     nodes, corners, stream = borrowed(nodes), borrowed(corners), borrowed(stream)
     walks, paths, gaps, out = borrowed(walks), borrowed(paths), borrowed(gaps), borrowed(out)
     capacity, next_tree, next_row = nodes.shape[1] // 2, 0, 0
-    while next_tree < len(heads) and heads[next_tree]["root"] != NONE:
+    if heads[0]["root"] == NONE:
+        return
+    scale = math.log2(nodes[0, heads[0]["root"]]["mass"] + 1)  # to about 1 for a balanced tree; all hold as many
+    while next_tree < len(heads):
         count = unfinished = 0
         while count < _WALKS and next_tree < len(heads):  # tree by tree, so that each stays in the cache
             walks[_TREE, count], walks[_ROW, count], walks[_LEAF_LEVEL, count] = next_tree, next_row, 0
@@ -168,8 +189,8 @@ def score_stream(
             point, path = stream[row * width : row * width + size], paths[:, walk]
             first = _measure(corners[tree], capacity, point, path, depth, gaps)
             if answer == DEPTH:
-                out[row, 0] += _depth_score(nodes[tree], path, gaps, first, depth)
+                out[row, 0] += _depth_score(nodes[tree], path, gaps, first, depth) * scale
             elif answer == DISPLACEMENT:
                 out[row, 0] += _displacement(nodes[tree], path, gaps, first, depth)
             else:
-                _attribute(nodes[tree], corners[tree], point, path, gaps, first, depth, out[row])
+                _attribute(nodes[tree], corners[tree], point, path, gaps, first, depth, scale, out[row])

@@ -16,6 +16,7 @@ from anomaly.detectors.random_bits import as_fraction, next_bits, stream_start
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.selection import select
+from anomaly.stats.vector_code import LANES
 from anomaly.threads import in_threads
 
 LARGEST = 1e300  # values are clipped to this, so that the sides of a box have a finite sum
@@ -42,14 +43,18 @@ class Forest:
     def score(self, rows: Floats, answer: int) -> Floats:
         stream = _continued(self.recent, rows)
         trees = self.heads, self.nodes, self.corners
-        totals = np.zeros((len(rows), self.size if answer == ATTRIBUTION else 1))
+        count, room = (self.size, self.size + -self.size % LANES) if answer == ATTRIBUTION else (1, 1)
+        totals = np.zeros((len(rows), room))
 
-        def score_from(first: int) -> None:
-            part, out = stream[first * self.width :], totals[first : first + _ROWS_AT_ONCE]
+        def score(part: Floats, out: Floats) -> None:
             score_stream(*trees, part, self.width, self.size, answer, *scratch(self.capacity), out)
 
-        in_threads(score_from, range(0, len(rows), _ROWS_AT_ONCE))
-        return np.divide(totals, len(self.heads), out=totals)
+        if len(rows) <= _ROWS_AT_ONCE:
+            score(stream, totals)
+        else:
+            firsts = range(0, len(rows), _ROWS_AT_ONCE)
+            in_threads(lambda at: score(stream[at * self.width :], totals[at : at + _ROWS_AT_ONCE]), firsts)
+        return (totals if count == room else totals[:, :count]) / float(len(self.heads))
 
     def learn(self, rows: Floats, scoring: bool) -> Floats:
         """Offer each row's shingle to each tree. Returns the scores that they had just before, if `scoring`."""
@@ -59,7 +64,7 @@ class Forest:
         sampling = first, self.seed, self.decay
         totals = np.zeros((len(rows), int(scoring)))
         _learn(*trees, stream, filled, self.width, self.size, *sampling, *scratch(self.capacity), totals)
-        return totals.ravel() / len(self.heads)
+        return totals.ravel() / float(len(self.heads))
 
     def fit(self, rows: Floats) -> None:
         """Give a new forest the samples that `learn` would leave, and grow the trees from them."""
