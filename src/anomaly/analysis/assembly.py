@@ -5,7 +5,6 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
-from numpy.typing import ArrayLike
 
 from anomaly.analysis.calibration import Calibration, by_row, count_known
 from anomaly.analysis.deviations import Deviations
@@ -34,12 +33,10 @@ class Arrangement:
         return values if self._as_given else values.T.take(self.order, axis=-1).T
 
     def restored(self, values: Floats) -> Floats:
-        """Rows lie along the last axis."""
         if self._as_given:
             return values
-        restored = np.full((*values.shape[:-1], self.n_rows), np.nan)
-        for column, arranged in zip(np.atleast_2d(restored), np.atleast_2d(values), strict=True):
-            column[self.order] = arranged
+        restored = np.full(self.n_rows, np.nan)
+        restored[self.order] = values
         return restored
 
     def restored_table(self, table: pl.DataFrame) -> pl.DataFrame:
@@ -50,25 +47,26 @@ class Arrangement:
         return table.select(pl.all().gather(pl.Series(places).replace(-1, None)))
 
     def band(self, column: JudgedColumn, reach: Floats, calibration: Calibration) -> Band:
-        return self.bands(column.judged, (column.values < 0).any(), reach, calibration)
+        judged = Deviations(*np.array(column.judged)[:, None])
+        return self.bands(judged, [(column.values < 0).any()], reach, calibration)[0]
 
-    def bands(self, judged: Deviations, signed: ArrayLike, reach: Floats, calibration: Calibration) -> Band:
+    def bands(self, judged: Deviations, signed: Sequence[bool], reach: Floats, calibration: Calibration) -> list[Band]:
         """Expected, lower and upper values, `reach` scales wide in each series; NaN for a row with no verdict.
 
-        Rows lie along the last axis. `signed` says of each column whether it has a negative value.
+        They take the place of `judged`, which is [columns, rows]. `signed` says which columns have a negative value.
         """
-        expected, unjudged = judged.expected, np.isnan(judged.deviation)
+        expected, upper, lower = judged
+        unjudged = np.isnan(judged.deviation)
         unjudged |= np.isnan(calibration.probability)
-        if unjudged.any():
-            expected = expected.copy()
-            expected[unjudged] = np.nan
+        expected[unjudged] = np.nan
         with np.errstate(over="ignore"):
-            width = by_row(reach, self.edges) * judged.scale
-            lower, upper = expected - width, np.add(expected, width, out=width)
+            upper *= by_row(reach, self.edges)
+            np.subtract(expected, upper, out=lower)
+            upper += expected
         # Of counts, prices and rates, a band below 0 would mislead.
-        if (misleads := ~np.asarray(signed) & (np.fmin.reduce(lower, axis=-1, initial=0.0) < 0)).any():
-            lower[misleads] = np.maximum(lower[misleads], np.minimum(expected[misleads], 0.0))
-        return self.restored(expected), self.restored(lower), self.restored(upper)
+        for at in ((lower < 0).any(axis=1) & np.logical_not(signed)).nonzero()[0].tolist():
+            np.maximum(lower[at], np.minimum(expected[at], 0.0), out=lower[at])
+        return list(zip(*(map(self.restored, each) for each in (expected, lower, upper)), strict=True))
 
 
 def panel_findings(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,7 +78,7 @@ class Judgement(NamedTuple):
 def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria: Criteria) -> Judgement:
     """Fit each column of the `grid`, and then judge the rows. Short columns are fitted together, like more series."""
     fit: Callable[[Series, MethodOptions], Fit] = import_module(f"anomaly.analysis.times_methods.{method}").fit
-    columns = Deviations._make(np.empty(rows.values.shape) for _ in Deviations._fields)
+    columns = Deviations(*np.empty((3, *rows.values.shape)))
     survey, pooled, (n_slots, width) = None, METHODS[method].pooled, grid.values.shape
     together = max(_CELLS_IN_HAND // max(n_slots, 1), 1)
     for first in range(0, width, together):
@@ -142,13 +142,13 @@ def _fit_in_batches(fit: Callable[[Series, MethodOptions], Fit], series: Series,
     fits = in_threads(fit_batch, batches(series.edges, _CELLS_AT_ONCE))
     if len(fits) == 1:
         return fits[0]
-    expected, scale, deviation, adjusted = zip(*fits, strict=True)
-    return Fit(
-        np.concatenate(expected),
-        np.concatenate(scale),
-        None if deviation[0] is None else np.concatenate(deviation),
-        None if adjusted[0] is None else Adjusted._make(map(np.concatenate, zip(*adjusted, strict=True))),
-    )
+    fields = zip(*((*one[:3], *(one.adjusted or ())) for one in fits), strict=True)
+    expected, scale, deviation, *adjusted = in_threads(_joined, list(fields))
+    return Fit(expected, scale, deviation, Adjusted(*adjusted) if adjusted else None)
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    return None if parts[0] is None else np.concatenate(parts)
 
 
 def _end_to_end(edges: Integers, count: int) -> Integers:

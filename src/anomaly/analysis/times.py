@@ -1,6 +1,7 @@
 """Which times in a history are unusual?"""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -97,15 +98,15 @@ def _find(panel: Panel, method: str, options: MethodOptions, criteria: Criteria,
     rows = Arrangement(panel.order, panel.series, len(panel.edges) - 1)
     slots = rows.arranged(panel.slot)
     values = np.ascontiguousarray(rows.arranged(panel.numbers).T)
-    signed = whole().agreed(lambda parts: np.any(list(parts), axis=0), (values < 0).any(axis=1))
+    signed = whole().agreed(lambda parts: reduce(np.logical_or, parts), (values < 0).any(axis=1))
     grid = Grid(panel.grid, panel.values, panel.edges, panel.periods)
     judgement = judge(method, grid, options, Rows(values, slots, rows.edges), criteria)
     columns = list(map(JudgedColumn, panel.values, values, map(Deviations, *judgement.columns)))
     calibration = judgement.calibration
     notes = note_short_series(calibration, rows.edges, bool(panel.by))
     reach = calibration.critical if known.by_distance else normal_reach(calibration.alpha, len(columns))
-    bands = list(zip(*rows.bands(judgement.columns, signed, reach, calibration), strict=True))
     verdicts = rows.restored_table(times_verdicts(columns, judgement, rows.edges, criteria))
+    bands = rows.bands(judgement.columns, signed, reach, calibration)
     notes += _note_unknown_week(panel, verdicts["anomaly"], timezone)
     return panel_findings(
         "times", panel, bands, verdicts, method=method, tail=criteria.tail, alpha=calibration.alpha, notes=notes

@@ -17,5 +17,5 @@ def batches(edges: Integers, cells: int) -> list[Integers]:
     """The edges of runs of whole series that hold about equal shares, of at most about `cells` each."""
     if (count := batch_count(int(edges[-1]), cells)) < 2:
         return [edges]
-    cuts = edges.searchsorted(np.linspace(0, edges[-1], count + 1)[1:-1])
+    cuts = edges.searchsorted(np.arange(1, count) * (edges[-1] / count))
     return [edges[first : last + 1] for first, last in pairwise(sorted({0, *cuts.tolist(), len(edges) - 1}))]

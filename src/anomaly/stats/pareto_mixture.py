@@ -118,8 +118,7 @@ def _weights(logs: Floats) -> Floats:
     """Of the grid's cells. Overwrites their log likelihoods."""
     logs += _LOG_PRIOR
     logs -= logs.max(axis=1, keepdims=True)
-    np.exp(np.maximum(logs, _LEAST_LOG_WEIGHT, out=logs), out=logs)
-    return logs
+    return np.asarray(np.exp(np.maximum(logs, _LEAST_LOG_WEIGHT, out=logs), out=logs))
 
 
 @lru_cache(maxsize=12)

@@ -66,8 +66,8 @@ def dated_text(column: pl.Series, options: ReadOptions) -> pl.Series:
     """A frame's column, with dates for its text if that is what it holds. Keys are ruled out by a few cells."""
     if column.dtype != pl.String:
         return column
-    filled = column.drop_nulls()
-    if not any(DIGITS_OF_A_DATE.search(cell[:60]) for cell in filled.gather_every(len(filled) // 20 + 1)):
+    filled = column.drop_nulls() if column.has_nulls() else column
+    if not any(DIGITS_OF_A_DATE.search(filled[at][:60]) for at in range(0, len(filled), len(filled) // 20 + 1)):
         return column
     try:
         times = type_dates(column, options)

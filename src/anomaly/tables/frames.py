@@ -32,6 +32,8 @@ class Loaded:
         """
         if self.source is None:
             return result
+        if isinstance(self.source, pl.DataFrame) and self.source.dtypes == self.table.dtypes:
+            return result.clone()
         kinds = dict(self.table.schema)
         if isinstance(self.source, pl.DataFrame):  # only its dates that came as text have changed
             kinds = {name: kinds[name] for name, kind in self.source.schema.items() if kind != kinds[name]}
@@ -51,7 +53,7 @@ class Loaded:
             originals = [
                 self.source[name] if held is None else self.source[name].gather(held) for name, held in origins.items()
             ]
-            return result.with_columns(originals) if originals else result.clone()
+            return result.with_columns(originals)
         arrow = result.to_arrow()
         for name, held in origins.items():
             original = self.source[name] if held is None else self.source[name].take(held)
@@ -84,7 +86,11 @@ def load(data: Any, options: ReadOptions = INFER_ALL, *, name: str | None = None
             raise
         raise InputError(f"cannot make a table of this {type(data).__name__}: {first_line(error)}") from error
     refuse_patterns(table.columns)
-    return Loaded(pl.DataFrame([dated_text(column, options) for column in table]), source)
+    texts = [
+        table.get_column(name) for name, kind in zip(table.columns, table.dtypes, strict=True) if kind == pl.String
+    ]
+    dated = [column for text in texts if (column := dated_text(text, options)) is not text]
+    return Loaded(table.with_columns(dated) if dated else table.clone(), source)
 
 
 def _convert(data: Any) -> tuple[Any, pl.DataFrame]:

@@ -91,8 +91,8 @@ def as_panel(
         if not named_time or len(parts) > 1:
             notes.append(time_note(parts))
         if by is None and cells is None:
-            rows = slice(None) if timed is None else timed
-            keys = find_keys(table[rows], clock.elapsed[rows], {*parts, *values})
+            rows, elapsed = (table, clock.elapsed) if timed is None else (table[timed], clock.elapsed[timed])
+            keys = find_keys(rows, elapsed, {*parts, *values})
     if not values:
         values, note = inferred_values(table, [*parts, *keys])
         notes.append(note)

@@ -11,7 +11,7 @@ import polars as pl
 from anomaly.errors import InputError
 from anomaly.stats.arrays import Integers
 from anomaly.tables.cells import first_listed, unused_name
-from anomaly.tables.clock import holds_times
+from anomaly.tables.clock import holds_times, is_time_name
 from anomaly.tables.columns import dated_text
 from anomaly.tables.dates import looks_dated
 from anomaly.tables.options import ReadOptions
@@ -55,8 +55,8 @@ def _is_whole(column: pl.Series) -> bool:
 
 
 def _is_label(column: pl.Series) -> bool:
-    named = ID_NAME.fullmatch(column.name) or DATE_PART_NAME.fullmatch(column.name)
-    return bool(named and _is_whole(column)) or holds_times(column)
+    named = ID_NAME.fullmatch(name := column.name) or DATE_PART_NAME.fullmatch(name)
+    return bool(named and _is_whole(column)) or (is_time_name(name) and holds_times(column))
 
 
 def _numbers_rows(column: pl.Series) -> bool:
@@ -70,9 +70,12 @@ def number_series(keys: pl.DataFrame) -> Integers:
     changes = np.zeros(keys.height, dtype=bool)
     changes[0] = True
     for key in keys:
-        changes[1:] |= key.slice(1).ne_missing(key.slice(0, len(key) - 1)).to_numpy()
+        later, earlier = key.slice(1), key.slice(0, len(key) - 1)
+        changes[1:] |= (later.ne_missing(earlier) if key.has_nulls() else later != earlier).to_numpy()
     heads = None if 2 * np.count_nonzero(changes) > keys.height else np.flatnonzero(changes)
     runs = keys if heads is None else keys[heads]
+    if heads is not None and runs.width == 1 and runs.to_series().n_unique() == len(heads):
+        return np.arange(len(heads)).repeat(np.diff(heads, append=keys.height))
     runs = pl.DataFrame({str(number): key for number, key in enumerate(runs)})
     numbers, known = np.empty(runs.height, np.int64), runs.clear()
     for start in range(0, runs.height, KEYS_AT_ONCE):

@@ -21,9 +21,11 @@ def fit(series: Series, options: MethodOptions) -> Fit:
         return Fit(median, mad / NORMAL_MAD)
     values, edges = np.require(series.values, float, ["C", "W"]), np.require(series.edges, np.int64, ["C", "W"])
     level, step_size, tied, _ = screen(values, edges, window=_DEFAULT_WINDOW, sloped=True)
+    scale, errors = steady_scale(values - level, edges), end_errors(values, step_size, edges, _DEFAULT_WINDOW)
     # On the flanks of a wave the median is the point itself, so that most residuals are 0.
-    scale = np.maximum(steady_scale(values - level, edges), _LEAST_SCALE * step_size * ~tied)
-    errors = end_errors(values, step_size, edges, _DEFAULT_WINDOW)
-    ends = np.flatnonzero((errors > 0) & (scale > 0))
+    step_size[tied] = 0.0
+    np.maximum(scale, np.multiply(step_size, _LEAST_SCALE, out=step_size), out=scale)
+    ends = (errors > 0).nonzero()[0]
+    ends = ends[scale[ends] > 0]
     scale[ends] = np.hypot(scale[ends], errors[ends])
     return Fit(level, scale)
