@@ -19,7 +19,7 @@ WITHOUT = {
     "neighbours": {"neighbour_distances": rows_auto.core_distances},
     "core": {"core_distances": rows_auto.neighbour_distances},
     "relations": {"_relations": lambda *_: ()},
-    "lone values": {"discounted": lambda worst, n_columns: 0 * worst},
+    "lone values": {"discounted": lambda worst, *_: 0 * worst},
     "taming": {"tame": lambda *_: None},
 }
 FAULTS = ("spike", "shift", "line", "curve", "category and number", "two categories", "rare category")

@@ -152,11 +152,21 @@ def test_a_gross_fault_that_a_fiftieth_of_the_rows_share_is_no_heavy_tail(column
     assert anomaly.rows(table).table["anomaly"][:20].all()
 
 
-@pytest.mark.parametrize(("kind", "size"), [("lognormal", 50), ("lognormal", 100), ("standard_cauchy", 500)])
+@pytest.mark.parametrize(
+    ("kind", "size"), [("lognormal", 50), ("lognormal", 100), ("standard_cauchy", 100), ("standard_cauchy", 500)]
+)
 def test_a_lone_heavy_tailed_column_keeps_to_the_default_alpha(kind, size):
     values = getattr(np.random.default_rng(0), kind)(size=50_000)
     table = pl.DataFrame({"group": np.arange(50_000) // size, "y": values})
     assert anomaly.rows(table, by="group", value="y").table["anomaly"].mean() < 0.002
+
+
+def test_few_rows_of_thousands_of_columns_are_seldom_flagged_but_a_spike_is(monkeypatch):
+    monkeypatch.setattr("anomaly.stats.sampling.MOST_RELATED", 100)  # for speed
+    table = np.random.default_rng(5000).normal(size=(500, 5000))
+    table[ROW, 0] = 12
+    flags = anomaly.rows(pl.from_numpy(table).with_columns(g=np.arange(500) // 50), by="g").table["anomaly"]
+    assert flags[ROW] and flags.sum() <= 3
 
 
 def test_a_very_wide_table_is_related_in_blocks_and_kde_refuses_it(monkeypatch):

@@ -22,7 +22,7 @@ from anomaly.stats.lane_math import lane_log
 from anomaly.stats.ranking import SLACK, largest
 from anomaly.stats.rarity import category_rarity, dependence, pair_rarity
 from anomaly.stats.sampling import at_most, related_blocks
-from anomaly.stats.taming import logarithmic, straightened, tame, unskewed
+from anomaly.stats.taming import ease, logarithmic, straightened, tame
 from anomaly.threads import in_threads, run_in_slices
 
 _NORMAL_MEDIAN = 0.6745
@@ -32,6 +32,8 @@ _LEAST_DISTANCE, _LEAST_SPREAD = 0.05, 0.1
 _NEIGHBOURS_LAG = 0.3
 # The whole row ranks best. A value or relation overrules it only where far less likely, and then must stand clear.
 _ODDS, _GAIN = 300.0, 1.15
+# A scale from the reach of nine tenths is as sure as a standard deviation from this share of the rows.
+_FREEDOM_PER_ROW, _ODDS_OF_SCALES = 0.64, 50.0
 # A relation that many rows break flags none of them, but still ranks them high: up to a ceiling, by their strain.
 _CEILING, _LEAST_STRAIN = 4.0, 2.5
 _FEWEST_FOR_RELATIONS, _FEWEST_FOR_PAIRS = 20, 100
@@ -52,7 +54,7 @@ class _Relation(NamedTuple):
 
 def by_views(group: Group) -> Judgement:
     signed, n_fitted = group.signed, group.n_fitted
-    eased = unskewed(signed, n_fitted)
+    eased = ease(signed, n_fitted)
     if len(signed) == 1 and not group.codes:
         tame(distances := np.abs(eased[0]), n_fitted)
         np.abs(signed, out=signed)
@@ -100,12 +102,18 @@ def _by_parts(
     for at, column in codes.items():
         alone[at] = category_rarity(column, n_fitted).deviation
     np.fmax(worst, np.fmax.reduce(alone), out=worst)
-    return np.asarray(np.fmax(discounted(worst, len(signed)), _CEILING * (1 - _LEAST_STRAIN / strain)))
+    return np.asarray(np.fmax(discounted(worst, len(signed), n_fitted), _CEILING * (1 - _LEAST_STRAIN / strain)))
 
 
-def discounted(worst: Floats, n_columns: int) -> Floats:
-    """The largest deviation of any value or relation, on the scale of the whole row's."""
-    return _GAIN * np.sqrt(np.maximum(worst**2 - 2 * math.log(_ODDS * n_columns), 0.0))
+def discounted(worst: Floats, n_columns: int, n_rows: int | Integers) -> Floats:
+    """The largest deviation of any value or relation, on the scale of the whole row's.
+
+    Among many columns of few rows, some get too small a scale by chance, and their deviations follow Student's t.
+    """
+    freedom = _FREEDOM_PER_ROW * n_rows
+    by_scales = freedom * np.expm1(2 * math.log(_ODDS_OF_SCALES * n_columns) / freedom)
+    chance = np.maximum(2 * math.log(_ODDS * n_columns), by_scales)
+    return np.asarray(_GAIN * np.sqrt(np.maximum(worst**2 - chance, 0.0)))
 
 
 def _renumbered(codes: Integers) -> Integers:

@@ -11,7 +11,7 @@ from anomaly.analysis.assembly import Arrangement
 from anomaly.analysis.deviations import Deviations, bounded, standardise
 from anomaly.analysis.flags import JudgedColumn
 from anomaly.analysis.rows_group import CELLS_AT_ONCE, NORMAL_Q90, columns_at_once
-from anomaly.detectors.arrays import Matrix, read_only
+from anomaly.detectors.arrays import read_only
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.ranking import middle_and_reach
@@ -112,13 +112,16 @@ def standardised(
     between two, and three that differ will do. A plain column has no flat group, and no absurd value or deviation.
     """
     n_fitted = min(n_fitted, columns.shape[1])
-    middles, scales, plain = _standardise(read_only(columns), edges, n_fitted, smooth, signed)
+
+    def fit(values: Floats, out: Floats) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+        return _standardise(np.asarray(read_only(values), float), edges, n_fitted, smooth, out)
+
+    middles, scales, plain = fit(columns, signed)
     expected, scale = _for_each_row(middles, edges), _for_each_row(scales, edges)
     if not plain.all():
         values, shape = bounded(columns[~plain]), signed[~plain].shape
-        fit = _standardise(read_only(values), edges, n_fitted, smooth, np.empty(shape))[:2]
         series = np.append(np.arange(len(values))[:, None] * edges[-1] + edges[:-1], values.size)
-        middles, scales = (_for_each_row(part, edges).ravel() for part in fit)
+        middles, scales = (_for_each_row(part, edges).ravel() for part in fit(values, np.empty(shape))[:2])
         found = standardise(values.ravel(), middles, scales, series)
         expected, scale = expected.copy(), scale.copy()
         expected[~plain], scale[~plain], sizes = (part.reshape(shape) for part in found)
@@ -136,7 +139,7 @@ def _for_each_row(by_group: Floats, edges: Integers) -> Floats:
 
 @kernel
 def _standardise(
-    columns: Matrix, edges: Integers, n_fitted: int, smooth: bool, signed: Floats
+    columns: Floats, edges: Integers, n_fitted: int, smooth: bool, signed: Floats
 ) -> tuple[Floats, Floats, NDArray[np.bool_]]:
     """The medians and scales are by column and group. Only for a plain column is `signed` right."""
     middles, scales = np.empty((len(columns), len(edges) - 1)), np.empty((len(columns), len(edges) - 1))

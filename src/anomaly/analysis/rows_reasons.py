@@ -24,9 +24,10 @@ def row_verdicts(
     places = np.flatnonzero(calibration.flags(edges)[rows])
     rows, deviations = rows[places], np.concatenate([breach.deviation for breach in breaches])[places]
     worst = np.fmax.reduce(columns.signed[:, rows])
-    critical = calibration.critical[edges.searchsorted(rows, "right") - 1]
+    groups = edges.searchsorted(rows, "right") - 1
+    alone = discounted(worst, len(columns.each), np.minimum(np.diff(edges), criteria.baseline or edges[-1])[groups])
     reasons: dict[int, str | None] = {}
-    odder = np.flatnonzero((deviations > worst) & (discounted(worst, len(columns.each)) < critical))
+    odder = np.flatnonzero((deviations > worst) & (alone < calibration.critical[groups]))
     for at in odder[np.argsort(-deviations[odder], kind="stable")].tolist():
         if reasons.get(row := int(rows[at])) is None:
             which = starts.searchsorted(places[at], "right") - 1
