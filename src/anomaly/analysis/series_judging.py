@@ -104,7 +104,10 @@ def _range_probabilities(ranges: Floats) -> Floats:
 
 def _without_copies(points: Floats) -> tuple[Integers, Integers]:
     """The rows to keep, and each row's place among them. A few copies count once, or each would vouch for the rest."""
-    rows, kinds = np.arange(len(points)), number_series(pl.DataFrame(points, orient="row"))
+    rows = np.arange(len(points))
+    if np.diff(np.sort(points[:, 0])).all():
+        return rows, rows
+    kinds = number_series(pl.DataFrame(points, orient="row"))
     _, firsts, copies = np.unique(kinds, return_index=True, return_counts=True)
     kept, places = np.unique(np.where(copies[kinds] > _MOST_COPIES, rows, firsts[kinds]), return_inverse=True)
     return (kept, places) if len(kept) >= FEWEST_ROWS else (rows, rows)

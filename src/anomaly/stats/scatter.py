@@ -17,6 +17,7 @@ _CAPPED_VARIANCE = (
     1 + (_CAP**2 - 1) * math.erfc(_CAP / math.sqrt(2)) - _CAP * math.sqrt(2 / math.pi) * math.exp(-(_CAP**2) / 2)
 )
 _STARTS, _MOST_STEPS, _SEARCHED_POINTS = 20, 50, 3000
+_VALUES_AT_ONCE = 2**15
 _KEPT = 0.975
 
 
@@ -30,18 +31,27 @@ def spread(values: Floats) -> float:
 
 
 def invertible(covariance: Floats) -> Floats:
-    """`covariance` itself, or widened in the directions where it has next to no spread."""
-    scales = np.sqrt(np.maximum(covariance.diagonal(), LEAST_VARIANCE))
-    variances, axes = np.linalg.eigh(covariance / np.outer(scales, scales))
-    if min(variances[0], covariance.diagonal().min()) >= LEAST_VARIANCE:
+    """`covariance` itself, or widened in the directions where it has next to no spread. It may be a stack."""
+    diagonal = covariance.diagonal(0, -2, -1)
+    scales = np.sqrt(np.maximum(diagonal, LEAST_VARIANCE))[..., None]
+    variances, axes = np.linalg.eigh(covariance / (scales * scales.swapaxes(-2, -1)))
+    thin = np.minimum(variances, diagonal).min(axis=-1) < LEAST_VARIANCE
+    if not thin.any():
         return covariance
-    root = scales[:, None] * axes * np.sqrt(np.maximum(variances, LEAST_VARIANCE))
-    return np.asarray(root @ root.T + LEAST_VARIANCE * np.eye(len(scales)))
+    root = scales * axes * np.sqrt(np.maximum(variances, LEAST_VARIANCE))[..., None, :]
+    widened = root @ root.swapaxes(-2, -1) + LEAST_VARIANCE * np.eye(covariance.shape[-1])
+    return np.where(thin[..., None, None], widened, covariance)
 
 
 def sample_covariance(points: Floats) -> Floats:
-    centred = points - points.mean(axis=0)
-    return invertible(centred.T @ centred / max(len(points) - 1, 1))
+    return _moments(points.T)[1]
+
+
+def _moments(columns: Floats) -> tuple[Floats, Floats]:
+    """The mean and covariance of [..., axis, point]."""
+    mean = columns.mean(axis=-1, keepdims=True)
+    centred = columns - mean
+    return mean, invertible(centred @ centred.swapaxes(-2, -1) / max(columns.shape[-1] - 1, 1))
 
 
 def whitened(points: Floats, covariance: Floats) -> Floats:
@@ -49,8 +59,8 @@ def whitened(points: Floats, covariance: Floats) -> Floats:
 
 
 def whitening(covariance: Floats) -> Floats:
-    scales = np.sqrt(covariance.diagonal())
-    return np.asarray(np.linalg.inv(np.linalg.cholesky(covariance / np.outer(scales, scales))) / scales)
+    scales = np.sqrt(covariance.diagonal(0, -2, -1))[..., None, :]
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(covariance / (scales * scales.swapaxes(-2, -1)))) / scales)
 
 
 def ogk(points: Floats) -> Floats:
@@ -100,43 +110,43 @@ def mcd(points: Floats) -> Floats:
 
     n, width = points.shape
 
-    def consistent(kept: Floats, share: float, bias: float) -> Floats:
-        return sample_covariance(kept) * float(share / chdtr(width + 2, chdtri(width, 1 - share)) / (1 - 0.8 * bias))
+    def consistent(covariance: Floats, share: float, bias: float) -> Floats:
+        return covariance * float(share / chdtr(width + 2, chdtri(width, 1 - share)) / (1 - 0.8 * bias))
 
-    half = (n + width + 1) // 2
+    half, columns = (n + width + 1) // 2, np.ascontiguousarray(points.T)  # NumPy is slow along rows of two or three
     size = min(math.floor(2 * half - n + 1.8 * (n - half)), n)
-    core = _tightest(points, size)
-    raw = consistent(core, size / n, math.exp(0.4465378) / n**1.0669078)
-    kept = points[_squared_distances(points, core, raw) < chdtri(width, 1 - _KEPT)]
-    return consistent(kept, _KEPT, math.exp(0.7947355) / n**1.1008193)
+    mean, covariance = _tightest(columns, size)
+    raw = consistent(covariance, size / n, math.exp(0.4465378) / n**1.0669078)
+    kept = columns.compress(_squared_distances(columns, mean, raw) < chdtri(width, 1 - _KEPT), axis=1)
+    return consistent(_moments(kept)[1], _KEPT, math.exp(0.7947355) / n**1.1008193)
 
 
-def _tightest(points: Floats, size: int) -> Floats:
-    """The `size` points whose covariance has the least determinant, as far as seeded starts can find them."""
-    n, width = points.shape
+def _tightest(columns: Floats, size: int) -> tuple[Floats, Floats]:
+    """The moments of the `size` points whose covariance has the least determinant, as far as seeded starts can tell."""
+    width, n = columns.shape
     rng = np.random.default_rng(0)
     if n > _SEARCHED_POINTS:
-        sample = points[rng.choice(n, _SEARCHED_POINTS, replace=False)]
-        starts = [_tightest(sample, size * _SEARCHED_POINTS // n)]
+        sample = columns.take(rng.choice(n, _SEARCHED_POINTS, replace=False), axis=1)
+        means, covariances = (each[None] for each in _tightest(sample, size * _SEARCHED_POINTS // n))
     else:
-        starts = [points[rng.permutation(n)[: width + 1]] for _ in range(_STARTS)]
-        starts.append(points[np.argsort(np.abs(points).max(axis=1), kind="stable")[:size]])
-    points = np.asfortranarray(points)  # NumPy is slow along rows of two or three
-    return min((_concentrate(points, start, size) for start in starts), key=lambda found: found[0])[1]
-
-
-def _concentrate(points: Floats, core: Floats, size: int) -> tuple[float, Floats]:
-    """Move to the points nearest the core until that makes it no tighter. Returns its log determinant too."""
-    volume, covariance = np.inf, sample_covariance(core)
+        drawn = columns.take([rng.permutation(n)[: width + 1] for _ in range(_STARTS)], axis=1).swapaxes(0, 1)
+        central = columns.take(np.argsort(np.abs(columns).max(axis=0), kind="stable")[None, :size], axis=1)
+        means, covariances = map(np.concatenate, zip(_moments(drawn), _moments(central.swapaxes(0, 1)), strict=True))
+    # Each start moves to the points nearest it, until that makes it no tighter.
+    volumes, moving = np.full(len(means), np.inf), np.arange(len(means))
+    together = max(_VALUES_AT_ONCE // columns.size, 1)
     for _ in range(_MOST_STEPS):
-        core = points.T.take(np.argpartition(_squared_distances(points, core, covariance), size - 1)[:size], axis=1).T
-        covariance = sample_covariance(core)
-        before, volume = volume, np.linalg.slogdet(covariance)[1]
-        if volume > before - 1e-9:
+        for some in (moving[first : first + together] for first in range(0, len(moving), together)):
+            nearest = _squared_distances(columns, means[some], covariances[some]).argpartition(size - 1)[:, :size]
+            means[some], covariances[some] = _moments(columns.take(nearest, axis=1).swapaxes(0, 1))
+        before, volumes[moving] = volumes[moving], np.linalg.slogdet(covariances[moving])[1]
+        moving = moving[volumes[moving] <= before - 1e-9]
+        if not len(moving):
             break
-    return volume, core
+    best = volumes.argmin()
+    return means[best], covariances[best]
 
 
-def _squared_distances(points: Floats, core: Floats, covariance: Floats) -> Floats:
-    offsets = whitening(covariance) @ (points - core.mean(axis=0)).T
-    return np.asarray(np.einsum("ij,ij->j", offsets, offsets))
+def _squared_distances(columns: Floats, mean: Floats, covariance: Floats) -> Floats:
+    offsets = whitening(covariance) @ (columns - mean)
+    return np.asarray(np.einsum("...ij,...ij->...j", offsets, offsets))
