@@ -34,13 +34,19 @@ def test_every_array_matches_the_reference(data_dir):
             np.testing.assert_allclose(values.astype(float), case[name], rtol=1e-9, atol=1e-9, err_msg=name)
 
 
-# The longest have transforms whose lengths are even, odd, prime, and twice and three times a prime.
-@pytest.mark.parametrize("n", [12, 13, 200, 39_995, 40_000, 40_004, 40_017, 60_028])
+# Transforms of odd, even and prime lengths; at 35 and 155 a convolution is just full, and one more takes another level.
+@pytest.mark.parametrize("n", [12, 13, 35, 36, 155, 156, 200, 39_995, 40_000, 40_004, 60_028])
 @pytest.mark.parametrize("windows", [(1, 1), (2, 5), (3, 40), (30, 1000)])
 def test_scores_match_a_plain_transform(n, windows):
     y = noise(n).cumsum()
     y[n // 3 : n // 2] = 1.0
     np.testing.assert_allclose(SpectralResidual(*windows).anomaly_score(y), plain_scores(y, *windows), atol=1e-7)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e-6, 1e149])
+def test_scores_match_a_plain_transform_in_any_unit(unit):
+    y = noise(300) * unit
+    np.testing.assert_allclose(SpectralResidual().anomaly_score(y), plain_scores(y, 3, 40), atol=1e-7)
 
 
 def test_a_spike_on_a_wave_is_flagged_and_does_not_lift_the_expected_value():

@@ -1,129 +1,130 @@
-"""The spectral residual transform of Ren et al. (2019), and its score."""
+"""The spectral residual transform of Ren et al. (2019), and its score.
+
+Its length is the series' and five, whatever factors that has. So each transform is a convolution with a chirp
+(Bluestein's way). The chirps that would end the first and start the second cancel, and no magnitude sees the last.
+"""
 
 import math
-from typing import TypeAlias
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
-
-Spectrum: TypeAlias = NDArray[np.complex128]
+from anomaly.stats.convolution import Filter, convolve, even_filter, table_of
+from anomaly.stats.lane_runs import moving_means
+from anomaly.stats.sweeps import Lanes, Span, largest, summed
 
 _EXTENSION = 5
 _EPSILON = 1e-8
-_SPLIT_FROM = 1 << 15
-_TURNS_IN_A_RUN = 256
+_FINE_BITS = 8
 
 
 def saliency_and_score(values: Floats, averaging_window: int, judgement_window: int) -> tuple[Floats, Floats]:
     """Each point's saliency, and its relative excess over the window that ends at the point."""
-    extended = _extended(values)
-    window = min(averaging_window, len(extended))
-    half = _half_spectrum(extended)
-    amplitudes = np.abs(half)
+    length = len(values) + _EXTENSION
+    (chirp, by), window = _plan(length), min(averaging_window, length)
+    signal, room = np.empty((2, length)), table_of(len(by.residues))
+    unit = _start(values, chirp, signal)
+    convolve(signal, by, room)
+    signal[0, 0] += length * (values[0] / unit)
+    amplitudes = np.empty(length // 2 + 1)
+    _magnitudes(signal, unit, amplitudes)
     # The mean of log amplitudes is the log of a product of roots, so no bin needs a log or an exp.
-    roots = (amplitudes + _EPSILON) ** (1 / window)
-    residual = _residual_spectrum(half, amplitudes, roots, len(extended), window)
-    saliency = _inverse_magnitudes(residual)[: len(values)]
+    _flatten(signal, amplitudes, (amplitudes + _EPSILON) ** (1 / window), chirp, unit, window)
+    convolve(signal, by, room)
+    saliency = np.empty(len(values))
+    _magnitudes(signal, 1 / length, saliency)
     return saliency, _scores(saliency, min(judgement_window, len(values)))
 
 
-def _rows(length: int) -> int:
-    """A long transform is split into rows and columns, which SciPy keeps in cache and vectorises.
+@lru_cache(maxsize=2)  # batches have two lengths
+def _plan(length: int) -> tuple[Floats, Filter]:
+    fine, coarse = np.arange(1 << _FINE_BITS), np.arange(0, 2 * length, 1 << _FINE_BITS)
+    chirp = _chirp(np.exp(1j * math.pi / length * fine), np.exp(1j * math.pi / length * coarse), length)
+    return chirp, even_filter(chirp)
 
-    Only the columns then pay for a large prime factor.
+
+@kernel
+def _chirp(fine: NDArray[np.complex128], coarse: NDArray[np.complex128], length: int) -> Floats:
+    """exp(i pi k^2 / length), as a signal."""
+    chirp, square = np.empty((2, length)), 0
+    for index in range(length):
+        turn = fine[square & (len(fine) - 1)] * coarse[square >> _FINE_BITS]
+        chirp[0, index], chirp[1, index] = turn.real, turn.imag
+        square += 2 * index + 1
+        square -= 2 * length * (square >= 2 * length)
+    return chirp
+
+
+@kernel
+def _start(values: Floats, chirp: Floats, signal: Floats) -> float:
+    """The values, then copies of a guess from their last slopes to soften the edge, against the chirp.
+
+    They are measured from the first, so that a constant has no rounding, and in the unit that is returned.
     """
-    if length < _SPLIT_FROM:
-        return 1
-    return next(divisor for divisor in range(math.isqrt(length), 0, -1) if length % divisor == 0)
-
-
-def _half_spectrum(values: Floats) -> Spectrum:
-    """rfft."""
-    import scipy.fft
-
-    if (rows := _rows(len(values))) == 1:
-        return scipy.fft.rfft(values)
-    table = scipy.fft.rfft(values.reshape(rows, -1), axis=0)
-    _twiddle(table, -2 * math.pi / len(values))
-    table, columns = scipy.fft.fft(table, overwrite_x=True), table.shape[1] // 2 + 1
-    half = np.empty((columns, rows), np.complex128)
-    half.T[: len(table)] = table[:, :columns]
-    np.conjugate(table[(rows - 1) // 2 : 0 : -1, ::-1][:, :columns], out=half.T[len(table) :])
-    return half.ravel()[: len(values) // 2 + 1]
-
-
-def _inverse_magnitudes(spectrum: Spectrum) -> Floats:
-    """|ifft|."""
-    import scipy.fft
-
-    if (rows := _rows(len(spectrum))) == 1:
-        return np.abs(scipy.fft.ifft(spectrum, overwrite_x=True))
-    table = scipy.fft.ifft(spectrum.reshape(rows, -1), axis=0, overwrite_x=True)
-    _twiddle(table, 2 * math.pi / len(spectrum))
-    return np.abs(scipy.fft.ifft(table, overwrite_x=True)).T.ravel()
-
-
-@kernel
-def _twiddle(table: Spectrum, unit: float) -> None:
-    """Turn each cell by `unit` x row x column. Each run starts afresh, so that rounding does not build up."""
-    for row in range(1, len(table)):
-        angle = unit * row
-        step = complex(math.cos(angle), math.sin(angle))
-        for first in range(0, table.shape[1], _TURNS_IN_A_RUN):
-            turn = complex(math.cos(angle * first), math.sin(angle * first))
-            for column in range(first, min(first + _TURNS_IN_A_RUN, table.shape[1])):
-                table[row, column] *= turn
-                turn *= step
-
-
-@kernel
-def _extended(values: Floats) -> Floats:
-    """The values, then copies of a guess from their last slopes, to soften the edge."""
-    n = len(values)
-    extended = np.empty(n + _EXTENSION)
-    for row in range(n):
-        extended[row] = values[row]
+    n, length = len(values), signal.shape[1]
     guess = values[n - 1 - _EXTENSION]
     for lag in range(1, _EXTENSION + 1):
         guess += (values[n - 1] - values[n - 1 - lag]) / lag
-    extended[n:] = guess
-    return extended
+    unit = max(_size(values, 0, n), 1.0)
+    _chirped(values, 0, chirp, 0, chirp, length, signal, 0, signal, length, values[0], 1 / unit, n)
+    for row in range(n, length):
+        value = (guess - values[0]) / unit
+        signal[0, row], signal[1, row] = value * chirp[0, row], -value * chirp[1, row]
+    return float(unit)
 
 
 @kernel
-def _residual_spectrum(half: Spectrum, amplitudes: Floats, roots: Floats, length: int, window: int) -> Spectrum:
-    """Each bin over the geometric mean of the window that ends at it. That is not symmetric, so all bins are made."""
-    residual = np.empty(length, np.complex128)
-    product = 1.0
+def _flatten(signal: Floats, amplitudes: Floats, roots: Floats, chirp: Floats, unit: float, window: int) -> None:
+    """Put each bin over the geometric mean of the window that ends at it, and conjugate it for the way back."""
+    length, product, share = signal.shape[1], 1.0, 1 / unit
     for index in range(length):
-        mirror = min(index, length - index)
+        mirror = np.uint64(min(index, length - index))
         if index < window:
             product *= roots[mirror]
             mean = math.pow(product, window / (index + 1))
         else:
-            product *= roots[mirror] / roots[min(index - window, length - index + window)]
+            product *= roots[mirror] / roots[np.uint64(min(index - window, length - index + window))]
             mean = product
         amplitude = amplitudes[mirror]
         if amplitude > 1e-100:
-            gain = (amplitude + _EPSILON) / amplitude / mean
-            residual[index] = complex(
-                half[mirror].real * gain, half[mirror].imag * (gain if mirror == index else -gain)
-            )
+            gain = (amplitude + _EPSILON) / (mean * (amplitude * share))
+            signal[0, index], signal[1, index] = signal[0, index] * gain, signal[1, index] * -gain
         else:
-            residual[index] = _EPSILON / mean
-    return residual
+            signal[0, index], signal[1, index] = _EPSILON / mean * chirp[0, index], -_EPSILON / mean * chirp[1, index]
+
+
+@kernel
+def _magnitudes(signal: Floats, unit: float, out: Floats) -> None:
+    real, imaginary = signal[0], signal[1]
+    for at in range(len(out)):
+        out[at] = math.sqrt(real[at] * real[at] + imaginary[at] * imaginary[at]) * unit
 
 
 @kernel
 def _scores(saliency: Floats, window: int) -> Floats:
-    scores = np.empty(len(saliency))
-    total = 0.0
-    for row in range(len(saliency)):
-        total += saliency[row] - (saliency[row - window] if row >= window else 0.0)
-        scores[row] = total
-    for row in range(len(saliency)):
-        scores[row] = max(saliency[row] / max(scores[row] / min(row + 1, window), _EPSILON) - 1, 0.0)
+    scores, total = np.empty(len(saliency)), 0.0
+    for row in range(window - 1):
+        total += saliency[row]
+        scores[row] = total / (row + 1)
+    moving_means(saliency, window, scores[window - 1 :])
+    _excess(scores, 0, saliency, 0, len(scores))
     return scores
+
+
+@largest(1)
+def _size(values: Span) -> Lanes:
+    return abs(values)
+
+
+@summed(0)
+def _chirped(values: Span, cos: Span, sin: Span, real: Span, imaginary: Span, origin: Lanes, share: Lanes) -> None:
+    real.write((values - origin) * share * cos)
+    imaginary.write((origin - values) * share * sin)
+
+
+@summed(0)
+def _excess(means: Span, saliency: Span) -> None:
+    means.write((saliency / means.at_least(_EPSILON) - 1).at_least(0.0))

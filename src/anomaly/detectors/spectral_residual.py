@@ -170,9 +170,7 @@ def _bridged(values: Floats, flagged: NDArray[np.bool_]) -> Floats:
 
 def _low_pass(values: Floats) -> Floats:
     """The real part of what is left without the bins strictly between 3/8 and 5/8 of the length."""
-    import scipy.fft
-
     n = len(values)
     kept = np.ones(n + 1)
     kept[n * 3 // 8 + 1 : n * 5 // 8] = 0
-    return scipy.fft.irfft(scipy.fft.rfft(values) * (kept + kept[::-1])[: n // 2 + 1] / 2, n)
+    return np.fft.irfft(np.fft.rfft(values) * (kept + kept[::-1])[: n // 2 + 1] / 2, n)

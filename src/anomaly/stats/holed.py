@@ -29,6 +29,11 @@ def count_known(values: Span) -> Lanes:
     return known(values).choose()
 
 
+@summed(0)
+def add(totals: Span, values: Span) -> None:
+    totals.write(totals + values)
+
+
 @summed(1)
 def subtract(values: Span, others: Span, out: Span) -> Lanes:
     """Gives how many differences are known."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.holed import add, copy, fill, known, subtract
 from anomaly.stats.lane_runs import moving_means
 from anomaly.stats.loess import ONE, ZERO, bridge, smooth, smooth_strands
 from anomaly.stats.selection import median, reach_of_most
@@ -42,18 +43,15 @@ def decompose_each(values: Floats, edges: Integers, plan: Plan, trends: Floats, 
     # Twice as long: a season is extended by a period at both ends.
     room, lines = np.empty((4, 2 * (longest + LANES))), np.empty((3, longest + LANES))
     adjusted, weights, ones = lines[0], lines[1], lines[2]
-    _fill(ones, 1.0)
+    fill(ones, 0, 1.0, longest + LANES)
     for series in range(len(edges) - 1):
         start, stop = edges[series], edges[series + 1]
         n = stop - start
         y, trend = values[start:stop], trends[start:stop]
-        _fill(weights[n : n + LANES], 0.0)
-        observed = count = 0
-        for index in range(n):
-            adjusted[index], weights[index] = y[index], not math.isnan(y[index])
-            observed += not math.isnan(y[index])
+        observed, count = int(_start(y, 0, adjusted, 0, weights, 0, n)), 0
+        fill(weights, n, 0.0, LANES)
         if not observed:
-            _fill(trend, np.nan)
+            fill(trend, 0, np.nan, n)
             continue
         while count < len(plan.periods) and 2 * plan.periods[count] <= n:
             count += 1
@@ -61,9 +59,7 @@ def decompose_each(values: Floats, edges: Integers, plan: Plan, trends: Floats, 
         if plan.absurd_spreads and may_huddle(y, 1 / plan.absurd_spreads):
             # One fit with an absurd value in it would spoil all later ones.
             centre, spread, _ = reach_of_most(y, room[0])
-            for index in range(n):
-                if abs(y[index] - centre) > plan.absurd_spreads * spread:
-                    weights[index], even = 0.0, False
+            even &= not _drop(y, 0, weights, 0, centre, plan.absurd_spreads * spread, n)
         # Bandara's form is a whole STL for each season in turn. A robust fit instead takes all seasons in each pass.
         in_turn = count > 1 and not plan.robust_passes
         inner_passes = plan.inner_passes + (_PASSES_FOR_HOLES if observed < n else 0)
@@ -71,7 +67,7 @@ def decompose_each(values: Floats, edges: Integers, plan: Plan, trends: Floats, 
         for stage in range(_ROUNDS * count if in_turn else plan.robust_passes + 1):
             first, last = (stage % count, stage % count) if in_turn else (0, count - 1)
             if in_turn:
-                _fill(trend, 0.0)
+                fill(trend, 0, 0.0, n)
             elif stage:
                 inner_passes = plan.inner_passes
                 change, cutoff = _reweigh(y, adjusted, trend, weights, room[0])
@@ -82,18 +78,14 @@ def decompose_each(values: Floats, edges: Integers, plan: Plan, trends: Floats, 
             for _ in range(inner_passes if count else 1):
                 for which in range(first, last + 1):
                     season = seasons[which][start:stop]
-                    for index in range(n):
-                        adjusted[index] = adjusted[index] + season[index] if count > 1 else y[index]
+                    if count > 1:
+                        add(adjusted, 0, season, 0, n)
+                    else:
+                        copy(y, 0, adjusted, 0, n)
                     _take_season(
                         adjusted, trend, weights, ones, plan.periods[which], plan.smoothers[which], season, room
                     )
                 smooth(adjusted, weights, even, plan.smoothers[last, TREND], trend, room[0])
-
-
-@inlined
-def _fill(values: Floats, value: float) -> None:
-    for index in range(len(values)):
-        values[index] = value
 
 
 @kernel
@@ -112,10 +104,10 @@ def _both_ways(values: Span) -> tuple[Lanes, ...]:
 
 @summed(2)
 def _leaps(values: Span, later: Span, reach: Lanes) -> tuple[Lanes, ...]:
-    return (abs(later - values) > reach).choose(), (values > -math.inf).choose()
+    return (abs(later - values) > reach).choose(), known(values).choose()
 
 
-@kernel
+@inlined
 def _take_season(
     adjusted: Floats,
     trend: Floats,
@@ -129,8 +121,7 @@ def _take_season(
     """Smooth each phase across the cycles, drop what varies slowly from that, and take the result from `adjusted`."""
     n = len(trend)
     first, cycles, second, windows = room[0], room[1], room[2], room[3]
-    for index in range(n):
-        first[index] = adjusted[index] - trend[index]
+    subtract(adjusted, 0, trend, 0, first, 0, n)
     full, longer = n // period, n % period
     empty = False
     for strands in ((ZERO, longer, period, full + 1), (longer, period, period, full)):
@@ -140,13 +131,9 @@ def _take_season(
         bridge(cycles, (ZERO, ONE, ONE, n + 2 * period))
     moving_means(cycles, period, first[: n + period + 1])
     moving_means(first, period, second[: n + 2])
-    for index in range(n):
-        first[index] = (second[index] + second[index + 1] + second[index + 2]) * (1 / 3)
+    _mean_of_three(second, 0, second, 1, second, 2, first, 0, n)
     smooth(first, ones, n > 0, smoothers[LOW_PASS], second[:n], windows)
-    inside = cycles[period:]
-    for index in range(n):
-        season[index] = inside[index] - second[index]
-        adjusted[index] -= season[index]
+    _move_season(cycles, period, second, 0, season, 0, adjusted, 0, n)
 
 
 @kernel
@@ -157,14 +144,35 @@ def _reweigh(y: Floats, adjusted: Floats, trend: Floats, weights: Floats, spare:
         spare[np.uint64(observed)] = abs(adjusted[index] - trend[index])
         observed += not math.isnan(y[index])
     cutoff = 6 * median(spare[:observed])
-    for index in range(len(y)):
-        residual = abs(adjusted[index] - trend[index])
-        # In an exact fit the residuals are rounding, which says nothing about outliers.
-        reach = max(cutoff, _ROUNDING * abs(y[index]))
-        height = 1 - (residual / reach) ** 2 if residual <= 0.999 * reach else 0.0
-        spare[index] = 1.0 if residual <= 0.001 * reach else height * height
-    change = 0.0
-    for index in range(len(y)):
-        change += (spare[index] - weights[index]) ** 2
-        weights[index] = spare[index]
+    change = _bisquare(y, 0, adjusted, 0, trend, 0, weights, 0, cutoff, len(y))
     return math.sqrt(change / observed), cutoff
+
+
+@summed(1)
+def _start(y: Span, adjusted: Span, weights: Span) -> Lanes:
+    return weights.write(known(adjusted.write(y)).choose())
+
+
+@summed(1)
+def _drop(y: Span, weights: Span, centre: Lanes, reach: Lanes) -> Lanes:
+    absurd = abs(y - centre) > reach
+    weights.write(absurd.choose(0.0, weights))
+    return absurd.choose()
+
+
+@summed(0)
+def _mean_of_three(first: Span, second: Span, third: Span, out: Span) -> None:
+    out.write((first + second + third) * (1 / 3))
+
+
+@summed(0)
+def _move_season(cycles: Span, slow: Span, season: Span, adjusted: Span) -> None:
+    adjusted.write(adjusted - season.write(cycles - slow))
+
+
+@summed(1)
+def _bisquare(y: Span, adjusted: Span, trend: Span, weights: Span, cutoff: Lanes) -> Lanes:
+    # In an exact fit the residuals are rounding, which says nothing about outliers.
+    residual, reach = abs(adjusted - trend), (_ROUNDING * abs(y)).at_least(cutoff)
+    height = (residual <= 0.999 * reach).choose(1 - (residual / reach).squared())
+    return (weights.write((residual <= 0.001 * reach).choose(1.0, height.squared())) - weights).squared()

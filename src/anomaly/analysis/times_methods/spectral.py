@@ -11,7 +11,7 @@ from anomaly.analysis.times_methods.fit import Fit, MethodOptions, Series
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.bridging import bridge_ring
-from anomaly.stats.holed import count_known, fill, known
+from anomaly.stats.holed import add, count_known, fill, known
 from anomaly.stats.lane_runs import centred_means
 from anomaly.stats.sweeps import Lanes, Span, largest, summed
 
@@ -99,7 +99,7 @@ def _flatten(spectra: NDArray[np.complex128], amplitudes: Floats, gains: Floats)
         if top > 0:
             fill(gains, 0, _ROUNDING * top, bins)
             for other in range(_AVERAGED_BINS):
-                _add(gains, side, amplitudes, ring * bins + other, bins - 2 * side)
+                add(gains, side, amplitudes, ring * bins + other, bins - 2 * side)
             fill(gains, 0, gains[side], side)
             fill(gains, bins - side, gains[bins - side - 1], side)
             share = bins / _invert(gains, 0, bins)
@@ -147,11 +147,6 @@ def _nearness_to_an_end(row: Lanes, last: Lanes) -> Lanes:
 @largest(1)
 def _size(values: Span) -> Lanes:
     return abs(values)
-
-
-@summed(0)
-def _add(totals: Span, values: Span) -> None:
-    totals.write(totals + values)
 
 
 @summed(1)
