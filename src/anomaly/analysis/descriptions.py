@@ -46,6 +46,7 @@ def describe(collection: Collection) -> Description:
     several, edges = len(collection.values) > 1, collection.edges
     matrices, names, words, used, events = [], [], [], [], []
     lacking: list[str | None] = [None] * collection.keys.height
+    complete = np.ones(len(lacking), np.bool_)
     for column, values in zip(collection.values, map(np.ascontiguousarray, collection.grid.T), strict=True):
         matrix = whole().remembered(partial(feature_matrix, values, edges, collection.period))
         matrix[np.isinf(matrix)] = np.nan
@@ -54,7 +55,7 @@ def describe(collection: Collection) -> Description:
         counted = np.where(shared, matrix, 0.0)
         reasons = undefined_reasons(values, edges, collection.period, counted)
         for series in np.flatnonzero(np.isnan(counted).any(axis=1)):
-            reason = reasons[series] or "a feature is undefined"
+            complete[series], reason = False, reasons[series] or "a feature is undefined"
             lacking[series] = lacking[series] or (f"{column}: {reason}" if several else reason)
         matrices.append(matrix)
         used.append(shared)
@@ -62,7 +63,6 @@ def describe(collection: Collection) -> Description:
         names += [f"{column}_{name}" if several else name for name in FEATURE_NAMES]
         owner = f"{column}: " if several else ""
         words += [None if _RESTATED.fullmatch(name) else owner + FEATURE_WORDS[name] for name in FEATURE_NAMES]
-    complete = np.array([reason is None for reason in lacking])
     sparse, ranges = whole().agreed(_sparse_series_and_ranges, np.array(events))
     matrix = np.hstack(matrices) if several else matrix
     return Description(matrix, names, words, np.concatenate(used), complete, lacking, sparse, ranges)

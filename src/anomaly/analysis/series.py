@@ -176,13 +176,14 @@ def _compare(
             notes.append(f"The series differ in {differing} features, and {held} {shares.sum():.0%} of that.")
 
     axes = [f"PC{number + 1}" for number in range(components)]
-    numbers = [*description.matrix.T, *coordinates.T, *verdicts]
+    numbers = np.hstack([description.matrix, coordinates, verdicts.T])
     names = [*description.names, *axes, *VERDICT_COLUMNS[:2]]
-    table = pl.DataFrame(dict(zip(names, numbers, strict=True)), nan_to_null=True).with_columns(
+    table = pl.DataFrame(numbers, names, orient="row", nan_to_null=True).with_columns(
         anomaly=pl.col("probability") < criteria.alpha, reason=pl.Series(reasons, dtype=pl.String)
     )
-    taken = {*table.columns, *collection.keys.columns}
-    keys = collection.keys.rename(lambda name: unused_name(f"{name}_input", taken) if name in table.columns else name)
+    keys = collection.keys
+    if clashing := set(keys.columns) & set(table.columns):
+        keys = keys.rename({name: unused_name(f"{name}_input", {*table.columns, *keys.columns}) for name in clashing})
     findings = Findings(
         question="series",
         table=keys.hstack(table),

@@ -21,7 +21,6 @@ from anomaly.stats.features.spectrum import measure_spectrum
 from anomaly.stats.features.tiles import measure_tiles
 from anomaly.stats.features.volatility import measure_volatility
 from anomaly.stats.observations import as_floats
-from anomaly.stats.ragged import as_ragged
 from anomaly.stats.settings import exactly, whole
 from anomaly.threads import in_threads
 
@@ -49,7 +48,7 @@ def features(y: ArrayLike, period: int | None = None, *, threads: int | None = N
     """
     values = _as_numbers(y)
     edges = np.array([0, len(values)]) if values.ndim == 1 else np.arange(values.shape[1] + 1) * len(values)
-    matrix = _measured(values.ravel("F"), edges, period, threads)
+    matrix = feature_matrix(values.ravel("F"), edges, period, threads=threads)
     return dict(zip(FEATURE_NAMES, matrix[0].tolist() if values.ndim == 1 else matrix.T, strict=True))
 
 
@@ -62,15 +61,11 @@ def _as_numbers(y: Any) -> Floats:
     return values
 
 
-def feature_matrix(values: ArrayLike, edges: ArrayLike, period: int | None, *, threads: int | None = None) -> Floats:
+def feature_matrix(values: Floats, edges: Integers, period: int | None, *, threads: int | None = None) -> Floats:
     """A row for each series `values[edges[i]:edges[i + 1]]`, in the order of `FEATURE_NAMES`.
 
-    NaN where undefined. A feature too large for a float is the largest float. A period of 1 is no period.
+    No value is infinite. NaN where undefined. A feature too large for a float is the largest float. A period of 1 is no period.
     """
-    return _measured(*as_ragged(values, edges), period, threads)
-
-
-def _measured(values: Floats, edges: Integers, period: int | None, threads: int | None) -> Floats:
     _PERIOD.check("period", period)
     _THREADS.check("threads", threads)
     steps = int(period) if period and period > 1 else 0
