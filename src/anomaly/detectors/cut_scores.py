@@ -16,6 +16,7 @@ from anomaly.stats.vectors import load, store
 
 DEPTH, DISPLACEMENT, ATTRIBUTION = range(3)
 _WALKS = 112  # taken together; the default trees fit, for one row
+_AHEAD = 3  # walks, whose boxes are on their way
 _TREE, _ROW, _LEAF_LEVEL, _UNFINISHED = range(4)
 
 
@@ -184,8 +185,9 @@ def score_stream(
         _descend(nodes, stream, width, walks, unfinished, paths)
         for walk in range(count):
             tree, row, depth = walks[_TREE, walk], walks[_ROW, walk], walks[_LEAF_LEVEL, walk]
-            if walk + 1 < count and walks[_TREE, walk + 1] != tree:
-                _fetch_boxes(corners[tree + 1], capacity, size, paths[:, walk + 1], walks[_LEAF_LEVEL, walk + 1])
+            later = walk + _AHEAD  # a corner of under a cache line comes as soon without being asked for
+            if size >= LANES and later < count and walks[_TREE, later] != tree:
+                _fetch_boxes(corners[walks[_TREE, later]], capacity, size, paths[:, later], walks[_LEAF_LEVEL, later])
             point, path = stream[row * width : row * width + size], paths[:, walk]
             first = _measure(corners[tree], capacity, point, path, depth, gaps)
             if answer == DEPTH:
