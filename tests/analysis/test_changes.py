@@ -353,6 +353,15 @@ def test_a_tick_of_a_coarse_gauge_is_no_shift_but_a_jump_is():
     assert shifts_in(gauge + 5 * (TICKS[:480] >= 360)) == 1
 
 
+def test_a_gauge_that_flickers_between_two_readings_has_no_shift_but_a_flat_line_or_a_switch_has():
+    flickering = np.repeat(np.arange(10) % 2, [200, 1, 2, 2, 1, 60, 1, 1, 200, 1])[None].astype(float)
+    spiky = np.repeat(np.arange(9) % 2, [50, 1, 60, 1, 90, 60, 100, 1, 100])[None].astype(float)
+    step = (TICKS[None, :480] >= 300).astype(float)
+    assert shifts_in(20 + flickering) == 0
+    for values in (20 + step, 20 + spiky, flickering, 200 + 300 * flickering):
+        assert shifts_in(values) == 1
+
+
 def test_a_wet_spell_is_no_shift_but_a_long_or_heavy_one_is():
     dry = np.zeros((3, 600))
     for start in range(20, 600, 90):

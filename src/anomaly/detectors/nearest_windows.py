@@ -19,7 +19,7 @@ _FAR = -(2**31)
 _HALF_SQUARE, _START, _RECORD = range(PAIRS, PAIRS + 3)
 
 
-@kernel
+@inlined
 def nearest_distances(points: Points, starts: Integers, asked: Integers, known: Integers, width: int) -> Floats:
     """For each of the `asked`, the mean distance to three close `known` windows that do not overlap it; else 0.
 
@@ -43,7 +43,7 @@ def nearest_distances(points: Points, starts: Integers, asked: Integers, known: 
         principal_axis(sample, axis)
         for at in range(_SAMPLED):
             places[at] = _place(table, rows[at], axis)
-        middle = int(largest(places, _SAMPLED, _SAMPLED // 2, places[_SAMPLED:]))
+        middle = int(largest(places, len(rows), _SAMPLED // 2, places[_SAMPLED:]))
         low_queries, high_queries = _sides(table, queries, axis, middle)
         low, high = _sides(table, references, axis, middle)
         pending.append((low_queries, low))

@@ -6,6 +6,8 @@ from anomaly.detectors.changes import Change
 from anomaly.stats.arrays import Floats
 
 _FEWEST_TICKS, _TICK_SHARE, _ABOUT = 6, 0.9, 1.5
+_LARGEST_TICK = 0.25  # of the reading
+_BRIEF, _BRIEF_SHARE = 3, 1 / 8  # rows; of the moves, each way
 _PEERS, _LONGER, _HIGH = 3, 2.0, 0.9
 
 
@@ -19,11 +21,22 @@ def is_routine(values: Floats, change: Change, now: float, usual: float) -> bool
 
 
 def _is_tick(values: Floats, moves: Floats, gap: float) -> bool:
-    """A gauge has more than two readings, and goes from each to the next. So a count, which jumps back, is none."""
+    """A gauge goes from each reading to the next, and stays. So a count, which jumps back, is none."""
     tick, rest = _ABOUT * moves.min(), np.median(values)
-    if len(moves) < _FEWEST_TICKS or gap > tick or np.ptp(values) < tick or (moves < tick).mean() < _TICK_SHARE:
+    if gap > tick or (moves < tick).mean() < _TICK_SHARE or (values != rest).sum() <= 2 * len(moves):
         return False
-    return bool((values != rest).sum() > 2 * len(moves))
+    if len(moves) >= _FEWEST_TICKS and np.ptp(values) >= tick:
+        return True
+    # A switch may flap too, but its two states are far apart for their size.
+    return bool(moves.min() <= _LARGEST_TICK * np.abs(values).min()) and _flickers(values)
+
+
+def _flickers(values: Floats) -> bool:
+    """Near the border of two readings, a gauge is briefly at each in turn. Spikes on a flat line go only one way."""
+    rows = np.flatnonzero(steps := np.diff(values))
+    ways = np.sign(steps[rows])
+    turns = ways[:-1][(np.diff(rows) <= _BRIEF) & (ways[:-1] != ways[1:])]
+    return bool(min((turns > 0).sum(), (turns < 0).sum()) >= _BRIEF_SHARE * len(rows))
 
 
 def _is_spell(values: Floats, length: int, now: float) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.detectors.hampel import NORMAL_MAD
-from anomaly.jit import kernel
+from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.lane_math import lane_exp, lane_log
 from anomaly.stats.ranking import SLACK, largest
@@ -84,7 +84,7 @@ def score_until_high(
     return len(values)
 
 
-@kernel
+@inlined
 def _fill_signals(
     values: Floats, calm: Floats, holes: NDArray[np.bool_], signals: Floats, noise: Floats, spare: Floats
 ) -> float:
@@ -110,7 +110,7 @@ def _fill_signals(
     return max(total / (n - 1), rounding, _SKEW * np.sqrt(squares / (n - 1) / 2) if usual <= rounding else 0.0)
 
 
-@kernel
+@inlined
 def _step_sizes(values: Floats, steps: Floats, spare: Floats) -> None:
     for at in range(len(steps)):
         steps[at] = values[at + 1] - values[at]

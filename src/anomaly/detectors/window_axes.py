@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly.jit import kernel
+from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Integers
 from anomaly.stats.packed_vectors import doubles, pairs, singles, summed
 from anomaly.stats.vectors import filled, load, store
@@ -29,7 +29,7 @@ class Points(NamedTuple):
     unit: float
 
 
-@kernel
+@inlined
 def principal_axis(features: Features, axis: NDArray[np.int32]) -> None:
     """As pairs. Squared again and again, a covariance keeps only its widest direction, in every row."""
     matrix, widest, trace = _covariance(features, np.arange(len(features))), 0, 1e-30

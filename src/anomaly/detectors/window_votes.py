@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.detectors.strange_windows import Scores
-from anomaly.jit import kernel
+from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.quantiles import quantile
 from anomaly.stats.ranking import SLACK, largest
@@ -82,7 +82,7 @@ def _vote(
             n_views += weights > 0
             for row in range(n if weights else 0):
                 total[row], curves[row] = total[row] + curves[row] * (1 / weights), 0.0
-        weight = shares[series] * height / count / (largest(total, n, 1, spare[0]) / n_views + 1e-9) if count else 0.0
+        weight = shares[series] * height / count / (quantile(total, 1.0, spare[0]) / n_views + 1e-9) if count else 0.0
         for row in range(n if count else 0):
             total[row] = (weight / n_views * total[row]) ** 2
         shares[series], contrasts[series] = weight * weight, logs / n_logs if n_logs else math.inf
@@ -105,7 +105,7 @@ def _mirrored(curve: Floats) -> Floats:
     return np.concatenate([curve[_HALO_ROWS - 1 :: -1], curve, curve[: -_HALO_ROWS - 1 : -1]])
 
 
-@kernel
+@inlined
 def _add_curve(starts: Integers, distances: Floats, width: int, curves: Floats, spare: Floats) -> tuple[float, float]:
     """Add how far out each row's windows lie. Gives the height of the peak, and the weight that the curve got.
 
@@ -141,7 +141,7 @@ def _add_curve(starts: Integers, distances: Floats, width: int, curves: Floats, 
     return top - middle, weight
 
 
-@kernel
+@inlined
 def _log_contrast(starts: Integers, distances: Floats, width: int, spikes_before: Integers, spare: Floats) -> float:
     """Among the windows with no spike; NaN if they are few."""
     count, top, clear = 0, 0.0, spare[0]
@@ -150,5 +150,5 @@ def _log_contrast(starts: Integers, distances: Floats, width: int, spikes_before
             clear[np.uint64(count)], count, top = distances[at], count + 1, max(top, distances[at])
     if 4 * count <= len(starts):
         return math.nan
-    middle = largest(clear, count, count - count // 2, spare[1])
+    middle = largest(clear, np.int64(count), count - count // 2, spare[1])
     return math.log(top / middle) if middle > 1e-3 else math.inf
