@@ -171,7 +171,8 @@ def _judge_rows(fit: Fit, values: Floats, rows: Rows, into: Deviations) -> None:
         for field, found in zip(into, judged, strict=True):
             field[part] = found
 
-    in_threads(judge_batch, batches(_end_to_end(rows.edges, len(values)), _CELLS_AT_ONCE))
+    parts = batches(_end_to_end(rows.edges, len(values)), _CELLS_AT_ONCE)
+    in_threads(judge_batch, parts, worthwhile=len(cells) > _CELLS_IN_HAND // 2)
 
 
 def _baseline_slots(grid_edges: Integers, rows: Rows, criteria: Criteria) -> Integers:

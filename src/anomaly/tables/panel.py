@@ -140,13 +140,13 @@ def inferred_values(table: pl.DataFrame, taken: list[str]) -> tuple[list[str], s
     return values, f"The value{'s are' if len(values) > 1 else ' is'} {first_listed(values, 8)}."
 
 
-def _series_notes(parts: Sequence[tuple[int, list[list[str]]]], keys: list[str]) -> list[str]:
+def _series_notes(parts: Sequence[tuple[int, list[list[str | None]]]], keys: list[str]) -> list[str]:
     """From each part's count of series, and the spellings in each of its keys."""
     count = sum(part[0] for part in parts)
     notes = [f"There are {count:,} series, by {listed(keys)}."]
     for at, key in enumerate(keys if count <= _MOST_SPELLINGS else ()):
         seen: dict[str, str] = {}
-        for name in sorted({name for _, spellings in parts for name in spellings[at]}):
+        for name in sorted({name for _, spellings in parts for name in spellings[at] if name is not None}):
             if (first := seen.setdefault(normalize("NFKC", name).casefold().strip(" ."), name)) != name:
                 notes.append(
                     f"In {key!r}, {first!r} and {name!r} are different series: spell them alike if they are one."
@@ -155,13 +155,13 @@ def _series_notes(parts: Sequence[tuple[int, list[list[str]]]], keys: list[str])
     return notes
 
 
-def _spellings(keys: list[pl.Series], placed: Placing, series: Integers) -> tuple[int, list[list[str]]]:
+def _spellings(keys: list[pl.Series], placed: Placing, series: Integers) -> tuple[int, list[list[str | None]]]:
     count = len(placed.edges) - 1
     rows = np.zeros(count if count <= _MOST_SPELLINGS else 0, np.uint32)
     if len(rows):
         heads = np.append(0, (series[1:] != series[:-1]).nonzero()[0] + 1)
         rows[series[heads]] = heads  # any row of a series has its keys
-    return count, [[*{*key.gather(rows).to_list()} - {None}] if key.dtype in TEXTS else [] for key in keys]
+    return count, [key.to_list() if key.dtype in TEXTS else [] for key in pl.DataFrame(keys)[rows]]
 
 
 def _timed_rows(column: pl.Series) -> Integers | None:
