@@ -6,6 +6,7 @@ import numpy as np
 
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
+from anomaly.stats.chi_squared import share_above, value_under
 from anomaly.stats.scales import qn
 from anomaly.stats.selection import median
 
@@ -106,18 +107,17 @@ def mcd(points: Floats) -> Floats:
 
     The corrections for few points are those of Pison et al. (2002) for two dimensions.
     """
-    from scipy.special import chdtr, chdtri
-
     n, width = points.shape
 
     def consistent(covariance: Floats, share: float, bias: float) -> Floats:
-        return covariance * float(share / chdtr(width + 2, chdtri(width, 1 - share)) / (1 - 0.8 * bias))
+        within = 1 - share_above(width + 2, value_under(width, 1 - share))
+        return covariance * (share / within / (1 - 0.8 * bias))
 
     half, columns = (n + width + 1) // 2, np.ascontiguousarray(points.T)  # NumPy is slow along rows of two or three
     size = min(math.floor(2 * half - n + 1.8 * (n - half)), n)
     mean, covariance = _tightest(columns, size)
     raw = consistent(covariance, size / n, math.exp(0.4465378) / n**1.0669078)
-    kept = columns.compress(_squared_distances(columns, mean, raw) < chdtri(width, 1 - _KEPT), axis=1)
+    kept = columns.compress(_squared_distances(columns, mean, raw) < value_under(width, 1 - _KEPT), axis=1)
     return consistent(_moments(kept)[1], _KEPT, math.exp(0.7947355) / n**1.1008193)
 
 
