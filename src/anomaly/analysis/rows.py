@@ -104,7 +104,7 @@ def find_rows(
     renames = free_names(table.columns)
     return Findings(
         question="rows",
-        table=result_table(table.rename(renames), bands, verdicts),
+        table=result_table(table.rename(renames) if renames else table, bands, verdicts),
         by=[renames.get(name, name) for name in keys],
         time=renames.get(times[0], times[0]) if times else None,
         values=[renames.get(name, name) for name in values],

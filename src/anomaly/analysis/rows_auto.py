@@ -137,15 +137,15 @@ def _by_core(columns: NDArray[np.float32], numbers: Integers, n_fitted: int) -> 
 
 
 def _as_deviations(distances: Floats, n_fitted: int) -> Floats:
-    tame(deviations := _as_if_normal(distances, n_fitted), n_fitted)
+    spare = np.empty(n_fitted + SLACK)
+    usual = largest(distances, n_fitted, n_fitted - n_fitted // 2, spare)
+    high = largest(distances, n_fitted, n_fitted - 9 * (n_fitted - 1) // 10, spare)
+    tame(deviations := _as_if_normal(distances, usual, high, n_fitted), n_fitted)
     return deviations
 
 
 @kernel
-def _as_if_normal(distances: Floats, n_fitted: int) -> Floats:
-    spare = np.empty(n_fitted + SLACK)
-    usual = largest(distances, n_fitted, n_fitted - n_fitted // 2, spare)
-    high = largest(distances, n_fitted, n_fitted - 9 * (n_fitted - 1) // 10, spare)
+def _as_if_normal(distances: Floats, usual: float, high: float, n_fitted: int) -> Floats:
     slope, deviations = (NORMAL_Q90 - _NORMAL_MEDIAN) / max(high - usual, _LEAST_SPREAD), np.empty(len(distances))
     for row in range(len(distances)):
         rise = (distances[row] - usual) * slope

@@ -148,13 +148,15 @@ def _standardise(
         odd = False
         for group in range(len(edges) - 1):
             values, out = columns[column, edges[group] : edges[group + 1]], signed[column, edges[group] :]
-            middle, reach, known, differing = middle_and_reach(values[:n_fitted], smooth / 2)
+            for row in range(len(values)):  # to an array of the one type that kernels are compiled for
+                out[row] = values[row]
+            middle, reach, known, differing = middle_and_reach(out[: min(n_fitted, len(values))], smooth / 2)
             enough = differing >= (3 if smooth else known - 9 * (known - 1) // 10)
             middles[column, group] = middle + 0.0  # which keeps -0 out of the reasons
             scales[column, group] = scale = reach / NORMAL_Q90 * enough
             odd |= not (_ROUNDING * abs(middle) < scale < _PLAIN)
             for row in range(len(values)):
-                gap = values[row] - middle
+                gap = out[row] - middle
                 out[row] = 0.0 if abs(gap) <= _ROUNDING * abs(middle) else gap / scale
                 odd |= abs(out[row]) > _PLAIN
         plain[column] = not odd

@@ -37,7 +37,7 @@ def by_density(given: list[Floats], n_fitted: int) -> Floats:
     digits = 1 if np.count_nonzero(columns == 0) / columns.size > _SPARSE else 6
     fitted = np.random.default_rng(0).permutation(n_fitted)
     correlation = _correlation(columns[:, :n_fitted])
-    if np.isnan(columns.max()):
+    if np.isnan(columns).any():
         _fill_holes(table := columns.T.copy(), fitted, np.asarray(np.linalg.inv(correlation), float))
         columns = table.T.copy()
     kernels = np.sort(fitted if len(columns) <= 2 else fitted[:_MOST_KERNELS])
@@ -46,7 +46,7 @@ def by_density(given: list[Floats], n_fitted: int) -> Floats:
     place, spare = n_fitted - int(0.99 * (n_fitted - 1)), np.empty(n_fitted + SLACK)
     reach = np.array([largest(np.abs(column[:n_fitted]), n_fitted, place, spare) for column in columns]) / _NORMAL_Q99
     stretch = math.exp(np.log(np.clip(reach, 1.0, _MOST_STRETCH)).mean())
-    logs = _log_means(whitening(stretch**2 * factor * correlation) @ columns, kernels)
+    logs = _log_means(columns, whitening(stretch**2 * factor * correlation), kernels)
     return np.asarray(np.sqrt(np.maximum(logs[:n_fitted].max() - logs, 0)).round(digits))
 
 
@@ -79,17 +79,18 @@ def _correlation(columns: Floats) -> Floats:
     return np.asarray(axes * np.maximum(variances, max(_LEAST_VARIANCE, -2 * variances[0])) @ axes.T)
 
 
-def _log_means(columns: Floats, kernels: Integers) -> Floats:
-    """Of the unit kernels on those rows, at each row, without its own."""
+def _log_means(columns: Floats, to_units: Floats, kernels: Integers) -> Floats:
+    """Of the kernels on those rows, at each row, without its own."""
     is_kernel = np.zeros(columns.shape[1], np.bool_)
     is_kernel[kernels] = True
-    logs = np.full(len(is_kernel), np.nan) if len(kernels) > _MOST_KERNELS else rough_log_sums(columns, kernels)
+    rough = len(kernels) <= _MOST_KERNELS
+    logs = rough_log_sums(columns, to_units, kernels) if rough else np.full(len(is_kernel), np.nan)
     if (left := np.isnan(logs)).any():
-        sources = columns[:, kernels].T.copy()
+        sources = columns[:, kernels].T @ to_units.T
         if left[kernels].any():
             logs[kernels] = log_sums(sources)
         if len(others := np.flatnonzero(left & ~is_kernel)):
-            logs[others] = log_sums(sources, columns[:, others].T.copy())
+            logs[others] = log_sums(sources, columns[:, others].T @ to_units.T)
     return np.asarray(logs - np.where(is_kernel, math.log(len(kernels) - 1), math.log(len(kernels))))
 
 

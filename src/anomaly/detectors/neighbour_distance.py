@@ -185,7 +185,7 @@ def _score(
 
     |a - b| is 2 max(a, b) - a - b, which takes half the time, since a and b are summed once for all pairs.
     """
-    (count, size, width), block = samples.shape, aligned_zeros(len(columns), _BLOCK, columns.dtype)
+    (count, size, width), block = samples.shape, aligned_zeros(len(columns) * _BLOCK, columns.dtype)
     # A window on this is infinite in the lane of a member's own row.
     barred = np.zeros(2 * _BLOCK + 1, columns.dtype)
     barred[_BLOCK] = np.inf
@@ -193,9 +193,9 @@ def _score(
     for first in range(start, stop, _BLOCK):
         rows, own, holes, holed, owned = min(_BLOCK, stop - first), zero, zero, False, False
         for column in range(width):
-            given = columns[column, first : first + rows]
+            given, lanes = columns[column, first : first + rows], block[column * _BLOCK :]
             for row in range(rows):
-                block[column, row] = given[row]
+                lanes[row] = given[row]
                 holed |= math.isnan(given[row])
             values = load(block, column * _BLOCK, _BLOCK)
             own, holes = where(values == values, own + values, own), where(values == values, holes, holes + 1.0)

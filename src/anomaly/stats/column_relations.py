@@ -14,7 +14,8 @@ from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.ranking import SLACK, middle_and_reach
 from anomaly.stats.sampling import at_most
-from anomaly.stats.vector_moves import aligned_zeros, load_until, marked, summed
+from anomaly.stats.vector_code import LANES
+from anomaly.stats.vector_moves import aligned_zeros, compile_small, load_until, marked, summed
 from anomaly.stats.vectors import filled, greater, lane, lesser, load, root, size_of, store, where
 
 _SCREENED_ROWS, _FITTED_ROWS = 2048, 1 << 15
@@ -26,7 +27,7 @@ _EVIDENCE, _LEAST_GAIN, _MOST_TERMS = 12.0, 0.1, 6
 _MOST_LEFT, _MOST_LEFT_BY_CURVE = 0.7, 0.3
 _ROWS_PER_BIN, _FEWEST_BINS, _MOST_BINS = 25, 4, 32
 _FEWEST_IN_CELL, _PRIOR_ROWS = 5, 10
-_BLOCK = 8
+_TARGETS = 16
 
 
 class Expectation(NamedTuple):
@@ -84,6 +85,7 @@ def _correlations(columns: Floats) -> tuple[Floats, Floats]:
 @kernel
 def _chosen_terms(correlation: Floats, counts: Floats) -> Integers:
     """For each column, the others that forward selection takes to predict it, and then -1."""
+    compile_small()
     width = len(correlation)
     terms = np.full((width, _MOST_TERMS), -1)
     factors, variance, covariance = np.empty((_MOST_TERMS, width)), np.empty(width), np.empty(width)
@@ -130,30 +132,31 @@ def _fit_line(columns: Floats, sample: Floats, count: int, line: Integers, expec
 
     The fit is to the bulk of the first `count` rows of `sample`. In `moments` the constant comes last.
     """
+    compile_small()
     size, length, scale = len(line) + 1, sample.shape[1], -1.0
-    errors, terms, moments = np.zeros(count + SLACK), np.empty((size, _BLOCK)), np.empty((size, size))
-    sums = aligned_zeros(size * size, _BLOCK, np.float64)
+    errors, terms, moments = np.zeros(count + SLACK), np.empty((size, LANES)), np.empty((size, size))
+    sums = aligned_zeros(size * size * LANES, np.float64)
     for sign in (1.0, -1.0):  # every row is added, and then the worst are taken away
-        for row in range(0, count, _BLOCK):
+        for row in range(0, count, LANES):
             taken = size_of(load_until(errors, row, count)) > 3 * scale
             if not marked(taken):
                 continue
-            store(terms, (size - 1) * _BLOCK, where(taken, 1.0, 0.0))
+            store(terms, (size - 1) * LANES, where(taken, 1.0, 0.0))
             for at in range(size - 1):
                 term = load_until(sample, line[at] * length + row, sample.size)
-                store(terms, at * _BLOCK, term)
+                store(terms, at * LANES, term)
                 taken = taken & (size_of(term) < _BULK)
             for one in range(size):
-                term = load(terms, one * _BLOCK, _BLOCK) * sign
+                term = load(terms, one * LANES, LANES) * sign
                 for other in range(one + 1):
-                    at, product = (one * size + other) * _BLOCK, term * load(terms, other * _BLOCK, _BLOCK)
-                    store(sums, at, load(sums, at, _BLOCK) + where(taken, product, 0.0))
+                    at, product = (one * size + other) * LANES, term * load(terms, other * LANES, LANES)
+                    store(sums, at, load(sums, at, LANES) + where(taken, product, 0.0))
         for one in range(size):
             for other in range(one + 1):
-                total = summed(load(sums, (one * size + other) * _BLOCK, _BLOCK))
+                total = summed(load(sums, (one * size + other) * LANES, LANES))
                 moments[one, other] = moments[other, one] = total + 1e-9 * (one == other)
         _sweep(moments)
-        for row in range(0, count, _BLOCK):
+        for row in range(0, count, LANES):
             error = load_until(sample, line[0] * length + row, sample.size) - moments[size - 1, 0]
             for at in range(1, size - 1):
                 error = error - load_until(sample, line[at] * length + row, sample.size) * moments[at, 0]
@@ -161,15 +164,15 @@ def _fit_line(columns: Floats, sample: Floats, count: int, line: Integers, expec
         scale = _spread(errors[:count])
     scale *= 1 + _PRIOR_ROWS / count  # a line chosen and fitted on few rows fits them too well
     length = columns.shape[1]
-    for first in range(0, length, _BLOCK):
-        row = min(first, length - _BLOCK)
-        mean = filled(load(terms, 0, _BLOCK), moments[size - 1, 0])
+    for first in range(0, length, LANES):
+        row = min(first, length - LANES)
+        mean = filled(load(terms, 0, LANES), moments[size - 1, 0])
         leverage = filled(mean, moments[size - 1, size - 1])
         for one in range(1, size - 1):
-            term = load(columns, line[one] * length + row, _BLOCK)
+            term = load(columns, line[one] * length + row, LANES)
             pull = term * moments[one, one] + 2 * moments[one, size - 1]
             for other in range(1, one):
-                pull = pull + load(columns, line[other] * length + row, _BLOCK) * (2 * moments[one, other])
+                pull = pull + load(columns, line[other] * length + row, LANES) * (2 * moments[one, other])
             mean, leverage = mean + term * moments[one, 0], leverage + term * pull
         store(expected, row, mean)
         store(scales, row, root(size_of(leverage) + 1.0) * scale)
@@ -197,39 +200,40 @@ def _spread(errors: Floats) -> float:
 
 def _shares_left(targets: Floats, cells: Integers) -> Floats:
     """For each target and each way to part the rows, the share of variance left in the cells; 1 if by chance."""
-    blocks = np.full((-(-len(targets) // _BLOCK), targets.shape[1], _BLOCK), np.nan)
+    blocks = np.full((-(-len(targets) // _TARGETS), targets.shape[1], _TARGETS), np.nan)
     places = np.arange(len(targets))
-    blocks[places // _BLOCK, :, places % _BLOCK] = targets
+    blocks[places // _TARGETS, :, places % _TARGETS] = targets
     return _shares_of_blocks(blocks, cells, int(cells.max()) + 1)[: len(targets)]
 
 
 @kernel
 def _shares_of_blocks(blocks: Floats, cells: Integers, n_cells: int) -> Floats:
     """`blocks` has a target in each lane."""
-    left, moments = np.empty((len(blocks) * _BLOCK, len(cells))), aligned_zeros(n_cells, 2 * _BLOCK, np.float64)
+    compile_small()
+    left, moments = np.empty((len(blocks) * _TARGETS, len(cells))), aligned_zeros(n_cells * 2 * _TARGETS, np.float64)
     for block in range(len(blocks)):
         targets = blocks[block]
         for way in range(len(cells)):
             moments[:] = 0.0
-            squares = filled(load(targets, 0, _BLOCK), 0.0)
+            squares = filled(load(targets, 0, _TARGETS), 0.0)
             for row in range(cells.shape[1]):
-                at = 2 * _BLOCK * cells[way, row]
+                at = 2 * _TARGETS * cells[way, row]
                 if at >= 0:
-                    values = load(targets, row * _BLOCK, _BLOCK)
+                    values = load(targets, row * _TARGETS, _TARGETS)
                     known = size_of(values) < np.inf
                     values = where(known, values, 0.0)
-                    store(moments, at, load(moments, at, _BLOCK) + where(known, 1.0, 0.0))
-                    store(moments, at + _BLOCK, load(moments, at + _BLOCK, _BLOCK) + values)
+                    store(moments, at, load(moments, at, _TARGETS) + where(known, 1.0, 0.0))
+                    store(moments, at + _TARGETS, load(moments, at + _TARGETS, _TARGETS) + values)
                     squares = squares + values * values
             count = total = between = used = filled(squares, 0.0)
-            for at in range(0, moments.size, 2 * _BLOCK):
-                counts, sums = load(moments, at, _BLOCK), load(moments, at + _BLOCK, _BLOCK)
+            for at in range(0, moments.size, 2 * _TARGETS):
+                counts, sums = load(moments, at, _TARGETS), load(moments, at + _TARGETS, _TARGETS)
                 count, total, used = count + counts, total + sums, used + lesser(counts, 1.0)
                 between = between + sums * sums / greater(counts, 1.0)
             share = (squares - between) / (count - used) / ((squares - total * total / count) / (count - 1.0))
             clear = (count > used) & (used > 1.0) & ((count - used) * (1.0 - share) > _EVIDENCE)
-            for target in range(_BLOCK):
-                left[block * _BLOCK + target, way] = lane(where(clear, share, 1.0), target)
+            for target in range(_TARGETS):
+                left[block * _TARGETS + target, way] = lane(where(clear, share, 1.0), target)
     return left
 
 

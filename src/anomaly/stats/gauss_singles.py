@@ -22,12 +22,17 @@ _ROUNDER, _MANTISSA_BITS = 1.5 * 2**23 + 127, 23
 # 2^x for x within a half of 0, to a relative 4e-6: the polynomial through Chebyshev's nodes, from x^4 down.
 _SERIES = (0.0096663685, 0.055921976, 0.24022349, 0.69312105, 1.0)
 
+Singles = NDArray[np.float32]
 
-def rough_log_sums(columns: Floats, sources: Integers) -> Floats:
-    """For each row, over the rows `sources` but itself. Equal rows tie, and one too far out gets NaN."""
+
+def rough_log_sums(columns: Floats, whitening: Floats, sources: Integers) -> Floats:
+    """For each row of `whitening @ columns`, over the rows `sources` but itself. `whitening` is lower triangular.
+
+    Equal rows tie, and one too far out gets NaN.
+    """
     (width, count), logs = columns.shape, np.empty(columns.shape[1])
     points = np.zeros((-(-len(sources) // _BLOCK) * _BLOCK, width + 1), np.float32)
-    given = np.clip(columns[:, sources].T, -_FARTHEST, _FARTHEST)
+    given = np.clip(columns.take(sources, axis=1).T @ whitening.T, -_FARTHEST, _FARTHEST)
     # In these units a term is a power of 2. One more axis holds minus half the square.
     points[: len(sources), :width], points[len(sources) :, width] = given / math.log(2), _NO_TERM
     points[: len(sources), width] = np.einsum("ij,ij->i", given, given) / (-2 * math.log(2))
@@ -35,7 +40,7 @@ def rough_log_sums(columns: Floats, sources: Integers) -> Floats:
     tops[sources] = _NO_TERM
 
     def add(part: slice) -> None:
-        _add_terms(columns, part.start, part.stop, tops, points, logs)
+        _add_terms(columns, whitening.astype(np.float32, order="C"), part.start, part.stop, tops, points, logs)
 
     run_in_slices(add, count, _PAIRS_FOR_A_THREAD // len(sources), None)
     return logs
@@ -43,24 +48,30 @@ def rough_log_sums(columns: Floats, sources: Integers) -> Floats:
 
 @kernel
 def _add_terms(
-    columns: Floats, start: int, stop: int, tops: NDArray[np.float32], points: NDArray[np.float32], logs: Floats
+    columns: Floats, whitening: Singles, start: int, stop: int, tops: Singles, points: Singles, logs: Floats
 ) -> None:
     """A block of rows at a time, one in each lane. Terms are kept relative to the largest so far.
 
     A source's own term is its largest. That one is held back in `top`, which for any other row starts infinite.
     """
-    width, squares = len(columns), np.empty(_BLOCK)
-    block, powers = aligned_zeros(width + 1, _BLOCK, np.float32), aligned_zeros(_BLOCK, _BLOCK, np.float32)
+    width = len(columns)
+    block, powers = aligned_zeros((width + 1) * _BLOCK, np.float32), aligned_zeros(_BLOCK * _BLOCK, np.float32)
     for first in range(start, stop, _BLOCK):
         rows = min(_BLOCK, stop - first)
         for row in range(rows):
-            block[width, row], squares[row] = tops[first + row], 0.0
+            block[width * _BLOCK + row] = tops[first + row]
         for axis in range(width):
-            given = columns[axis, first : first + rows]
+            given, lanes = columns[axis, first : first + rows], block[axis * _BLOCK :]
             for row in range(rows):
-                block[axis, row], squares[row] = given[row], squares[row] + given[row] * given[row]
+                lanes[row] = given[row]
         top = load(block, width * _BLOCK, _BLOCK)
-        total, most = filled(top, 0.0), filled(top, _NO_TERM)
+        total, squares, most = filled(top, 0.0), filled(top, 0.0), filled(top, _NO_TERM)
+        for axis in range(width - 1, -1, -1):
+            places = filled(top, 0.0)
+            for other in range(axis + 1):
+                places = fused(load(block, other * _BLOCK, _BLOCK), filled(top, whitening[axis, other]), places)
+            store(block, axis * _BLOCK, places)
+            squares = fused(places, places, squares)
         for tile in range(0, len(points), _BLOCK):
             for source in range(0, _BLOCK, 4):  # four sums at once keep the processor busy
                 at = points[tile + source : tile + source + 4]
@@ -84,8 +95,8 @@ def _add_terms(
             for place in range(0, powers.size, _BLOCK):
                 total = _with_term(total, load(powers, place, _BLOCK) - most)
         for row in range(rows):
-            found = math.log(lane(total, row)) + lane(most, row) * math.log(2) - squares[row] / 2
-            logs[first + row] = found if squares[row] < _MOST_SQUARE else np.nan
+            found = math.log(lane(total, row)) + lane(most, row) * math.log(2) - lane(squares, row) / 2
+            logs[first + row] = found if lane(squares, row) < _MOST_SQUARE else np.nan
 
 
 @inlined

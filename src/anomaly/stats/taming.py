@@ -66,14 +66,14 @@ def tame(distances: Floats, n_fitted: int) -> None:
     A small group beyond a wide gap is a shared fault, and no tail.
     """
     top, spare, inner, outer = np.empty(n_fitted + SLACK), np.empty(n_fitted + SLACK), _BULK, _FIRST_SHARE
-    count = left = keep_between(distances, n_fitted, 0.0, np.inf, top)[0]
+    count = left = keep_between(distances, n_fitted, 0.0, np.inf, top)
     while True:
         beyond = max(int(outer * count), _FEWEST_BEYOND_FIRST)
         if beyond >= inner * count or (inner < _BULK and beyond < _FEWEST_BEYOND_LATER):
             return
         # Each knot is sought only among the distances from the one before.
         knot = largest(top, left, 1 + int(inner * count), spare)
-        left, near = keep_between(top, left, knot * (1 - 1e-15), np.inf, top)[0], max(knot, 1.0)
+        left, near = keep_between(top, left, knot * (1 - 1e-15), np.inf, top), max(knot, 1.0)
         chance = math.exp(_CHANCE / math.sqrt(beyond))
         growth = largest(top, left, beyond, spare) / near / chance - 1
         normal = _normal_reach(beyond / count) / _normal_reach(inner) - 1
@@ -125,7 +125,7 @@ def straightened(distances: Floats, n_fitted: int) -> Floats:
     ranks = _RANKS[: _RANKS.searchsorted(_BULK * n_fitted)][::-1]
     top = np.empty(n_fitted + SLACK)
     least = largest(distances, n_fitted, int(ranks[0]), top)
-    above = np.sort(top[: keep_between(distances, n_fitted, least, np.inf, top)[0]])
+    above = np.sort(top[: keep_between(distances, n_fitted, least, np.inf, top)])
     knots = np.append(least, above)[np.maximum(len(above) + 1 - ranks, 0)]
     steps, even = np.diff(knots), -_SLOPE * np.diff(np.log(ranks + 0.5))
     limit = even * np.where(ranks[1:] > _FEWEST_BEYOND_FIRST, _WIDE_GAP, 1.0)

@@ -10,24 +10,35 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from anomaly.jit import inlined
+from anomaly.jit import kernel
 from anomaly.stats.vector_code import DOUBLES, LANES, address, repeated, total
 from anomaly.stats.vectors import VectorType
 
 _CACHE_LINE = 64
 
 
-@inlined
-def aligned_zeros(rows: int, lanes: int, dtype: Any) -> NDArray[Any]:
-    """A table that starts a cache line. A vector that lies across two takes twice as long to load."""
-    room = np.zeros(rows * lanes + _CACHE_LINE, dtype)
+@kernel
+def aligned_zeros(count: int, dtype: Any) -> NDArray[Any]:
+    """An array that starts a cache line. A vector that lies across two takes twice as long to load."""
+    room = np.zeros(count + _CACHE_LINE, dtype)
     start = -np.int64(room.ctypes.data) % _CACHE_LINE // room.itemsize
-    return room[start : start + rows * lanes].reshape(rows, lanes)
+    return room[start : start + count]
 
 
 def _call(builder: Any, name: str, gives: Any, arguments: list[Any]) -> Any:
     kind = ir.FunctionType(gives, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), arguments)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def compile_small(_: Any) -> Any:
+    """Keeps a kernel out of its callers, and its loops rolled and in the lanes given, which shortens a first run."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.function.attributes.add("noinline")
+        builder.function.attributes.add("optsize")
+
+    return numba.void(), build
 
 
 @intrinsic  # type: ignore[untyped-decorator]
