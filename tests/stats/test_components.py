@@ -16,6 +16,15 @@ def test_components_are_those_of_a_singular_value_decomposition_whatever_the_ord
     assert (found.loadings.max(axis=0) > -found.loadings.min(axis=0)).all()
 
 
+def test_components_of_equal_variance_are_uncorrelated():
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        noise = rng.normal(size=(60, 12))
+        matrix = np.linalg.qr(noise - noise.mean(axis=0))[0] * ([3] * 4 + [1] * 8) @ np.linalg.qr(noise[:12])[0]
+        scores = principal_components(matrix, 6).scores
+        np.testing.assert_allclose(scores.T @ scores, np.diag([9, 9, 9, 9, 1, 1]), atol=1e-9)
+
+
 def test_units_and_constant_columns_change_nothing():
     matrix = np.random.default_rng(1).normal(size=(30, 3))
     padded = np.column_stack([matrix * [1e300, 1e-300, 1], np.zeros(30), np.full(30, 0.1), 1 + 1e-15 * matrix[:, 0]])

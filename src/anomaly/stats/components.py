@@ -60,14 +60,15 @@ def principal_components(centred: Floats, count: int) -> Components:
     >>> found.variances.round(6).tolist(), found.scores[0].round(3).tolist()
     ([2.0, 0.0], [-1.414, 0.0])
     """
-    from scipy.linalg import eigh
-
-    variances, axes = eigh(covariances(centred), driver="ev", check_finite=False)  # NumPy's wakes BLAS too
-    real = min(count, int(np.count_nonzero(variances > _ROUNDING * variances.sum())))
-    axes = axes[:, ::-1][:, :real]
+    # The solver for symmetric matrices would wake BLAS too, and SciPy's is slow to import. This one may give equal
+    # variances as a complex pair, with axes that span the right plane but are not square to each other.
+    variances, axes = np.linalg.eig(covariances(centred))
+    first = np.argsort(-variances.real, kind="stable")[:count]
+    first = first[variances.real[first] > _ROUNDING * variances.real.sum()]
+    axes, real = np.linalg.qr((axes.real + axes.imag)[:, first])[0], len(first)
     loadings, kept = np.zeros((len(axes), count)), np.zeros(count)
     loadings[:, :real] = axes * np.sign(axes[np.abs(axes).round(9).argmax(axis=0), np.arange(real)])
-    kept[:real] = variances[::-1][:real]
+    kept[:real] = variances.real[first]
     return Components(weighted_sums(centred, loadings), loadings, kept)
 
 

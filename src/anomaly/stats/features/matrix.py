@@ -64,7 +64,8 @@ def _as_numbers(y: Any) -> Floats:
 def feature_matrix(values: Floats, edges: Integers, period: int | None, *, threads: int | None = None) -> Floats:
     """A row for each series `values[edges[i]:edges[i + 1]]`, in the order of `FEATURE_NAMES`.
 
-    No value is infinite. NaN where undefined. A feature too large for a float is the largest float. A period of 1 is no period.
+    No value may be infinite. A feature is NaN where undefined, and the largest float where too large for one.
+    A period of 1 is no period.
     """
     _PERIOD.check("period", period)
     _THREADS.check("threads", threads)
