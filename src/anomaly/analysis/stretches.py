@@ -104,7 +104,7 @@ class Survey:
         """`scores` are those of the batch's windows, if they are known."""
         values = _rows_of(adjusted.values, batch)
         holes = np.isnan(values)
-        if not (enough := batch.length - holes.sum(axis=1) >= _FEWEST_FOR_CHANGES).all():
+        if not (enough := batch.length - holes.sum(axis=1, dtype=np.int32) >= _FEWEST_FOR_CHANGES).all():
             if not enough.any():
                 return _Seen()
             batch = _Batch(batch.numbers[enough], batch.firsts[enough], batch.length)
@@ -115,7 +115,8 @@ class Survey:
         votes: list[tuple[int, Vote]] = []
         level = _bridged(given := _rows_of(adjusted.level, batch), holes)
         closed = closed_slots(values, self._periods)
-        closed[(~closed & ~holes).sum(axis=1) < _FEWEST_FOR_CHANGES] = False
+        if closed.any():
+            closed[(~closed & ~holes).sum(axis=1) < _FEWEST_FOR_CHANGES] = False
 
         def by_edges() -> list[tuple[int, Change]]:
             calm = _bridged(given, spikes)
@@ -149,7 +150,7 @@ class Survey:
             counted = bool(adjusted.counted[batch.firsts[at] + change.start])
             change = _moved(change, int(self._edges[series[at]]))
             stretches.append(Stretch(first_column + columns[at], change, now, usual, counted))
-        rows, offsets = closed.nonzero()
+        rows, offsets = np.divmod(np.flatnonzero(closed), batch.length)
         return _Seen(stretches, votes, self._edges[series][rows] + offsets)
 
     def closed(self) -> np.ndarray:
@@ -235,9 +236,10 @@ def _shapes(scores: list[Scores], all_holes: np.ndarray) -> Iterator[tuple[int, 
 
 def _equal_lengths(edges: Integers) -> Iterator[_Batch]:
     lengths = np.diff(edges)
-    for length in np.unique(lengths[lengths >= _FEWEST_FOR_CHANGES]).tolist():
+    for length in sorted(set(lengths[lengths >= _FEWEST_FOR_CHANGES].tolist())):
         alike = np.flatnonzero(lengths == length)
-        for numbers in np.array_split(alike, min(batch_count(len(alike) * length, _CELLS_AT_ONCE), len(alike))):
+        count = min(batch_count(len(alike) * length, _CELLS_AT_ONCE), len(alike))
+        for numbers in (alike[len(alike) * at // count : len(alike) * (at + 1) // count] for at in range(count)):
             yield _Batch(numbers, edges[numbers], length)
 
 

@@ -29,7 +29,7 @@ def closed_slots(values: Floats, periods: tuple[int, ...]) -> NDArray[np.bool_]:
     """
     count, length = values.shape
     closed, resting = np.zeros(values.shape, np.bool_), values == np.fmin.reduce(values, axis=1, keepdims=True)
-    if not (resting.mean(axis=1) >= _LEAST_CLOSED).any():
+    if resting.sum(axis=1, dtype=np.int32).max(initial=0) / length < _LEAST_CLOSED:
         return closed
     known = ~np.isnan(values)
     for period in (period for period in periods if 2 * period <= length):

@@ -17,10 +17,12 @@ def counter_rates(values: Floats, edges: Integers) -> tuple[Floats, Floats] | No
     The span is 0 outside counters, and NaN, like the growth, at a counter's first value and at its resets.
     None if no series is a counter.
     """
-    falls = np.append(0, ((values[1:] < values[:-1]) & (values[1:] > values[:-1] / 2)).cumsum())
-    long = np.flatnonzero(np.diff(edges) > _FEWEST_STEPS)
+    falls = np.flatnonzero((values[1:] < values[:-1]) & (values[1:] > values[:-1] / 2))
+    steady = falls.searchsorted(edges[:-1]) == falls.searchsorted(edges[1:] - 1)
+    if not len(candidates := np.flatnonzero(steady & (edges[1:] - edges[:-1] > _FEWEST_STEPS))):
+        return None
     rates, spans, found = values.copy(), np.zeros(len(values)), False
-    for series in long[falls[edges[long + 1] - 1] == falls[edges[long]]].tolist():
+    for series in candidates.tolist():
         rows = edges[series] + np.flatnonzero(~np.isnan(values[edges[series] : edges[series + 1]]))
         seen, gaps = values[rows], np.diff(rows)
         growth = np.diff(seen) / gaps

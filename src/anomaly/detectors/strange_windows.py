@@ -57,7 +57,7 @@ def window_scores(
 ) -> list[Scores]:
     """A series to a row, bridged over its `holes`. Its first `baselines` values are normal."""
     count, n = values.shape
-    (scaled, sums), missing = _standardised(values), np.zeros((count, (n + 1) * holes.any()))
+    (scaled, sums), missing = _standardised(values), np.zeros((count, n + 1 if holes.any() else 0))
     if missing.size:
         holes.cumsum(axis=1, out=missing[:, 1:])
 
@@ -67,7 +67,7 @@ def window_scores(
         found = np.empty((1 + (view == _BASELINE), count, len(windows.asked)))
         room = np.empty((len(windows.starts), FEATURES), np.float32)
         _distances(source, missing, baselines, *windows, width, view, room, found)
-        return [Scores(_VIEWS[view + at], width, windows.starts[windows.asked], one) for at, one in enumerate(found)]
+        return [Scores(_VIEWS[view + at], width, windows.starts[windows.asked], found[at]) for at in range(len(found))]
 
     widths = [width for width in WIDTHS if _FEWEST_WINDOWS * width <= n]
     tasks = [task for task in product(views, widths) if task != (_VALUES, FEATURES)]  # single values are judged apart

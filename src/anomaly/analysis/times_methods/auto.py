@@ -38,7 +38,8 @@ class _Fit(NamedTuple):
 
 def fit(series: Series, options: MethodOptions) -> Fit:
     """A counter is fitted by its growth, and is as expected at its start and its resets."""
-    series = series._replace(edges=np.require(series.edges, np.int64, ["C", "W"]))
+    values, edges = np.require(series.values, float, ["C", "W"]), np.require(series.edges, np.int64, ["C", "W"])
+    series = Series(values, edges, series.periods)
     if (counters := counter_rates(series.values, series.edges)) is None:
         expected, scale, level, outlying = _best_fit(series)
         return Fit(
@@ -54,7 +55,7 @@ def fit(series: Series, options: MethodOptions) -> Fit:
 
 def _best_fit(series: Series) -> _Fit:
     best = _in_best_units(series)
-    judge_by_departures(np.require(series.values, float, ["C", "W"]), series.edges, best.expected, best.scale)
+    judge_by_departures(series.values, series.edges, best.expected, best.scale)
     return best
 
 
@@ -62,17 +63,17 @@ def _in_best_units(series: Series) -> _Fit:
     """Fit each series as it is and, if it is never negative, in logarithms or roots where they fit clearly better."""
     values, edges, _ = series
     lengths = np.diff(edges)
-    never_negative = per_series(np.fmin, values, edges, 0.0) >= 0
-    counts, positive = per_series(np.add, ~np.isnan(values), edges, 0.0), values > 0
-    least = per_series(np.fmin, np.where(positive, values, np.nan), edges, np.nan)
-    varied = never_negative & (per_series(np.fmax, values, edges, np.nan) > _LEAST_RANGE * least)
+    lowest, highest = (per_series(extreme, values, edges, np.nan) for extreme in (np.fmin, np.fmax))
+    never_negative, positive = lowest >= 0, values > 0
+    least = per_series(np.fmin, np.where(positive, values, np.nan), edges, np.nan) if (lowest == 0).any() else lowest
+    if not (varied := never_negative & (highest > _LEAST_RANGE * least)).any():
+        return _floored(_additive_fit(series), never_negative, lengths)
+    counts = per_series(np.add, ~np.isnan(values), edges, 0.0)
     fits = [partial(_additive_fit, series)]
     if (chosen := varied & (per_series(np.add, positive, edges, 0.0) > _POSITIVE_SHARE * counts)).any():
         fits.append(partial(_fit_in_logs, series, np.repeat(np.where(chosen, least, np.nan), lengths)))
     best, *rivals = in_threads(lambda task: task(), fits, worthwhile=len(values) >= _CELLS_FOR_THREADS)
-    best.expected[np.repeat(never_negative, lengths) & (best.expected < 0)] = 0.0
-    if not varied.any():
-        return best
+    best = _floored(best, never_negative, lengths)
     if (chosen := varied & _noise_follows_level(values, edges, best)).any():
         mean = per_series(np.add, np.nan_to_num(best.expected), edges, 0.0) / np.maximum(counts, 1)
         offset = np.maximum(_ANSCOMBE * least, _LEAST_OFFSET * mean)
@@ -83,6 +84,11 @@ def _in_best_units(series: Series) -> _Fit:
         better, needed = np.repeat(gains > needed, lengths), np.maximum(gains, needed)
         best = _Fit._make(np.where(better, new, old) for new, old in zip(rival, best, strict=True))
     return best
+
+
+def _floored(fitted: _Fit, never_negative: NDArray[np.bool_], lengths: Integers) -> _Fit:
+    fitted.expected[never_negative.repeat(lengths) & (fitted.expected < 0)] = 0.0
+    return fitted
 
 
 def _fit_in_logs(series: Series, floor: Floats) -> _Fit:
@@ -125,7 +131,7 @@ def _additive_fit(series: Series) -> _Fit:
         screened = screen(adjusted, edges, least_step=grain)
     trusted = np.where(screened.outlying, np.nan, adjusted)
     level, width = expect_from_neighbours(adjusted, trusted, screened.step_size, edges)
-    unfitted = np.isnan(level)  # too few trusted neighbours to give a slope
+    unfitted = np.flatnonzero(np.isnan(level))  # too few trusted neighbours to give a slope
     level[unfitted], width[unfitted] = screened.level[unfitted], 1.0
     expected = np.where(np.abs(adjusted - level) <= grain / 10, values, level + season)
     scale = width * steady_scale((values - expected) / width, edges)
