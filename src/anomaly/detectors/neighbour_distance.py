@@ -3,7 +3,9 @@
 import math
 from typing import Any, ClassVar, Self
 
+import numba
 import numpy as np
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from anomaly.detectors.arrays import Names, scoring_matrix, training_matrix
@@ -14,15 +16,16 @@ from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.sampling import at_most, least, subsamples
 from anomaly.stats.selection import reach_of_most
 from anomaly.stats.settings import SEED, non_negative, whole
+from anomaly.stats.vector_code import address
 from anomaly.stats.vector_moves import aligned_zeros, fused
-from anomaly.stats.vectors import filled, greater, lane, lesser, load, where
+from anomaly.stats.vectors import VectorType, filled, greater, lane, lesser, where
 from anomaly.threads import run_in_slices
 
 _COUNT, _SIZE, _TRIM, _SEED = 32, 16, 0.2, 42
 _POOL = 4096
 _NORMAL_Q90 = 1.645
 _LARGEST_VALUE, _FARTHEST = 1e150, 1e100
-_BLOCK, _GAPS_FOR_A_THREAD = 64, 1 << 25
+_BLOCK_BYTES, _TURNED_ROWS, _GAPS_FOR_A_THREAD = 256, 512, 1 << 25
 _ROUNDING = 1e-5
 
 Scaled = NDArray[np.floating[Any]]
@@ -32,29 +35,31 @@ Scaled = NDArray[np.floating[Any]]
 class NeighbourDistance(Estimator):
     """Ranks rows by their mean distance to the nearest row in each of several small subsamples.
 
-    A small subsample seldom holds an anomaly, so anomalies that resemble each other cannot hide each other, and
-    the cost of a row does not grow with the training data. Columns are scaled robustly, and their gaps are
-    averaged. Unlike a forest's, the score keeps growing outside the range of the training data.
+        A small subsample seldom holds an anomaly, so anomalies that resemble each other cannot hide each other, and
+        the cost of a row does not grow with the training data. Columns are scaled robustly, and their gaps are
+        averaged. Unlike a forest's, the score keeps growing outside the range of the training data.
 
-    Input is as for `IsolationForest`. A missing value counts as a typical gap.
+        Input is as for `IsolationForest`. A missing value counts as a typical gap.
 
-    The weak spots: a cluster with under about a twentieth of the rows looks strange, fine structure such as a
-    tight relation between two columns is blurred, and many irrelevant columns dilute a telling one.
+        The weak spots: a cluster with under about a twentieth of the rows looks strange, fine structure such as a
+        tight relation between two columns is blurred, and many irrelevant columns dilute a telling one.
 
-    Args:
-        n_estimators: The number of subsamples.
-        max_samples: The rows in each, but no more than half of those that there are to draw from.
-        trim: The share of the training rows, from 0 to 0.5, that a first pass finds strangest and leaves out.
-        random_state: The seed, or None for a fresh one.
+        Args:
+            n_estimators: The number of subsamples.
+            max_samples: The rows in each, but no more than half of those that there are to draw from.
+            trim: The share of the training rows, from 0 to 0.5, that a first pass finds strangest and leaves out.
+            random_state: The seed, or None for a fresh one.
 
-    Attributes:
-        n_features_in_: The number of columns.
+        Attributes:
+            n_features_in_: The number of columns.
 
-    Example:
-        >>> import numpy as np
-        >>> detector = NeighbourDistance().fit(np.random.default_rng(0).normal(size=(1000, 3)))
-        >>> detector.anomaly_score([[0, 0, 0], [5, -5, 5], [0, 0, 30]]).round().tolist()
-        [0.0, 4.0, 10.0]
+        Example:
+            >>> import numba
+    import numpy as np
+    from numba.extending import intrinsic
+            >>> detector = NeighbourDistance().fit(np.random.default_rng(0).normal(size=(1000, 3)))
+            >>> detector.anomaly_score([[0, 0, 0], [5, -5, 5], [0, 0, 30]]).round().tolist()
+            [0.0, 4.0, 10.0]
     """
 
     _KIND = "NeighbourDistance"
@@ -185,33 +190,34 @@ def _score(
 
     |a - b| is 2 max(a, b) - a - b, which takes half the time, since a and b are summed once for all pairs.
     """
-    (count, size, width), block = samples.shape, aligned_zeros(len(columns) * _BLOCK, columns.dtype)
+    lanes = _BLOCK_BYTES // columns.itemsize
+    (count, size, width), block = samples.shape, aligned_zeros(len(columns) * lanes, columns.dtype)
     # A window on this is infinite in the lane of a member's own row.
-    barred = np.zeros(2 * _BLOCK + 1, columns.dtype)
-    barred[_BLOCK] = np.inf
-    zero = load(barred, 0, _BLOCK)
-    for first in range(start, stop, _BLOCK):
-        rows, own, holes, holed, owned = min(_BLOCK, stop - first), zero, zero, False, False
+    barred = np.zeros(2 * lanes + 1, columns.dtype)
+    barred[lanes] = np.inf
+    zero = _load_block(barred, 0)
+    for first in range(start, stop, lanes):
+        rows, own, holes, holed, owned = min(lanes, stop - first), zero, zero, False, False
         for column in range(width):
-            given, lanes = columns[column, first : first + rows], block[column * _BLOCK :]
+            given, room = columns[column, first : first + rows], block[column * lanes :]
             for row in range(rows):
-                lanes[row] = given[row]
+                room[row] = given[row]
                 holed |= math.isnan(given[row])
-            values = load(block, column * _BLOCK, _BLOCK)
+            values = _load_block(block, column * lanes)
             own, holes = where(values == values, own + values, own), where(values == values, holes, holes + 1.0)
         for sample in range(count):
             for one in range(size):
-                owned |= (first <= owners[sample, one]) & (owners[sample, one] < first + _BLOCK)
+                owned |= (first <= owners[sample, one]) & (owners[sample, one] < first + lanes)
         total, closest = zero, zero + np.inf
         for sample in range(count):
             nearest = zero + np.inf
             for one in range(0, size, 2):  # two sums at once keep the processor busy
                 two, to_one, to_two = min(one + 1, size - 1), zero, zero
                 if owned:
-                    to_one = load(barred, _BLOCK - min(max(owners[sample, one] - first, -1), _BLOCK), _BLOCK)
-                    to_two = load(barred, _BLOCK - min(max(owners[sample, two] - first, -1), _BLOCK), _BLOCK)
+                    to_one = _load_block(barred, lanes - min(max(owners[sample, one] - first, -1), lanes))
+                    to_two = _load_block(barred, lanes - min(max(owners[sample, two] - first, -1), lanes))
                 for column in range(width):
-                    values = load(block, column * _BLOCK, _BLOCK)
+                    values = _load_block(block, column * lanes)
                     a, b = filled(zero, samples[sample, one, column]), filled(zero, samples[sample, two, column])
                     if holed:
                         a = where(values == values, greater(values, a), a * 0.5)
@@ -225,6 +231,17 @@ def _score(
         for row in range(rows):
             scores[first + row] = (lane(total, row) / count + lane(holes, row) * hole_gap) / width
             smallest[first + row] = lane(closest, row)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _load_block(_: Any, array: Any, offset: Any) -> Any:
+    """`load` as many lanes as `_BLOCK_BYTES` hold, so that a block of either precision stays in the nearest cache."""
+    kind = VectorType(array.dtype, 8 * _BLOCK_BYTES // array.dtype.bitwidth)
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(address(context, builder, array, *arguments, context.get_value_type(kind)), align=1)
+
+    return kind(array, numba.int64), build
 
 
 @kernel
@@ -256,7 +273,8 @@ def _centre_and_scale(column: Floats) -> tuple[float, float]:
 
 def _scaled(rows: Floats, centre: Floats, scale: Floats) -> Floats:
     """By column and row."""
+    columns = np.empty(rows.shape[::-1])
     with np.errstate(over="ignore"):
-        columns = np.subtract(rows.T, centre[:, None], order="C")
-        columns /= scale[:, None]
+        for start in range(0, len(rows), _TURNED_ROWS):
+            columns[:, start : start + _TURNED_ROWS] = ((rows[start : start + _TURNED_ROWS] - centre) / scale).T
     return np.clip(columns, -_FARTHEST, _FARTHEST, out=columns)
