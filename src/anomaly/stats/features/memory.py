@@ -28,6 +28,7 @@ _FORECASTS, _TIMES = 8, 8
 _BLOCK = _FORECASTS * _TIMES
 _FORECAST_NODES = 0.5 * np.cos(np.pi * (np.arange(_FORECASTS) + 0.5) / (2 * _FORECASTS + 1)) ** 2
 _HALVINGS = 24
+# Where each of the tables starts. The first two are for the forecasts' nodes.
 _WEIGHTS, _TILTS, _UNTILTS, _LEVELS, _PRECISIONS, _DETERMINANTS, _MIXES, _SLOPES, _FAR = (
     table * (_LAGS + 1) * _ROW for table in range(9)
 )

@@ -22,6 +22,7 @@ _LOG_2 = math.log(2)
 
 
 def measure_shifts(batch: Batch) -> None:
+    """After `measure_counts`, which finds the quartile ranges."""
     window = min(batch.period or 10, batch.longest)
     room = np.empty(8 + (3 * window + 4) * _ROW + 2 * batch.longest)
     _shift_moments(batch.scaled, batch.outlines, room, batch.found)
@@ -101,6 +102,7 @@ def _shift_densities(x: Floats, outlines: Records, room: Floats, found: Records)
         bandwidth = max(0.9 * spread * math.pow(n, -0.2), _NARROWEST)
         # The floor is fixed in the units of the data, as long as those are not absurd.
         floor = _LIFT + (_LOG_FLOOR + min(max(math.log(bandwidth) + series.exponent * _LOG_2, -70.0), 70.0)) / _LOG_2
+        # A bump is 2 to minus the square of a distance times `scale`.
         step, scale = (series.high - series.low) / (_GRID - 1), math.sqrt(0.5 / _LOG_2) / bandwidth
         running, ring = aligned(room), window * _ROW
         bumps, densities = running + _ROW, running + 2 * _ROW + ring
@@ -108,22 +110,10 @@ def _shift_densities(x: Floats, outlines: Records, room: Floats, found: Records)
         fill(room, running, 0.0, divergences - running)
         row = 0
         for t in range(n):
-            _write_bump(room, bumps + row, step * scale, (x[start + t] - series.low) * scale, floor, _ROW)
-            share = 1 / min(t + 1, window)
-            room[divergences + t] = _diverge(
-                room,
-                bumps + row,
-                room,
-                running,
-                room,
-                bumps + row + _ROW,
-                room,
-                densities + row,
-                room,
-                logs + row,
-                share,
-                _ROW,
-            )
+            bump, density, log, share = bumps + row, densities + row, logs + row, 1 / min(t + 1, window)
+            _write_bump(room, bump, step * scale, (x[start + t] - series.low) * scale, floor, _ROW)
+            divergence = _diverge(room, bump, room, running, room, bump + _ROW, room, density, room, log, share, _ROW)
+            room[divergences + t] = divergence
             row += _ROW
             if row == ring:
                 fill(room, running, 0.0, _ROW)
