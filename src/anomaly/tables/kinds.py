@@ -30,7 +30,7 @@ def cell_kinds(cells: Iterable[str]) -> dict[str, str | None]:
 
 def plainly_words(text: pl.Series) -> bool:
     """Whether cells from all over a column rule out numbers and dates at a glance."""
-    cells = text.gather_every(len(text) // 50 + 1).to_list()
+    cells = text.gather_every(len(text) // 50 + 1).to_list() + text.head(20).to_list()  # a stride may fit a cycle
     return all(cell and cell.lower() not in MISSING_WORDS and _obvious(cell) == "text" for cell in set(cells))
 
 
