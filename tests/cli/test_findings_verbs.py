@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from running import COMMAND, call
+from running import COMMAND, call, run
 
 import anomaly
 
@@ -121,3 +121,15 @@ def test_long_work_shows_progress_on_a_terminal(sales):
         Path("slow.csv").write_text(Path(sales).read_text())
         assert b"unusual of 400 rows" in process.communicate()[0]
     os.close(ours)
+
+
+@pytest.mark.parametrize("line", ["times sales.csv --plot sales.html", "rows sales.csv", "series shops.csv --by shop"])
+def test_a_process_prints_all_of_its_findings_and_loads_no_library_that_it_can_do_without(sales, line):
+    values = np.random.default_rng(0).normal(size=1200)
+    pl.DataFrame({"shop": np.repeat(np.arange(30), 40), "sales": values}).write_csv("shops.csv")
+    wanted = call(*line.split())
+    outcome = run(*line.split(), env={"PYTHONPROFILEIMPORTTIME": "1", "PYTHONUNBUFFERED": ""})
+    assert (outcome.code, outcome.out) == (0, wanted.out)
+    imported = {line.rpartition("|")[2].strip() for line in outcome.err.splitlines()}
+    assert "polars" in imported
+    assert not imported & {"scipy.special", "scipy.linalg", "scipy.fft", "narwhals", "plotly.io", "rich", "fastexcel"}
