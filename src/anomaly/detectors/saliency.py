@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
-from anomaly.stats.convolution import Filter, convolve, even_filter, table_of
+from anomaly.stats.convolution import Filter, convolve, even_filter, room_for
 from anomaly.stats.lane_runs import moving_means
 from anomaly.stats.sweeps import Lanes, Span, largest, summed
 
@@ -25,7 +25,7 @@ def saliency_and_score(values: Floats, averaging_window: int, judgement_window: 
     """Each point's saliency, and its relative excess over the window that ends at the point."""
     length = len(values) + _EXTENSION
     (chirp, by), window = _plan(length), min(averaging_window, length)
-    signal, room = np.empty((2, length)), table_of(len(by.residues))
+    signal, room = np.empty((2, length)), room_for(by)
     unit = _start(values, chirp, signal)
     convolve(signal, by, room)
     signal[0, 0] += length * (values[0] / unit)

@@ -2,7 +2,7 @@
 
 A cyclic convolution of length 8m is a product of polynomials modulo z^8m - 1. That splits into eight modulo
 z^m - w, one in each lane of a vector; each of those into four, and so on, until they are short enough to multiply out.
-A signal is [real | imaginary, places]. A table of residues is [m, real | imaginary, lanes].
+A signal is [real | imaginary, places]. A table has m rows, each a vector of real parts and one of imaginary.
 """
 
 from functools import cache
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
-from anomaly.stats.lane_runs import zeros
+from anomaly.stats.lane_runs import aligned_rows, zeros
 from anomaly.stats.vector_code import LANES
 from anomaly.stats.vector_moves import fused, summed
 from anomaly.stats.vectors import Vector, filled, load, store
@@ -22,7 +22,6 @@ Pair: TypeAlias = tuple[Vector, Vector]
 Turns: TypeAlias = NDArray[np.complex128]
 
 _LONGEST_PRODUCT = 10
-_CACHE_LINE = 64
 
 
 class Filter(NamedTuple):
@@ -40,13 +39,17 @@ def even_filter(taps: Floats) -> Filter:
     levels = 0
     while (length := -(-2 * taps.shape[1] // (LANES << 2 * levels))) > _LONGEST_PRODUCT:
         levels += 1
-    made = Filter(table_of(length << 2 * levels), *_roots(levels))
+    made = Filter(aligned_rows(length << 2 * levels, 2 * LANES), *_roots(levels))
     _transform(taps, made.residues, *made, False)
     return made
 
 
+def room_for(by: Filter) -> Floats:
+    return aligned_rows(*by.residues.shape)
+
+
 def convolve(signal: Floats, by: Filter, room: Floats) -> None:
-    """In place, for a signal as long as the filter's taps. `room` is a table like the filter's residues."""
+    """In place, for a signal as long as the filter's taps."""
     _transform(signal, room, *by, True)
 
 
@@ -60,15 +63,7 @@ def _roots(levels: int) -> tuple[Turns, Floats, Floats]:
 
 
 def _rotations(turns: Floats) -> Floats:
-    return np.stack([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)], axis=1)
-
-
-@kernel
-def table_of(rows: int) -> Floats:
-    """It starts a cache line, since a vector that lies across two takes twice as long to load."""
-    room = np.empty(2 * LANES * rows + LANES)
-    start = -np.int64(room.ctypes.data) % _CACHE_LINE // room.itemsize
-    return room[start : start + 2 * LANES * rows].reshape(rows, 2, LANES)
+    return np.hstack([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)])
 
 
 @kernel
@@ -86,7 +81,7 @@ def _transform(
                 total = _plus_product(total, value, _get(eighths, part))
         _put(table, row, total)
     length = rows // len(turns)
-    spare = np.empty((length, 2, LANES))
+    spare = np.empty((length, 2 * LANES))
     for leaf in range(len(turns)):  # depth first, for the cache
         for level in range(levels):
             height = 2 * (levels - level)

@@ -10,7 +10,7 @@ from anomaly.jit import kernel
 from anomaly.stats import ranking
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.holed import copy, count_known, fill, known, phase_means, repeat_cycle, subtract
-from anomaly.stats.lane_runs import centred_means, moving_means
+from anomaly.stats.lane_runs import aligned_rows, centred_means, moving_means
 from anomaly.stats.sweeps import Lanes, Span, largest, summed
 from anomaly.stats.vector_code import LANES
 
@@ -43,7 +43,7 @@ def season_evidence(values: Floats, edges: Integers, periods: Sequence[int]) -> 
 
 def room_for(edges: Integers) -> Floats:
     """The scratch in which any one of the series can be folded."""
-    return np.empty((7, 2 * int((edges[1:] - edges[:-1]).max(initial=0)) + 2 * LANES))
+    return aligned_rows(7, 2 * (int((edges[1:] - edges[:-1]).max(initial=0)) + LANES))
 
 
 @kernel
@@ -135,9 +135,11 @@ def _fold(values: Floats, period: int, cycles: int, in_full: bool, room: Floats)
     n, level, left, other, spare, season = len(values), room[0], room[1], room[2], room[3], room[4]
     if period < 2 or n < cycles * period:
         return 0.0, -1.0, 0.0, 0.0
-    holes = n - _split_holes(values, 0, left, 0, other, 0, n)
-    centred_means(left, period, level[:n])
-    if holes:
+    if count_known(values, 0, n) == n:
+        centred_means(values, period, level[:n])
+    else:
+        _split_holes(values, 0, left, 0, other, 0, n)
+        centred_means(left, period, level[:n])
         centred_means(other, period, left[:n])
         _divide(level, 0, left, 0, n)
     subtract(values, 0, level, 0, level, 0, n)
@@ -234,10 +236,10 @@ def _rescale(values: Span, centre: Lanes, factor: Lanes) -> Lanes:
     return abs(values.write((values - centre) * factor))
 
 
-@summed(1)
-def _split_holes(values: Span, filled: Span, seen: Span) -> Lanes:
+@summed(0)
+def _split_holes(values: Span, filled: Span, seen: Span) -> None:
     filled.write(known(values).choose(values))
-    return seen.write(known(values).choose())
+    seen.write(known(values).choose())
 
 
 @summed(2)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -16,6 +17,7 @@ from anomaly.stats.vectors import VectorType, lane
 
 _KIND = VectorType(numba.float64, LANES)
 _ZEROS, _INDEX = ir.Constant(DOUBLES, None), ir.IntType(32)
+_CACHE_LINE = 64
 
 
 def _by_count(context: Any, builder: Any, signature: Any, arguments: Any, whole: Any, masked: Any) -> None:
@@ -90,6 +92,15 @@ def _running_totals(_: Any, vector: Any) -> Any:
         return sums
 
     return vector(vector), build
+
+
+@kernel
+def aligned_rows(count: int, length: int) -> Floats:
+    """Empty rows of at least `length` that each start a cache line, since a vector across two is twice as slow."""
+    length += -length % LANES
+    room = np.empty(count * length + LANES)
+    start = -np.int64(room.ctypes.data) % _CACHE_LINE // room.itemsize
+    return room[start : start + count * length].reshape(count, length)
 
 
 @kernel

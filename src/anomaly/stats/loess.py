@@ -27,7 +27,7 @@ ZERO, ONE = cast(tuple[int, int], (np.int64(0), np.int64(1)))
 
 @kernel
 def smooth(values: Floats, weights: Floats, even: bool, smoother: Integers, out: Floats, room: Floats) -> None:
-    """Smooth one series, as long as `out`. `even` promises that every weight outside the holes is 1."""
+    """Smooth one series, as long as `out`. If `even`, every weight outside the holes is 1, and `weights` is unread."""
     n, window, jump = len(out), smoother[0], smoother[2]
     width, half, least_variance = min(window, n), window // 2, _least_variance(smoother, n)
     tabulated, previous, origin, knot, unfitted, whole_share = n, ZERO, 0.0, ZERO, False, 0.0
@@ -55,8 +55,9 @@ def smooth(values: Floats, weights: Floats, even: bool, smoother: Integers, out:
         w = wx = wxx = wy = wxy = zeros()
         x = counting() + tabulated
         for at in range(0, width, LANES):
-            weight = load(room, at, LANES) * load(weights, left + at, LANES)
-            y, moment = where(weight > 0.0, load(values, left + at, LANES), 0.0), weight * x
+            y, weight = load(values, left + at, LANES), load(room, at, LANES)
+            weight = where(y > -np.inf, weight, 0.0) if even else weight * load(weights, left + at, LANES)
+            y, moment = where(weight > 0.0, y, 0.0), weight * x
             w, wx, wxx, wy, wxy = w + weight, wx + moment, wxx + moment * x, wy + weight * y, wxy + moment * y
             x = x + LANES
         share = 1 / summed(w)

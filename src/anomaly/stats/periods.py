@@ -43,7 +43,6 @@ class _Sample(NamedTuple):
     edges: Integers
     explained: Floats
     """For each series, the variance of the seasons taken out of it so far."""
-    room: Floats
 
 
 class _Fold(NamedTuple):
@@ -98,12 +97,17 @@ def _shown_by_any(
 def _common_periods(sample: _Sample, candidates: Sequence[int]) -> list[int]:
     if not len(sample.values):
         return []
-    periods, rest = _confirm(sample, candidates, candidates)
-    found = _search(sample)
+
+    def search_beyond(tried: Collection[int] | None) -> tuple[list[int], _Sample, int | None]:
+        """What is confirmed, what that leaves, and the clearest period there. None searches the whole sample."""
+        periods, rest = _confirm(sample, () if tried is None else tried, candidates)
+        return periods, rest, _search(rest) if periods or tried is None else None
+
+    large = 2 * len(sample.values) >= MOST_POINTS
+    (periods, rest, further), (_, _, found) = in_threads(search_beyond, [candidates, None], worthwhile=large)
     # A candidate may pass as a mere multiple of the true period, or by lying near it.
     if found and (any(period % found == 0 < period - found for period in periods) or _fold(rest, found, FOUND).shown):
-        periods, rest = _confirm(sample, {*periods, found}, candidates)
-    further = _search(rest) if periods else None
+        periods, rest, further = search_beyond({*periods, found})
     # A candidate too long to be tested, such as the week in 12 days, still leaves traces at its large fractions.
     longest = np.diff(sample.edges).max()
     untested = [period for period in candidates if longest / 2 < period <= min(longest, 4 * (further or 0))]
@@ -154,12 +158,12 @@ def _sample(values: Floats, edges: Integers, window: int) -> _Sample:
         if len(pieces) == MOST_SERIES or (points >= MOST_POINTS and len(pieces) >= 4):
             break
     bounds = np.array([0, *map(len, pieces)]).cumsum()
-    return _Sample(np.concatenate([np.empty(0), *pieces]), bounds, np.zeros(len(pieces)), room_for(bounds))
+    return _Sample(np.concatenate([np.empty(0), *pieces]), bounds, np.zeros(len(pieces)))
 
 
 def _search(sample: _Sample) -> int | None:
     """The clearest period that the spectrum points to, if it passes the test."""
-    share = cache(partial(_share, sample))
+    share = cache(partial(_share, sample, room_for(sample.edges)))
     shown = cache(lambda period: _fold(sample, period, FOUND).shown)
     peaks = sorted(_climb(share, lag) for lag in _proposals(sample) if share(lag) > FOUND.share / 2)
     if (best := next(filter(shown, sorted(peaks, key=share, reverse=True)), None)) is None:
@@ -210,15 +214,15 @@ def _hann_overlap(length: int, lags: int) -> Floats:
     return np.asarray(np.arange(length - 1.0, length - 1 - lags, -1) * (1 + cosines / 2) + edge * sines)
 
 
-def _share(sample: _Sample, period: int) -> float:
-    return fold_each(sample.values, sample.edges, period, FOUND.cycles, sample.explained, _NO_DETAILS, sample.room)
+def _share(sample: _Sample, room: Floats, period: int) -> float:
+    return fold_each(sample.values, sample.edges, period, FOUND.cycles, sample.explained, _NO_DETAILS, room)
 
 
 def _fold(sample: _Sample, period: int, bar: _Bar) -> _Fold:
     """Most of the series may show a season faintly, or a fifth of them beyond doubt."""
-    rest = _Sample(sample.values.copy(), sample.edges, sample.explained.copy(), sample.room)
+    rest = _Sample(sample.values.copy(), sample.edges, sample.explained.copy())
     found = np.empty((2, len(sample.explained)))
-    usual_share = fold_each(rest.values, rest.edges, period, bar.cycles, rest.explained, found, rest.room)
+    usual_share = fold_each(rest.values, rest.edges, period, bar.cycles, rest.explained, found, room_for(rest.edges))
     tested = [(evidence, share) for evidence, share in found.T.tolist() if share >= 0]
     if not (count := len(tested)):
         return _Fold(False, sample)

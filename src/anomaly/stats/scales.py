@@ -123,20 +123,19 @@ def _ranked_distance(values: Floats, rank: int) -> float:
 def _count_under(ordered: Floats, n: int, limit: float, reach: Floats) -> int:
     """How many pairs are under `limit` apart. `reach[i]` gets the first value that is too far above value i.
 
-    This is a merge of the values with themselves, a vector of each at a time, with no branch on the data.
+    This is a merge of the values with themselves, a vector of each at a time.
     """
-    index = other = 0
-    reached = filled(load(ordered, 0, LANES), 0.0)
-    while index < n:
-        own = load(ordered, index, LANES)
-        near = filled(own, 0.0)
-        for at in range(LANES):
-            near = near + where(ordered[np.uint64(other + at)] - own < limit, 1.0, 0.0)
-        reached = reached + near
+    other = 0
+    for index in range(0, n, LANES):
+        own, last = load(ordered, index, LANES), ordered[np.uint64(index + LANES - 1)]
+        reached = filled(own, other)
+        while True:
+            for at in range(LANES):
+                reached = where(ordered[np.uint64(other + at)] - own < limit, reached + 1.0, reached)
+            if not ordered[np.uint64(other + LANES - 1)] - last < limit:
+                break
+            other += LANES
         store(reach, index, reached)
-        onward = ordered[np.uint64(other + LANES - 1)] - ordered[np.uint64(index + LANES - 1)] < limit
-        other, index = other + LANES * onward, index + LANES * (1 - onward)
-        reached = where(filled(own, onward) > 0.0, reached, other)
     count = 0
     for row in range(n):
         count += int(reach[row])

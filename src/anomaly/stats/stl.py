@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from anomaly.errors import SettingError
-from anomaly.stats.arrays import Floats
+from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.ragged import as_ragged
 from anomaly.stats.settings import Rule, exactly, non_negative, whole
 from anomaly.stats.stl_passes import Plan, decompose_each
 
 _TREND_ONLY_WINDOW = 51
+_USUAL_ROBUST_PASSES, _USUAL_TOLERANCE = 15, 0.001
 _LONGEST = 10**12  # so that the kernels' integers hold any window
 
 
@@ -56,8 +57,8 @@ def decompose(
     trend: Smoother = _DEFAULT,
     low_pass: Smoother = _DEFAULT,
     inner_passes: int | None = None,
-    robust_passes: int = 15,
-    tolerance: float = 0.001,
+    robust_passes: int = _USUAL_ROBUST_PASSES,
+    tolerance: float = _USUAL_TOLERANCE,
     guarded: bool | None = None,
 ) -> Decomposition:
     """Split `values`, or each series `values[edges[i]:edges[i + 1]]`, into trend, season and remainder.
@@ -88,11 +89,15 @@ def decompose(
     _INNER_PASSES.check("inner_passes", inner_passes)
     _ROBUST_PASSES.check("robust_passes", robust_passes)
     _TOLERANCE.check("tolerance", tolerance)
-    passes = (1 if robust else 2) if inner_passes is None else inner_passes, robust_passes if robust else 0
-    plan = _plan(periods, seasonal, trend, low_pass, *passes, tolerance, robust if guarded is None else guarded)
-    remainder, bounds = as_ragged(values, edges)
+    robust, guarded = bool(robust), bool(robust if guarded is None else guarded)
+    plan = plan_for(periods, robust, guarded, seasonal, trend, low_pass, inner_passes, robust_passes, tolerance)
+    return decompose_in_place(*as_ragged(values, edges), plan)
+
+
+def decompose_in_place(remainder: Floats, edges: Integers, plan: Plan) -> Decomposition:
+    """`decompose` with no checks, for arrays such as `as_ragged` gives. The values become the `remainder`."""
     trends, seasons = np.zeros(len(remainder)), np.zeros((len(plan.periods), len(remainder)))
-    decompose_each(remainder, bounds, plan, trends, seasons)
+    decompose_each(remainder, edges, plan, trends, seasons)
     season = seasons[0] if len(seasons) == 1 else seasons.sum(axis=0)
     remainder -= season
     remainder -= trends
@@ -100,16 +105,19 @@ def decompose(
 
 
 @lru_cache(maxsize=64)
-def _plan(
+def plan_for(
     periods: tuple[int, ...],
-    seasonal: Smoother,
-    trend: Smoother,
-    low_pass: Smoother,
-    inner_passes: int,
-    robust_passes: int,
-    tolerance: float,
-    guarded: bool,
+    robust: bool = False,
+    guarded: bool = False,
+    seasonal: Smoother = _DEFAULT,
+    trend: Smoother = _DEFAULT,
+    low_pass: Smoother = _DEFAULT,
+    inner_passes: int | None = None,
+    robust_passes: int = _USUAL_ROBUST_PASSES,
+    tolerance: float = _USUAL_TOLERANCE,
 ) -> Plan:
+    """From the settings of `decompose`."""
+    robust_passes = robust_passes if robust else 0
     ascending = sorted(set(map(int, periods)))
     first_cycles = _resolved("seasonal", seasonal, 11, 0)[0]
     smoothers = []
@@ -126,7 +134,7 @@ def _plan(
     return Plan(
         np.array(ascending, dtype=np.int64),
         np.array([[(*each, guarded) for each in row] for row in smoothers], dtype=np.int64),
-        int(inner_passes),
+        int(inner_passes or (1 if robust else 2)),
         int(robust_passes),
         float(tolerance),
         (1e2 if robust_passes else 1e6) if guarded else 0.0,

@@ -8,7 +8,7 @@ import numpy as np
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.holed import add, copy, fill, known, subtract
-from anomaly.stats.lane_runs import moving_means
+from anomaly.stats.lane_runs import aligned_rows, moving_means
 from anomaly.stats.loess import ONE, ZERO, bridge, smooth, smooth_strands
 from anomaly.stats.selection import median, reach_of_most
 from anomaly.stats.sweeps import Lanes, Span, largest, summed
@@ -41,9 +41,8 @@ def decompose_each(values: Floats, edges: Integers, plan: Plan, trends: Floats, 
     for series in range(len(edges) - 1):
         longest = max(longest, edges[series + 1] - edges[series])
     # Twice as long: a season is extended by a period at both ends.
-    room, lines = np.empty((4, 2 * (longest + LANES))), np.empty((3, longest + LANES))
-    adjusted, weights, ones = lines[0], lines[1], lines[2]
-    fill(ones, 0, 1.0, longest + LANES)
+    room = aligned_rows(6 * ONE, 2 * (longest + LANES))
+    adjusted, weights = room[4], room[5]
     for series in range(len(edges) - 1):
         start, stop = edges[series], edges[series + 1]
         n = stop - start
@@ -82,9 +81,7 @@ def decompose_each(values: Floats, edges: Integers, plan: Plan, trends: Floats, 
                         add(adjusted, 0, season, 0, n)
                     else:
                         copy(y, 0, adjusted, 0, n)
-                    _take_season(
-                        adjusted, trend, weights, ones, plan.periods[which], plan.smoothers[which], season, room
-                    )
+                    _take_season(adjusted, trend, weights, plan.periods[which], plan.smoothers[which], season, room)
                 smooth(adjusted, weights, even, plan.smoothers[last, TREND], trend, room[0])
 
 
@@ -109,14 +106,7 @@ def _leaps(values: Span, later: Span, reach: Lanes) -> tuple[Lanes, ...]:
 
 @inlined
 def _take_season(
-    adjusted: Floats,
-    trend: Floats,
-    weights: Floats,
-    ones: Floats,
-    period: int,
-    smoothers: Integers,
-    season: Floats,
-    room: Floats,
+    adjusted: Floats, trend: Floats, weights: Floats, period: int, smoothers: Integers, season: Floats, room: Floats
 ) -> None:
     """Smooth each phase across the cycles, drop what varies slowly from that, and take the result from `adjusted`."""
     n = len(trend)
@@ -132,7 +122,7 @@ def _take_season(
     moving_means(cycles, period, first[: n + period + 1])
     moving_means(first, period, second[: n + 2])
     _mean_of_three(second, 0, second, 1, second, 2, first, 0, n)
-    smooth(first, ones, n > 0, smoothers[LOW_PASS], second[:n], windows)
+    smooth(first, weights, n > 0, smoothers[LOW_PASS], second[:n], windows)
     _move_season(cycles, period, second, 0, season, 0, adjusted, 0, n)
 
 

@@ -12,7 +12,7 @@ from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.bridging import bridge_ring
 from anomaly.stats.holed import add, count_known, fill, known
-from anomaly.stats.lane_runs import centred_means
+from anomaly.stats.lane_runs import aligned_rows, centred_means
 from anomaly.stats.sweeps import Lanes, Span, largest, summed
 
 _FEWEST_VALUES = 8
@@ -33,7 +33,7 @@ def fit(series: Series, options: MethodOptions) -> Fit:
     expected, scale = np.full((2, len(ordinary)), np.nan)
     spans = _spans(ordinary, np.require(series.edges, np.int64, ["C", "W"]))
     for width in set(spans[:, 2].tolist()) - {0}:
-        alike, most, room = spans[spans[:, 2] == width], _BATCH_CELLS // width + 1, np.empty((4, 2 * width))
+        alike, most, room = spans[spans[:, 2] == width], _BATCH_CELLS // width + 1, aligned_rows(4, 2 * width)
         for first in range(0, len(alike), most):
             active = alike[first : first + most]
             for _ in range(_MOST_ROUNDS):

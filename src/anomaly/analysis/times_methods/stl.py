@@ -5,7 +5,6 @@ So a spike that dwarfs every other remainder is judged by a fit that leaves it o
 """
 
 import math
-from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,7 +17,7 @@ from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.ragged import as_ragged
 from anomaly.stats.scales import qn
 from anomaly.stats.selection import reach_of_most
-from anomaly.stats.stl import decompose
+from anomaly.stats.stl import decompose_in_place, plan_for
 from anomaly.stats.stl_passes import may_huddle
 
 Flags: TypeAlias = NDArray[np.bool_]
@@ -43,11 +42,13 @@ class _Refit(NamedTuple):
 def fit(series: Series, options: MethodOptions) -> Fit:
     values, edges = as_ragged(series.values, series.edges)
     lengths, steps = edges[1:] - edges[:-1], _usual_steps(values, edges)
-    parts_of = partial(decompose, periods=series.periods, robust=options.robust, guarded=True)
-    parts = parts_of(values, edges=edges)
-    plain, scales = parts.trend + parts.season, np.maximum(qn(parts.remainder, edges), steps)
-    suspects = _suspects(values, parts.season, scales, edges, np.array(series.periods, np.int64)).nonzero()[0]
-    expected, owners = plain.copy(), edges.searchsorted(suspects, "right") - 1
+    plan = plan_for(series.periods, bool(options.robust), guarded=True)
+    expected, season, remainder = decompose_in_place(values.copy(), edges, plan)[:3]
+    expected += season
+    scales = np.maximum(qn(remainder, edges), steps)
+    suspects = _suspects(values, season, scales, edges, np.array(series.periods, np.int64)).nonzero()[0]
+    plain, owners = expected.copy() if steps.any() else None, edges.searchsorted(suspects, "right") - 1
+    del season, remainder
 
     def holding(owners: Integers) -> Flags:
         return np.bincount(owners, minlength=len(lengths)) > 0
@@ -57,7 +58,7 @@ def fit(series: Series, options: MethodOptions) -> Fit:
         kept, ends = values[chosen.repeat(lengths)], (lengths * chosen).cumsum()
         places, bounds = rows + (ends - edges[1:])[owners], np.concatenate(([0], ends[chosen]))
         kept[places] = np.nan
-        trend, season, remainder, _ = parts_of(kept, edges=bounds)
+        trend, season, remainder, _ = decompose_in_place(kept, bounds, plan)
         trend += season
         own_scales = np.maximum(qn(remainder, bounds), steps[chosen])
         rest = np.fmax.reduceat(np.abs(remainder, out=remainder), bounds[:-1])
@@ -78,7 +79,7 @@ def fit(series: Series, options: MethodOptions) -> Fit:
             refit = fit_without(suspects[again], owners[again])
             adopt(refit, refit.series)
     scale = scales.repeat(lengths)
-    if not steps.any():
+    if plain is None:
         return Fit(expected, scale)
     # A series that mostly holds one value keeps the plain fit, on a scale that counts whole steps from the last fit.
     # Equal events then tie. Ranked by their echoes, the tail would take them all for outliers.
