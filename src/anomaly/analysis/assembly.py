@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from anomaly.analysis.calibration import Calibration, by_row, count_known
 from anomaly.analysis.deviations import Deviations
@@ -48,9 +49,9 @@ class Arrangement:
 
     def band(self, column: JudgedColumn, reach: Floats, calibration: Calibration) -> Band:
         judged = Deviations(*np.array(column.judged)[:, None])
-        return self.bands(judged, [(column.values < 0).any()], reach, calibration)[0]
+        return self.bands(judged, (column.values < 0).any(), reach, calibration)[0]
 
-    def bands(self, judged: Deviations, signed: Sequence[bool], reach: Floats, calibration: Calibration) -> list[Band]:
+    def bands(self, judged: Deviations, signed: ArrayLike, reach: Floats, calibration: Calibration) -> list[Band]:
         """Expected, lower and upper values, `reach` scales wide in each series; NaN for a row with no verdict.
 
         They take the place of `judged`, which is [columns, rows]. `signed` says which columns have a negative value.

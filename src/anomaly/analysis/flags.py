@@ -58,10 +58,10 @@ def verdict_columns(
 
 def with_reasons(verdicts: pl.DataFrame, reasons: dict[int, str | None]) -> pl.DataFrame:
     """With new reasons for these rows. None takes a row's flag away."""
-    rows, texts = pl.Series(list(reasons), dtype=pl.Int64), pl.Series(list(reasons.values()), dtype=pl.String)
-    return verdicts.with_columns(
-        verdicts["anomaly"].scatter(rows, texts.is_not_null()), verdicts["reason"].scatter(rows, texts)
-    )
+    rows, texts = pl.Series(list(reasons), dtype=pl.UInt32), pl.Series(list(reasons.values()), dtype=pl.String)
+    surprisal, probability, anomaly, reason = verdicts
+    flags = pl.Series([text is not None for text in reasons.values()], dtype=pl.Boolean)
+    return pl.DataFrame([surprisal, probability, anomaly.scatter(rows, flags), reason.scatter(rows, texts)])
 
 
 def number_text(value: float, beside: float) -> str:

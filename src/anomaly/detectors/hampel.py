@@ -62,28 +62,47 @@ def rolling_median(
     it is the nearest full window, whose far points are carried round to the missing side along their trend, if
     `sloped`. Holes, and series of under three values, get NaN. The MAD is empty unless `with_mad`.
     """
-    values, edges = np.require(values, float, ["C", "W"]), np.require(edges, np.int64, ["C", "W"])
-    window, n = min(int(window), len(values)), len(values)
-    room = n + sloped * min(n, 2 * window * len(edges)) + 2 * _TILE
-    stream, (halves, stops) = np.empty(room), np.empty((2, len(edges) - 1), np.int64)
-    _line_up(values, edges, window, int(sloped), stream, halves, stops)
-    for half in set(halves.tolist()) - {0} if sloped else ():
-        alike, stride = (halves == half).nonzero()[0], 1 + 2 * half // _SLOPE_POINTS
-        points = 2 * half // stride + 1
-        slopes = _end_slopes(stream, stops, alike, half, points, stride)[:-_LANES].reshape(2 * len(alike), -1)
-        slopes.sort()
-        _carry_round(stream, stops, alike, half, points, slopes)
-    found = np.empty((1 + with_mad, room))
-    _slide(stream, halves, stops, found)
-    median, mad = stream[:n], np.empty(n * with_mad)
-    for slid, spread in zip(found, (median, mad), strict=False):
-        _spread(values, edges, int(sloped), halves, stops, slid, spread)
-    return median, mad
+    windows = Windows(values, edges, window, sloped)
+    found = windows.slide(with_mad)
+    return windows.spread(found[0], windows.stream), windows.spread(found[1]) if with_mad else np.empty(0)
+
+
+class Windows:
+    """The observed values end to end in `stream`, where series i `stops[i]`, and has windows of these `halves`."""
+
+    def __init__(self, values: Floats, edges: Integers, window: int, sloped: bool) -> None:
+        self._given = np.require(values, float, ["C", "W"]), np.require(edges, np.int64, ["C", "W"]), int(sloped)
+        window, n = min(int(window), len(values)), len(values)
+        self.stream = np.empty(n + sloped * min(n, 2 * window * len(edges)) + 2 * _TILE)
+        self.halves, self.stops = np.empty(len(edges) - 1, np.int64), np.empty(len(edges) - 1, np.int64)
+        _line_up(*self._given, window, self.stream, self.halves, self.stops)
+        for half in set(self.halves.tolist()) - {0} if sloped else ():
+            ends, stride = (
+                (self.stream, self.stops, (self.halves == half).nonzero()[0], half),
+                1 + 2 * half // _SLOPE_POINTS,
+            )
+            points = 2 * half // stride + 1
+            slopes = _end_slopes(*ends, points, stride)[:-_LANES].reshape(-1, points * (points - 1) // 2)
+            slopes.sort()
+            _carry_round(*ends, points, slopes)
+
+    def slide(self, with_mad: bool) -> Floats:
+        """A row of medians, and perhaps one of MADs. Each is at the place of its window's first value."""
+        found = np.empty((1 + with_mad, len(self.stream)))
+        _slide(self.stream, self.halves, self.stops, found)
+        return found
+
+    def spread(self, slid: Floats, room: Floats | None = None) -> Floats:
+        """Give each observed value the result of its window, or of the nearest full one."""
+        n = len(self._given[0])
+        spread = np.empty(n) if room is None else room[:n]
+        _spread(*self._given, self.halves, self.stops, slid, spread)
+        return spread
 
 
 @kernel
 def _line_up(
-    values: Floats, edges: Integers, window: int, sloped: int, stream: Floats, halves: Integers, stops: Integers
+    values: Floats, edges: Integers, sloped: int, window: int, stream: Floats, halves: Integers, stops: Integers
 ) -> None:
     """Lay the observed values end to end in `stream`. If `sloped`, leave half a window free at both ends of each."""
     stop = 0
@@ -140,10 +159,7 @@ def _end_window(stops: Integers, series: int, half: int, last: int) -> int:
 
 @kernel
 def _slide(stream: Floats, halves: Integers, stops: Integers, found: Floats) -> None:
-    """Each window's median, and its MAD if `found` has two rows, at the place of its first value.
-
-    Neighbours with one width go together. Each lane takes a stretch of them, and keeps its window sorted.
-    """
+    """Neighbours with one width go together. Each lane takes a stretch of them, and keeps its window sorted."""
     start = np.int64(0)
     for series in range(len(halves)):
         half = halves[series]
@@ -189,7 +205,6 @@ def _slide(stream: Floats, halves: Integers, stops: Integers, found: Floats) -> 
 def _spread(
     values: Floats, edges: Integers, sloped: int, halves: Integers, stops: Integers, slid: Floats, spread: Floats
 ) -> None:
-    """Give each observed value the result of its window, or of the nearest full one."""
     first = 0
     for series in range(len(halves)):
         half, stop = halves[series], edges[series + 1]

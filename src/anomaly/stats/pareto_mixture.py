@@ -144,7 +144,7 @@ def _places(excesses: Floats, unit: Floats) -> Floats:
     if places[:, 0].max() > _FIRST_FAR_NODE:
         far = places > _FIRST_FAR_NODE
         places[far] = np.minimum(np.interp(nodes[far], NODES, _PLACES), len(NODES) - 1 - 1e-12)
-    return places
+    return np.asarray(places)
 
 
 def _cells(places: Floats, width: int) -> tuple[Integers, Floats]:

@@ -17,6 +17,8 @@ from anomaly.tables.options import ReadOptions
 from anomaly.tables.pandas_frames import PandasSource, array_column, pandas_column
 from anomaly.tables.read import INFER_ALL, read_table
 
+_ROOM_PER_CELL, _LARGEST_TRACKED_BLOCK = 64, 31 << 20  # bytes
+
 
 @dataclass(frozen=True, eq=False)
 class Loaded:
@@ -78,7 +80,7 @@ def load(data: Any, options: ReadOptions = INFER_ALL, *, name: str | None = None
     ['value_1', 'value_2']
     """
     if isinstance(data, str | bytes | os.PathLike):
-        return Loaded(read_table(data, options, name=name, compact=compact))
+        return Loaded(_with_room(read_table(data, options, name=name, compact=compact)))
     try:
         source, table = _convert(data)
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
@@ -90,7 +92,16 @@ def load(data: Any, options: ReadOptions = INFER_ALL, *, name: str | None = None
         table.get_column(name) for name, kind in zip(table.columns, table.dtypes, strict=True) if kind == pl.String
     ]
     dated = [column for text in texts if (column := dated_text(text, options)) is not text]
-    return Loaded(table.with_columns(dated) if dated else table.clone(), source)
+    return Loaded(_with_room(table.with_columns(dated) if dated else table.clone()), source)
+
+
+def _with_room(table: pl.DataFrame) -> pl.DataFrame:
+    """Once glibc has freed a block, even an untouched one, it keeps up to twice as much free memory for reuse.
+
+    Otherwise it hands back each spent array of an analysis, and fresh pages cost more than the arithmetic on them.
+    """
+    np.empty(min(_ROOM_PER_CELL * table.height * table.width, _LARGEST_TRACKED_BLOCK), np.uint8)
+    return table
 
 
 def _convert(data: Any) -> tuple[Any, pl.DataFrame]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from anomaly.analysis.times_methods.fit import Fit, MethodOptions, Series
 from anomaly.detectors.hampel import NORMAL_MAD, rolling_median
-from anomaly.detectors.local_level import end_errors, screen, steady_scale
+from anomaly.detectors.local_level import screen, steady_scale, widen_ends
 
 _DEFAULT_WINDOW = 10
 _LEAST_SCALE = 0.35  # in steps: half that of plain noise
@@ -21,11 +21,9 @@ def fit(series: Series, options: MethodOptions) -> Fit:
         return Fit(median, mad / NORMAL_MAD)
     values, edges = np.require(series.values, float, ["C", "W"]), np.require(series.edges, np.int64, ["C", "W"])
     level, step_size, tied, _ = screen(values, edges, window=_DEFAULT_WINDOW, sloped=True)
-    scale, errors = steady_scale(values - level, edges), end_errors(values, step_size, edges, _DEFAULT_WINDOW)
+    scale = steady_scale(values - level, edges)
     # On the flanks of a wave the median is the point itself, so that most residuals are 0.
-    step_size[tied] = 0.0
-    np.maximum(scale, np.multiply(step_size, _LEAST_SCALE, out=step_size), out=scale)
-    ends = (errors > 0).nonzero()[0]
-    ends = ends[scale[ends] > 0]
-    scale[ends] = np.hypot(scale[ends], errors[ends])
+    least = _LEAST_SCALE * step_size
+    least[tied] = 0.0
+    widen_ends(np.maximum(scale, least, out=scale), values, step_size, edges, _DEFAULT_WINDOW)
     return Fit(level, scale)
