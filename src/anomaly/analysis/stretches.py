@@ -17,7 +17,7 @@ from anomaly.detectors.closed_hours import closed_slots, in_open_hours
 from anomaly.detectors.counters import counter_rates
 from anomaly.detectors.routine_shifts import is_routine
 from anomaly.detectors.shifts import shifts
-from anomaly.detectors.strange_windows import CALM_VIEWS, PLAIN_VIEWS, Scores, window_scores
+from anomaly.detectors.strange_windows import CALM_VIEWS, PLAIN_VIEWS, WIDTHS, Scores, window_scores
 from anomaly.detectors.window_votes import Vote, column_votes, joint_strangeness
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.batches import batch_count
@@ -71,9 +71,9 @@ class Survey:
         """The next columns, end to end, and what fits them. Gives that fit."""
         alone = len(series.edges) == 2 and len(series.values) >= _CELLS_FOR_THREADS
         fitted, scores = self._scored_while_fitted(series, fitting) if alone else (fitting(), [])
-        adjusted = cast(Adjusted, fitted.adjusted)
+        adjusted, first = cast(Adjusted, fitted.adjusted), len(self._columns)
         self._columns += list(adjusted.values.reshape(n_columns, self._edges[-1]))
-        jobs = [partial(self._search, adjusted, scores, batch) for batch in _equal_lengths(series.edges)]
+        jobs = [partial(self._search, adjusted, first, scores, batch) for batch in _equal_lengths(series.edges)]
         jobs += [self._relations] if len(self._columns) == self._width > 1 else []
         for found, votes, closed in in_threads(call, jobs, worthwhile=len(series.values) >= _CELLS_FOR_THREADS):
             self._found += found
@@ -86,21 +86,19 @@ class Survey:
         """The fit of one series keeps only one core busy, and most views of its windows need not wait for it."""
         values = bounded(series.values, copy=False)
         values = (counter_rates(values, series.edges) or [values])[0][None]
-        holes = np.isnan(values)
+        holes, (batch,) = np.isnan(values), _equal_lengths(series.edges)
 
         def after_fit() -> tuple[Fit, list[Scores]]:
             fitted = fitting()
-            calm = _calm(
-                cast(Adjusted, fitted.adjusted), _Batch(series.edges[:1], series.edges[:1], values.size), holes
-            )
+            calm = _calm(cast(Adjusted, fitted.adjusted), batch, holes)
             return fitted, window_scores(calm, holes, self._baselines, CALM_VIEWS)
 
-        plain = partial(window_scores, _bridged(values, holes), holes, self._baselines)
-        jobs: list[Callable[[], Any]] = [after_fit, *(partial(plain, (view,)) for view in PLAIN_VIEWS)]
+        plain = partial(window_scores, _bridged(values, holes), holes, self._baselines, PLAIN_VIEWS)
+        jobs: list[Callable[[], Any]] = [after_fit, *(partial(plain, (width,)) for width in WIDTHS)]
         (fitted, shapes), *others = in_threads(call, jobs)
         return fitted, [*chain(*others), *shapes]
 
-    def _search(self, adjusted: Adjusted, scores: list[Scores], batch: _Batch) -> _Seen:
+    def _search(self, adjusted: Adjusted, first_column: int, scores: list[Scores], batch: _Batch) -> _Seen:
         """`scores` are those of the batch's windows, if they are known."""
         values = _rows_of(adjusted.values, batch)
         holes = np.isnan(values)
@@ -109,7 +107,6 @@ class Survey:
                 return _Seen()
             batch = _Batch(batch.numbers[enough], batch.firsts[enough], batch.length)
             values, holes = values[enough], holes[enough]
-        first_column = len(self._columns) - len(adjusted.values) // int(self._edges[-1])
         columns, series = (each.tolist() for each in np.divmod(batch.numbers, len(self._baselines)))
         spikes, stretches = holes | _rows_of(adjusted.outlying, batch), []
         votes: list[tuple[int, Vote]] = []
@@ -129,9 +126,8 @@ class Survey:
                 return []
             some, numbers = rows if len(rows) < len(values) else slice(None), np.array(series)[rows]
             given = holes[some], self._baselines[numbers]
-            seen = scores or window_scores(wholes[some], *given, PLAIN_VIEWS) + window_scores(
-                calms[some], *given, CALM_VIEWS
-            )
+            if not (seen := scores):
+                seen = window_scores(wholes[some], *given, PLAIN_VIEWS) + window_scores(calms[some], *given, CALM_VIEWS)
             switches = ((wholes == 0) | (wholes == 1) | holes).all(axis=1)
             votes.extend(zip(numbers.tolist(), column_votes(seen, spikes[some], switches[some]), strict=True))
             # In mostly tied data any move is an odd shape.

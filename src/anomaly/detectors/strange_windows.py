@@ -24,6 +24,7 @@ _VIEWS = ("values", "outline", "shape", "baseline", "summary")
 _VALUES, _OUTLINE, _SHAPE, _BASELINE, _SUMMARY = range(len(_VIEWS))
 PLAIN_VIEWS, CALM_VIEWS = (_OUTLINE, _BASELINE, _VALUES), (_SHAPE,)
 """For a series as it is, and without its spikes. The baseline view brings the summary."""
+_SINGLE_VALUES = FEATURES, _VALUES  # are judged elsewhere
 _FLOORS = (1.0, 0.01, 0.1, 0.05, 0.05)  # see `whitened`
 _MOST_REFERENCES = 100_000
 _CELLS_FOR_THREADS = 4_000
@@ -53,7 +54,11 @@ class _Windows(NamedTuple):
 
 
 def window_scores(
-    values: Floats, holes: NDArray[np.bool_], baselines: Integers, views: tuple[int, ...]
+    values: Floats,
+    holes: NDArray[np.bool_],
+    baselines: Integers,
+    views: tuple[int, ...],
+    widths: tuple[int, ...] = WIDTHS,
 ) -> list[Scores]:
     """A series to a row, bridged over its `holes`. Its first `baselines` values are normal."""
     count, n = values.shape
@@ -62,15 +67,14 @@ def window_scores(
         holes.cumsum(axis=1, out=missing[:, 1:])
 
     def score(task: tuple[int, int]) -> list[Scores]:
-        view, width = task
+        width, view = task
         windows, source = _windows(n, width), scaled if view == _BASELINE else sums
         found = np.empty((1 + (view == _BASELINE), count, len(windows.asked)))
         room = np.empty((len(windows.starts), FEATURES), np.float32)
         _distances(source, missing, baselines, *windows, width, view, room, found)
         return [Scores(_VIEWS[view + at], width, windows.starts[windows.asked], found[at]) for at in range(len(found))]
 
-    widths = [width for width in WIDTHS if _FEWEST_WINDOWS * width <= n]
-    tasks = [task for task in product(views, widths) if task != (_VALUES, FEATURES)]  # single values are judged apart
+    tasks = [task for task in product(widths, views) if _FEWEST_WINDOWS * task[0] <= n and task != _SINGLE_VALUES]
     return list(chain(*in_threads(score, tasks, worthwhile=values.size >= _CELLS_FOR_THREADS)))
 
 
