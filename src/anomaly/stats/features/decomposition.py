@@ -9,7 +9,7 @@ from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.features.batch import FITTING_ERROR, ROUNDING, Batch, Records
 from anomaly.stats.features.correlation import SUMMED_LAGS
 from anomaly.stats.features.formulas import difference, dot, extremes, first_reaching
-from anomaly.stats.stl import decompose
+from anomaly.stats.stl import decompose_in_place, plan_for
 from anomaly.stats.sweeps import Lanes, Span, summed
 
 _STRONG_SEASON = 0.64
@@ -21,10 +21,11 @@ ALTERNATING, SHORTEST_PERIOD, FEWEST_CYCLES = -0.4, 5, 6
 
 def measure_decomposition(batch: Batch) -> None:
     x, outlines, period = batch.centred, batch.outlines, batch.period
-    trend, season, remainder, _ = decompose(x, [period] if period else [], edges=batch.edges)
+    plan = plan_for((period,) if period else ())
+    trend, season, remainder, _ = decompose_in_place(x.copy(), batch.edges, plan)
     edges = np.zeros(len(batch.edges), np.int64)
     if count := _describe(x, trend, season, remainder, outlines, period, edges, batch.found):
-        _, season, remainder, _ = decompose(trend[:count], [period], edges=edges)
+        _, season, remainder, _ = decompose_in_place(trend[:count], edges, plan)
         _find_season_left(season, remainder, outlines, edges, batch.found)
 
 
