@@ -2,6 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import anomaly
 from anomaly.analysis.batch import score_table
 from anomaly.errors import InputError
 
@@ -36,6 +37,15 @@ def test_a_spike_in_one_column_is_found(shape, size):
         rows[17, -1] = size
         found += 17 in flagged(rows)
     assert found >= 19
+
+
+def test_the_flags_are_those_of_rows_and_some_decisions_are_those_of_all():
+    rows = np.random.default_rng(3).normal(size=(2000, 4))
+    rows[::400, 1], rows[5:50, 2], rows[9] = np.arange(9, 14), np.nan, np.nan
+    result = score_table(pl.from_numpy(rows))
+    assert result.flagged.tolist() == anomaly.rows(rows).table["anomaly"].arg_true().to_list() != []
+    every = anomaly.IsolationForest().fit(rows).decision_function(rows)
+    assert result.decisions(result.flagged).tolist() == every[result.flagged].tolist()
 
 
 def test_a_jump_in_a_constant_column_is_found():

@@ -25,17 +25,22 @@ class BatchResult(NamedTuple):
 
 def score_table(table: pl.DataFrame, margin: float | None = None) -> BatchResult:
     """With `margin`, flag decisions at or below minus that. Otherwise flag what `rows` does, if there are enough."""
-    kinds = [column for column in table if column.dtype.is_numeric() or column.dtype == pl.Boolean]
-    held = [(column, values) for column in kinds if not np.isnan(values := numbers_of(column)).all()]
-    if not held:
+    cast = [_as_doubles(column) for column in table if column.dtype.is_numeric() or column.dtype == pl.Boolean]
+    if not (columns := [column for column in cast if not np.isnan(column.to_numpy()).all()]):
         raise InputError(NO_NUMBERS)
-    columns = [column if column.dtype == pl.Float64 else column.cast(pl.Float64) for column, _ in held]
 
     def decisions(chosen: Integers | slice) -> Floats:
-        rows = by_row([values for _, values in held])
-        return IsolationForest().fit(rows).decision_function(rows[chosen]) if len(rows[chosen]) else np.empty(0)
+        if isinstance(chosen, np.ndarray) and not len(chosen):
+            return np.empty(0)
+        rows = by_row([numbers_of(column) for column in columns])
+        return IsolationForest().fit(rows).decision_function(rows[chosen])
 
     if margin is None:
         return BatchResult(pl.DataFrame(columns), decisions, unusual_rows(columns))
     every = decisions(slice(None))
     return BatchResult(pl.DataFrame(columns), every.__getitem__, np.flatnonzero(every <= -margin))
+
+
+def _as_doubles(column: pl.Series) -> pl.Series:
+    """In one piece, which NumPy then reads in place."""
+    return (column if column.dtype == pl.Float64 else column.cast(pl.Float64)).rechunk()

@@ -35,12 +35,12 @@ def by_density(given: list[Floats], n_fitted: int) -> Floats:
         return np.zeros(columns.shape[1])
     # Equal rows must tie. So must the rows of a table of rare flags that differ only in which flags they have.
     digits = 1 if np.count_nonzero(columns == 0) / columns.size > _SPARSE else 6
-    fitted = np.random.default_rng(0).permutation(n_fitted)
     correlation = _correlation(columns[:, :n_fitted])
     if np.isnan(columns).any():
-        _fill_holes(table := columns.T.copy(), fitted, np.asarray(np.linalg.inv(correlation), float))
+        _fill_holes(table := columns.T.copy(), _shuffled(n_fitted), np.asarray(np.linalg.inv(correlation), float))
         columns = table.T.copy()
-    kernels = np.sort(fitted if len(columns) <= 2 else fitted[:_MOST_KERNELS])
+    every = len(columns) <= 2 or n_fitted <= _MOST_KERNELS
+    kernels = np.arange(n_fitted) if every else np.sort(_shuffled(n_fitted)[:_MOST_KERNELS])
     factor = _WIDENING * normal_factor(len(kernels), len(columns))
     # Kernels widen with heavy tails, or so many rows there would stand alone that too many were flagged.
     place, spare = n_fitted - int(0.99 * (n_fitted - 1)), np.empty(n_fitted + SLACK)
@@ -48,6 +48,10 @@ def by_density(given: list[Floats], n_fitted: int) -> Floats:
     stretch = math.exp(np.log(np.clip(reach, 1.0, _MOST_STRETCH)).mean())
     logs = _log_means(columns, whitening(stretch**2 * factor * correlation), kernels)
     return np.asarray(np.sqrt(np.maximum(logs[:n_fitted].max() - logs, 0)).round(digits))
+
+
+def _shuffled(n_rows: int) -> Integers:
+    return np.random.default_rng(0).permutation(n_rows)
 
 
 def _standardised(columns: list[Floats], n_fitted: int) -> Floats:
@@ -75,7 +79,10 @@ def _correlation(columns: Floats) -> Floats:
     pairs = apart * products / np.sqrt(squares * squares.T)
     chance = (apart * (1 - pairs**2) ** 2 / np.maximum(counts, 1)).sum()
     kept = max(1 - chance / max((pairs**2).sum(), 1e-100), 0.0)
-    variances, axes = np.linalg.eigh(kept * pairs + np.eye(len(pairs)))
+    shrunk = np.asarray(kept * pairs + np.eye(len(pairs)))
+    if np.linalg.eigvalsh(shrunk)[0] >= _LEAST_VARIANCE:
+        return shrunk
+    variances, axes = np.linalg.eigh(shrunk)
     return np.asarray(axes * np.maximum(variances, max(_LEAST_VARIANCE, -2 * variances[0])) @ axes.T)
 
 

@@ -239,7 +239,8 @@ def _load_block(_: Any, array: Any, offset: Any) -> Any:
     kind = VectorType(array.dtype, 8 * _BLOCK_BYTES // array.dtype.bitwidth)
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(address(context, builder, array, *arguments, context.get_value_type(kind)), align=1)
+        place = address(context, builder, array, arguments[0], arguments[1], context.get_value_type(kind))
+        return builder.load(place, align=1)
 
     return kind(array, numba.int64), build
 
