@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from anomaly.stats.batch_tails import calibrate
+from anomaly.stats.pareto_mixture import fit_tails
 
 SHAPES = [-0.65, -0.45, -0.3, -0.2, -0.1, 1e-6, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1.0]
 
@@ -57,3 +58,26 @@ def test_with_a_baseline_later_scores_do_not_move_each_other():
     np.testing.assert_allclose(
         one_series(changed, baseline=baseline)[:500], one_series(scores, baseline=baseline)[:500]
     )
+
+
+@pytest.mark.parametrize("marked", [None, 0.5])
+def test_ranks_are_exact_among_heavy_tails_and_clumps_that_differ_in_their_last_bits(marked):
+    rng = np.random.default_rng(0)
+    clumps = rng.integers(1, 4, 1500) * (1 + rng.integers(200, size=1500) * 3e-16)
+    scores = rng.permutation(np.concatenate([clumps, rng.standard_cauchy(500) ** 4, np.zeros(100), [1e100]]))
+    baseline = marked and rng.random(len(scores)) < marked
+    sample, new = (scores[baseline], 1) if marked else (scores, 0)
+    wanted = ((sample >= scores[:, None]).sum(axis=1) + new) / (len(sample) + new)
+    np.testing.assert_array_equal(one_series(scores, empirical=True, baseline=baseline), wanted)
+
+
+@pytest.mark.parametrize("alpha", [1e-2, 1e-5, 1e-12])
+def test_a_curve_that_is_cut_short_gives_what_the_whole_one_does(alpha):
+    scores = np.abs(np.random.default_rng(1).normal(size=(9, 200)))
+    scores[:3, 0] = 12, 300, 1e9
+    found = calibrate(scores.ravel(), np.arange(10) * 200, np.full(9, alpha), resolution=0.35)
+    descending = -np.sort(-scores)
+    tails = fit_tails(descending, np.full(9, 200), 0.35, leave_out=True)
+    np.testing.assert_allclose(found.critical, tails.score_at(alpha * 200 / tails.size), rtol=1e-12)
+    least = tails.survival(descending)[:, 0] * tails.size / 200
+    np.testing.assert_allclose(found.probabilities.reshape(9, -1).min(axis=1), least, rtol=1e-12)

@@ -132,16 +132,14 @@ def _or_all(order: Integers | None) -> Integers | slice:
 def _sorting(series: Integers, times: Integers) -> Integers | None:
     """A stable order by series and then by time, or None if the rows are in it."""
 
-    def ascends(series: Integers, times: Integers) -> bool:
-        return bool(((times[1:] >= times[:-1]) | (series[1:] != series[:-1])).all())
-
     def by_series(series: Integers) -> Integers:  # NumPy sorts 16-bit numbers in linear time
         return np.argsort(series.astype(np.uint16) if series.max() < 1 << 16 else series, kind="stable")
 
+    falls = (times[1:] < times[:-1]).nonzero()[0]
     if (series[1:] >= series[:-1]).all():
-        if ascends(series, times):
+        if (series[falls] != series[falls + 1]).all():
             return None
-    elif (times[1:] >= times[:-1]).all():
+    elif not len(falls):
         return by_series(series)
     order = pl.DataFrame({"time": times}).select(pl.arg_sort_by("time", maintain_order=True)).to_series().to_numpy()
     return order[by_series(series[order])].astype(np.int64)

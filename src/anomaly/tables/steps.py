@@ -64,7 +64,9 @@ def count_steps(times: Integers, starts: Integers, dated: bool) -> tuple[Integer
     `times` ascend within each series, and `starts` holds each series' first row.
     """
     gaps = _gaps(times, starts)
-    size = whole().agreed(lambda parts: _only_gap(parts, dated) or _usual_gap(_telling_gaps(parts), dated), gaps)
+    size, only = whole().agreed(lambda parts: _step_size(parts, dated), gaps)
+    if only:
+        return np.sign(gaps, out=gaps), Step(size, dated)
     if size is None:
         return np.sign(gaps), Step()
     if dated and size % MONTH == 0:
@@ -99,12 +101,16 @@ def _rounded(gaps: Integers, size: int) -> Integers:
     return np.maximum(gaps, moved, out=gaps)
 
 
-def _only_gap(parts: Sequence[Integers], dated: bool) -> int | None:
-    """The commonest case, which needs no weighing: all gaps but 0 are one, too short to be a month."""
+def _step_size(parts: Sequence[Integers], dated: bool) -> tuple[int | None, bool]:
+    """And whether it is the only gap but 0, which is the commonest case and needs no weighing unless it is a month."""
     largest = max(int(gaps.max(initial=0)) for gaps in parts)
-    if not largest or (dated and largest > 27 * DAY):
-        return None
-    return largest if all(((gaps == largest) | (gaps == 0)).all() for gaps in parts) else None
+    if (
+        largest
+        and not (dated and largest > 27 * DAY)
+        and all(((gaps == largest) | (gaps == 0)).all() for gaps in parts)
+    ):
+        return largest, True
+    return _usual_gap(_telling_gaps(parts), dated), False
 
 
 def _telling_gaps(parts: Sequence[Integers]) -> Integers:
