@@ -145,9 +145,11 @@ def _series_notes(parts: Sequence[tuple[int, list[list[str | None]]]], keys: lis
     count = sum(part[0] for part in parts)
     notes = [f"There are {count:,} series, by {listed(keys)}."]
     for at, key in enumerate(keys if count <= _MOST_SPELLINGS else ()):
+        names = (name for _, spellings in parts for name in spellings[at] if name is not None)
+        plain = {name: normalize("NFKC", name).casefold().strip(" .") for name in names}
         seen: dict[str, str] = {}
-        for name in sorted({name for _, spellings in parts for name in spellings[at] if name is not None}):
-            if (first := seen.setdefault(normalize("NFKC", name).casefold().strip(" ."), name)) != name:
+        for name in sorted(plain) if len(set(plain.values())) < len(plain) else ():
+            if (first := seen.setdefault(plain[name], name)) != name:
                 notes.append(
                     f"In {key!r}, {first!r} and {name!r} are different series: spell them alike if they are one."
                 )
