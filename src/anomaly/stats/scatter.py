@@ -7,6 +7,7 @@ import numpy as np
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
 from anomaly.stats.chi_squared import share_above, value_under
+from anomaly.stats.concentration import move_to_nearest
 from anomaly.stats.scales import qn
 from anomaly.stats.selection import median
 
@@ -18,7 +19,6 @@ _CAPPED_VARIANCE = (
     1 + (_CAP**2 - 1) * math.erfc(_CAP / math.sqrt(2)) - _CAP * math.sqrt(2 / math.pi) * math.exp(-(_CAP**2) / 2)
 )
 _STARTS, _MOST_STEPS, _SEARCHED_POINTS = 20, 50, 3000
-_VALUES_AT_ONCE = 2**15
 _KEPT = 0.975
 
 
@@ -134,11 +134,10 @@ def _tightest(columns: Floats, size: int) -> tuple[Floats, Floats]:
         means, covariances = map(np.concatenate, zip(_moments(drawn), _moments(central.swapaxes(0, 1)), strict=True))
     # Each start moves to the points nearest it, until that makes it no tighter.
     volumes, moving = np.full(len(means), np.inf), np.arange(len(means))
-    together = max(_VALUES_AT_ONCE // columns.size, 1)
     for _ in range(_MOST_STEPS):
-        for some in (moving[first : first + together] for first in range(0, len(moving), together)):
-            nearest = _squared_distances(columns, means[some], covariances[some]).argpartition(size - 1)[:, :size]
-            means[some], covariances[some] = _moments(columns.take(nearest, axis=1).swapaxes(0, 1))
+        moved = means[moving], covariances[moving]
+        move_to_nearest(columns, size, whitening(moved[1]), *moved)
+        means[moving], covariances[moving] = moved[0], invertible(moved[1])
         before, volumes[moving] = volumes[moving], np.linalg.slogdet(covariances[moving])[1]
         moving = moving[volumes[moving] <= before - 1e-9]
         if not len(moving):
@@ -148,5 +147,4 @@ def _tightest(columns: Floats, size: int) -> tuple[Floats, Floats]:
 
 
 def _squared_distances(columns: Floats, mean: Floats, covariance: Floats) -> Floats:
-    offsets = whitening(covariance) @ (columns - mean)
-    return np.asarray(np.einsum("...ij,...ij->...j", offsets, offsets))
+    return np.asarray(np.square(whitening(covariance) @ (columns - mean)).sum(axis=0))
