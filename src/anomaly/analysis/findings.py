@@ -63,7 +63,8 @@ class Findings:
     @property
     def flags(self) -> NDArray[np.bool_]:
         """For each row; False where it was not judged."""
-        return self.table["anomaly"].fill_null(False).to_numpy()
+        flags = self.table["anomaly"]
+        return (flags.fill_null(False) if flags.has_nulls() else flags).to_numpy()
 
     def judged_order(self) -> Integers:
         """The rows of `order` that have a verdict."""
@@ -82,6 +83,6 @@ class Findings:
 
     def flagged_rows(self) -> Integers:
         """Most surprising first."""
-        rows = self.table.select("probability", "surprisal", "anomaly").with_row_index("row").filter("anomaly")
-        ranked = rows.sort("probability", "surprisal", descending=[False, True], maintain_order=True)
-        return ranked["row"].cast(pl.Int64).to_numpy()
+        rows = np.flatnonzero(self.flags)
+        probabilities, surprisals = (self.table[name][rows].to_numpy() for name in ("probability", "surprisal"))
+        return rows[np.lexsort([-surprisals, probabilities])]

@@ -22,8 +22,9 @@ class Dots(NamedTuple):
     x: Variable
     y: Variable
     flagged: NDArray[np.bool_]
-    hovers: Sequence[Sequence[str]]
-    """For each, paragraphs of plain text."""
+    names: Sequence[str]
+    probabilities: Sequence[float]
+    reasons: Sequence[str | None]
 
 
 class Sample(NamedTuple):
@@ -63,7 +64,7 @@ def spanning(count: int, columns: int, rows: int, captioned: bool, legend_lines:
 
 def map_panel(dots: Dots, samples: Sequence[Sample]) -> Panel:
     (x, x_side, xaxis), (y, y_side, yaxis) = laid_out(dots.x, seed=0), laid_out(dots.y, seed=1)
-    hovers = np.array(["<br>".join(map(paragraph, lines)) for lines in dots.hovers], dtype=object)
+    hovers = np.array(list(map(hover_text, dots.names, dots.probabilities, dots.reasons)), dtype=object)
 
     def trace(name: str, rows: Integers, marker: Spec) -> Spec:
         hover = {"text": hovers[rows], "hovertemplate": "%{text}<extra></extra>"}
@@ -86,6 +87,11 @@ def map_panel(dots: Dots, samples: Sequence[Sample]) -> Panel:
         else:
             labels.append(at | {"text": sample.mark, "showarrow": False, "yanchor": "bottom", "yshift": 4})
     return Panel("", traces, xaxis, yaxis, labels)
+
+
+def hover_text(name: str, probability: float, reason: str | None) -> str:
+    text = f"{paragraph(name)}<br>probability {probability:.2g}" if name else f"probability {probability:.2g}"
+    return "<br>".join([text, *map(paragraph, reason.split("; "))]) if reason else text
 
 
 def sample_panel(sample: Sample) -> Panel:

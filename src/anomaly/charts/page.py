@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
-from typing import Any, NamedTuple, NewType
+from shutil import copyfileobj
+from typing import Any, BinaryIO, NamedTuple, NewType
 
 import msgspec
 import numpy as np
@@ -21,8 +22,8 @@ class Column(NamedTuple):
     numeric: bool
 
 
-def page(title: str, parts: Iterable[Html]) -> list[bytes]:
-    """In pieces of UTF-8, so that the megabytes of Plotly's script are neither decoded nor copied."""
+def write(file: BinaryIO, title: str, parts: Iterable[Html]) -> None:
+    """The page, in UTF-8. The megabytes of Plotly's script pass through a small buffer."""
     style, script = (files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "page.js"))
     start = f"""<!doctype html>
 <html lang="en">
@@ -38,8 +39,10 @@ def page(title: str, parts: Iterable[Html]) -> list[bytes]:
 <main><h1>{escape(title)}</h1>{"".join(parts)}</main>
 <script>"""
     end = f"</script>\n<script>{script}</script>\n</body>\n</html>\n"
-    library = (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
-    return [start.encode(errors="replace"), library, end.encode()]
+    file.write(start.encode(errors="replace"))
+    with (files("plotly") / "package_data" / "plotly.min.js").open("rb") as library:
+        copyfileobj(library, file, 1 << 18)
+    file.write(end.encode())
 
 
 def section(heading: str, *parts: Html) -> Html:

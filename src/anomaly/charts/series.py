@@ -73,12 +73,13 @@ def track_panel(track: Track, most: int) -> Panel:
     if (alone := lifted[:-2] & lifted[2:]).any():
         value |= {"mode": "lines+markers", "marker": {"size": 4 * alone, "opacity": 1, "line": {"width": 0}}}
     beyond = rows[scale.side(track.values[rows]) != 0]
+    unflagged = np.setdiff1d(beyond, track.flagged) if len(beyond) else beyond
     reasons = np.array([paragraph(reason) for reason in track.reasons], dtype=object)
     traces = [
         band(x, *(pen * scale.follow(edge[twice]) for edge in (lower, upper))),
         line | expected | {"line": {"color": GREY, "width": 1}},
         line | value | hover(track, path),
-        dots("off the scale", track, np.setdiff1d(beyond, track.flagged), scale, {"color": BLUE, "size": 7}),
+        dots("off the scale", track, unflagged, scale, {"color": BLUE, "size": 7}),
         dots("flagged", track, track.flagged, scale, flag_marker(len(track.flagged)))
         | {"text": reasons, "hovertemplate": JUDGED_HOVER + "<br>%{text}<extra></extra>"},
     ]

@@ -61,10 +61,9 @@ def write_page(
     if findings.n_judged and not findings.excerpt:
         guide = f"The share of {counted} at least this surprising, observed and fitted. A flag has its fit under alpha."
         parts.append(page.section("The tail fit", page.remark(guide), page.chart(tail_spec(findings))))
-    pieces = page.page(title, parts)
     try:
         with Path(path).open("wb") as file:
-            file.writelines(pieces)
+            page.write(file, title, parts)
     except OSError as error:
         raise InputError(f"cannot write the report {str(path)!r}: {error.strerror}") from None
 

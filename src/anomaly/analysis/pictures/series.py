@@ -1,5 +1,6 @@
 """The findings of `series` as a figure, and as a report."""
 
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING
 
@@ -47,19 +48,18 @@ def _spec(findings: Findings, feature_map: FeatureMap, top: int) -> Spec:
     outline = ranked[cloud_outline(x[ranked], y[ranked], MOST_POINTS, CELLS)]
     drawn = np.unique(np.concatenate([outline, ranked[: min(found, MOST_FLAGS)], odd, typical]))
     titles = [f"{name} ({share:.0%} of the variance)" for name, share in zip(names, feature_map.shares, strict=False)]
-    hovers = [
-        [", ".join(map(key_part, findings.by, keys)), f"probability {number(p, 2)}", *(why or "").split("; ")]
-        for *keys, p, why in table[drawn].select(*findings.by, "probability", "reason").rows()
-    ]
+    parts = (map(partial(key_part, name), table[name][drawn].to_list()) for name in findings.by)
+    keys = list(map(", ".join, zip(*parts, strict=True))) or [""] * len(drawn)
     across, up = Variable(titles[0], x[drawn]), Variable([*titles, "surprisal"][1], y[drawn])
-    dots = Dots(across, up, flags[drawn], [list(filter(None, lines)) for lines in hovers])
+    dots = Dots(across, up, flags[drawn], keys, *(table[name][drawn].to_list() for name in ("probability", "reason")))
 
     def sample(row: int, column: int, kind: str, mark: str) -> Sample:
         collection = feature_map.only(row)
         values = collection.grid[:, column]
         times = None
         if (given := collection.times) is not None:
-            values, given = values[given.is_not_null().to_numpy()], given.drop_nulls()
+            if given.has_nulls():
+                values, given = values[given.is_not_null().to_numpy()], given.drop_nulls()
             times = time_axis(given).times
         title = f"{mark or 'Typical'}{'.' if mark else ':'} {key_text(findings, row)}"
         title += f" · {collection.values[column]}" if len(collection.values) > 1 else ""

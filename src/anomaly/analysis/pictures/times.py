@@ -52,7 +52,8 @@ def _leading_series(findings: Findings, verdicts: Verdicts, top: int) -> tuple[l
     if len(starts) == 1:
         return [order], 1
     lengths, least = np.diff(starts, append=len(order)), np.fmin.reduceat(verdicts.probabilities[order], starts)
-    near = np.logical_or.reduceat(verdicts.flags[order], starts) | ~(least > np.sort(least)[:top][-1])
+    least[~np.logical_or.reduceat(verdicts.flags[order], starts)] += 2  # those with a flag come first
+    near = ~(least > np.sort(least)[:top][-1])
     rows = {owners[start]: order[start : start + size] for start, size in zip(starts[near], lengths[near], strict=True)}
     ranked = findings.ranked_series(np.concatenate(list(rows.values())))
     return [rows[series] for series in ranked[:top]], len(starts)
