@@ -45,6 +45,8 @@ class Arrangement:
             return table
         places = np.full(self.n_rows, -1)
         places[self.order] = np.arange(len(self.order))
+        if len(self.order) == self.n_rows:
+            return table[places]
         return table.select(pl.all().gather(pl.Series(places).replace(-1, None)))
 
     def band(self, column: JudgedColumn, reach: Floats, calibration: Calibration) -> Band:
