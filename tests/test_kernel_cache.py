@@ -13,6 +13,14 @@ from product.parts.factors import FACTOR
 def scaled(value):
     return FACTOR * value + offsets.OFFSET
 """
+OUTER = """
+from anomaly.jit import kernel
+from product.user import scaled
+
+@kernel
+def doubled(value):
+    return 2 * scaled(value)
+"""
 CALL = """
 import sys
 from product.user import scaled
@@ -47,6 +55,12 @@ def test_a_kernel_loads_without_the_compiler_until_a_module_that_it_imports_chan
     assert call(parts, 3) == "6 0 True"
     (parts / "offsets.py").write_text("OFFSET = 1")
     assert call(parts, 3) == "7 0 True"
+
+
+def test_a_new_kernel_takes_in_one_that_was_loaded_and_then_runs_without_it(parts):
+    (parts.parent / "outer.py").write_text(OUTER)
+    first = "from product.outer import doubled; print(doubled(4), end=' ')"
+    assert [call(parts, 3), call(parts, 3, first), call(parts, 3, first)] == ["3 0 True", "8 3 1 True", "8 3 1 False"]
 
 
 def test_signatures_compiled_at_once_stay_apart_and_a_damaged_one_is_compiled_again(parts):

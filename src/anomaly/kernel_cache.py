@@ -3,7 +3,8 @@
 - stamps a kernel with its own file alone, so an upgrade would leave it the old code and constants of others;
 - writes an index and numbered files apart, so processes that compile at once can load each other's signatures;
 - raises errors where the disk is full or no folder can be written;
-- loads the whole compiler before the first kernel, which takes longer than most commands' work.
+- loads the whole compiler before the first kernel, and with each the modules and bitcode that only a compile needs,
+  which takes longer than most commands' work.
 """
 
 import hashlib
@@ -13,11 +14,12 @@ import sys
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite import binding as llvm  # type: ignore[import-untyped]
 from numba.core import caching, serialize
 from numba.core.runtime import rtsys
 
@@ -40,12 +42,19 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         if seal != self._seal(code):
             return None
         rtsys.initialize(context)
-        return self._home.rebuild(context, pickle.loads(code))
+        (*heading, (machine_code, bitcode)), function, *rest = pickle.loads(code)
+        context.codegen()._engine._defined_symbols.update((function.mangled_name, function.llvm_cpython_wrapper_name))
+        compiled = self._home.rebuild(context, ((*heading, (machine_code, _no_bitcode())), function, *rest))
+        assert compiled.library._get_module_for_linking  # which Numba calls as it compiles a caller of this kernel
+        compiled.library._get_module_for_linking = cache(partial(llvm.parse_bitcode, bitcode))
+        return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if self._home is None or not self._home.check_cachable(compiled):
             return
-        code, path = serialize.dumps(self._home.reduce(compiled)), self._path(signature, compiled.codegen)
+        *reduced, environments = self._home.reduce(compiled)
+        code = serialize.dumps((*reduced, [each for each in environments if each.consts]))
+        path = self._path(signature, compiled.codegen)
         draft = path.with_suffix(f".{uuid.uuid4().hex}")
         try:
             draft.write_bytes(self._seal(code) + code)
@@ -67,6 +76,11 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 
     def _seal(self, code: bytes) -> bytes:
         return hashlib.sha256(self._stamp + code).digest()
+
+
+@cache
+def _no_bitcode() -> bytes:
+    return bytes(llvm.parse_assembly("").as_bitcode())
 
 
 @cache
