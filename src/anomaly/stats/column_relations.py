@@ -12,6 +12,7 @@ import numpy as np
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.gram import gram
 from anomaly.stats.ranking import SLACK, middle_and_reach
 from anomaly.stats.sampling import at_most
 from anomaly.stats.vector_code import LANES
@@ -69,9 +70,10 @@ def bulk_moments(columns: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     seen, values = np.abs(columns[:, broken]) < _BULK, columns.copy() if len(broken) else columns
     values[:, broken] = theirs = np.where(seen, columns[:, broken], 0.0)
     # A whole row counts alike for every pair, so only the others need products of their own.
-    some, unseen, products = seen.astype(float), 1.0 - seen.T, values @ values.T
-    sums, squares = values.sum(axis=1)[:, None] - theirs @ unseen, products.diagonal()[:, None] - theirs**2 @ unseen
-    return columns.shape[1] - len(broken) + some @ some.T, sums, squares, products
+    some, unseen, products = seen.astype(float), 1.0 - seen, gram(values, values)
+    sums = values.sum(axis=1)[:, None] - gram(theirs, unseen)
+    squares = products.diagonal()[:, None] - gram(theirs**2, unseen)
+    return columns.shape[1] - len(broken) + gram(some, some), sums, squares, products
 
 
 def _correlations(columns: Floats) -> tuple[Floats, Floats]:

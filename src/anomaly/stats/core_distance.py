@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.gram import gram
 from anomaly.stats.sampling import at_most, least
 from anomaly.stats.vector_code import LANES
 from anomaly.stats.vector_moves import aligned_zeros, fused, load_until, summed
@@ -34,7 +35,7 @@ def core_distances(columns: Singles, n_fitted: int) -> Floats:
     for step in range(_STEPS):
         gaps = mended.take(least(size, squares), axis=1).astype(float)
         gaps -= (centre := gaps.sum(axis=1) / size)[:, None]
-        precision = np.linalg.inv(gaps @ gaps.T / size + ridge)
+        precision = np.linalg.inv(gram(gaps, gaps) / size + ridge)
         if step < _STEPS - 1:
             mended, squares = _squares(sample, None if holes is None else holes[pool], centre, precision)
     squares = _squares(columns, holes, centre, precision)[1]
