@@ -57,6 +57,22 @@ def test_a_long_list_of_settings_above_a_table_is_passed_over():
     assert table["a"].to_list() == list(range(300))
 
 
+def test_a_long_list_of_settings_as_wide_as_the_table_is_passed_over():
+    settings = "".join(f"setting {at},{at}\n" for at in range(60))
+    rows = "".join(f"{at},{at}.5\n" for at in range(300))
+    table = read_table(f"{settings}a,b\n{rows}".encode())
+    assert table.columns == ["a", "b"]
+    assert table["a"].to_list() == list(range(300))
+
+
+def test_a_message_counts_the_empty_rows_above_a_sheets_table():
+    with xlsxwriter.Workbook(stream := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A4", ["site", "north", "south", "east", "Total"])
+        sheet.write_column("B4", ["sales", 1, 2, 3, 6])
+    assert outcome(stream.getvalue()).startswith("row 8, column 'site'")
+
+
 def test_reading_leaves_the_limit_of_the_csv_module_alone():
     assert read_table(b'a,b\n1,"' + b"x" * 200_000 + b'"\n')["b"].str.len_chars().to_list() == [200_000]
     assert csv.field_size_limit() < 200_000
@@ -70,7 +86,9 @@ def outcome(data):
     return table.schema, table.rows()
 
 
-@pytest.mark.parametrize("odd", [2, None, "n/a", "NaN", "-", "7", "oops", True, time(3, 4), datetime(2021, 2, 3, 4)])
+@pytest.mark.parametrize(
+    "odd", [2, None, "n/a", "NaN", "#NA", "-1.#IND", "-", "7", "oops", True, time(3, 4), datetime(2021, 2, 3, 4)]
+)
 def test_a_sheet_read_in_one_parse_is_the_one_read_by_way_of_text(odd, monkeypatch):
     chance, books = random.Random(1), []
     for names, column in itertools.product([list("abcde"), list("aabcd"), ["a", None, *"bcd"]], range(5)):

@@ -12,7 +12,9 @@ from anomaly.errors import InputError
 REAL_WORDS = ["na", "nat", "none", "nil", "missing"]
 SHEET_ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"]
 MARKS = ["", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", "."]
-MISSING_WORDS = [*MARKS, "n/a", "n.a.", "<na>", "null", r"\n", "nan", "-nan", *SHEET_ERRORS, *REAL_WORDS]
+# fastexcel takes all of these for missing without a word, so every other way of reading must too.
+NANS = ["nan", "-nan", "#na", "#n/a n/a", "1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan"]
+MISSING_WORDS = [*MARKS, "n/a", "n.a.", "<na>", "null", r"\n", *NANS, *SHEET_ERRORS, *REAL_WORDS]
 
 
 class EmptyFileError(InputError):

@@ -42,7 +42,9 @@ def read_delimited(data: bytes, options: ReadOptions) -> Grid:
         check_shape(data.count(b"\n"), max(widths), options.max_bytes, bytes_per_cell=2)
     unread = _records(head, separator, strict=False)
     records = list(islice(unread, TELLING_ROWS + 1))
-    if min(widths) < max(widths) or not all(row and all(row) for _, row in records):  # there may be titles
+    full = min(widths) == max(widths) and all(row and all(row) for _, row in records)
+    last = head.removesuffix("\n").rpartition("\n")[2].split(separator)
+    if not (full and records and _numerals(records[-1][1]) == _numerals(last)):  # there may be titles or settings
         records += unread
     start, has_header = find_start([list(map(str.strip, row)) for _, row in records], options.header)
     first_line, first_row = records[start]
@@ -71,6 +73,10 @@ def _widths(text: str, separator: str) -> list[int]:
     if '"' in text:
         text = re.sub(rf'(?<![^{re.escape(separator)}\n]) *+"[^"]*+(?:""[^"]*+)*+"', "", text)
     return [line.count(separator) + 1 for line in text.split("\n")]
+
+
+def _numerals(row: list[str]) -> list[bool]:
+    return [cell.lstrip('" +-')[:1].isdigit() for cell in row]
 
 
 def _trimmed(row: list[str]) -> list[str]:

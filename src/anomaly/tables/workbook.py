@@ -94,8 +94,10 @@ def _choose_sheet(book: fastexcel.ExcelReader, requested: str | None) -> str:
 
 def _read_plain_sheet(book: fastexcel.ExcelReader, name: str) -> Grid | None:
     """The quick way, in one parse, if names stand in the first row and each column below holds one type."""
-    try:
-        sheet = book.load_sheet(name, schema_sample_rows=None, dtype_coercion="strict", duplicate_column_separator="\t")
+    try:  # without `skip_rows`, empty rows at the top would be left out, and messages would name the wrong row
+        sheet = book.load_sheet(
+            name, skip_rows=0, schema_sample_rows=None, dtype_coercion="strict", duplicate_column_separator="\t"
+        )
         typed = sheet.to_polars()
     except fastexcel.UnsupportedColumnTypeCombinationError:
         return None
