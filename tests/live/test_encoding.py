@@ -1,5 +1,6 @@
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from enum import StrEnum
 
 import numpy as np
 import pytest
@@ -25,6 +26,14 @@ def test_the_first_real_value_fixes_a_columns_type(store):
         "tags": "categorical",
     }
     assert model.metadata()["categories"] == {"code": ["404"], "mode": ["auto"], "tags": ['["x",1]']}
+
+
+@pytest.mark.parametrize("name", [np.str_("load"), StrEnum("Metric", "LOAD").LOAD])
+def test_a_column_may_be_named_by_a_subclass_of_str(store, name):
+    model = store.model("m")
+    model.ingest_many({name: float(at % 7)} for at in range(100))
+    assert model.metadata()["column_types"] == {"load": "numeric"}
+    assert [reason.column for reason in model.ingest({name: 1e4}).reasons] == ["load"]
 
 
 @pytest.mark.parametrize("preset", ["default", "classic", "light"])

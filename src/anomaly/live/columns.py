@@ -104,7 +104,8 @@ class Columns:
             raise TooManyColumnsError(
                 f"Parameter '{name}' would take the model past its limit of {most} columns (max_columns)."
             )
-        return Column(name, self._settings.type_of(name, found))
+        plain = str.__str__(name)  # a subclass, such as NumPy's or an enum, can be neither interned nor stored
+        return Column(plain, self._settings.type_of(plain, found))
 
     def _encode_value(self, place: int, value: Any, changed: dict[int, Column], n_categories: int) -> float:
         column = changed.get(place) or self.all[place]
