@@ -10,14 +10,12 @@ import polars as pl
 from anomaly.analysis import progress
 from anomaly.analysis.assembly import Arrangement, note_short_series, panel_findings
 from anomaly.analysis.calibration import normal_reach
-from anomaly.analysis.deviations import Deviations
 from anomaly.analysis.findings import Findings
-from anomaly.analysis.flags import JudgedColumn
-from anomaly.analysis.judging import METHODS, Grid, Rows, judge
+from anomaly.analysis.judging import METHODS, Grid, Rows
 from anomaly.analysis.options import Criteria, Direction, Distance, check_choice, check_count
 from anomaly.analysis.result import Result
 from anomaly.analysis.times_methods.fit import MethodOptions
-from anomaly.analysis.times_reasons import times_verdicts
+from anomaly.analysis.times_parts import judge_and_explain
 from anomaly.errors import SettingError
 from anomaly.stats.tails import TailName
 from anomaly.tables.frames import load
@@ -100,13 +98,11 @@ def _find(panel: Panel, method: str, options: MethodOptions, criteria: Criteria,
     values = np.ascontiguousarray(rows.arranged(panel.numbers).T)
     signed = whole().agreed(lambda parts: reduce(np.logical_or, parts), (values < 0).any(axis=1))
     grid = Grid(panel.grid, panel.values, panel.edges, panel.periods)
-    judgement = judge(method, grid, options, Rows(values, slots, rows.edges), criteria)
-    columns = list(map(JudgedColumn, panel.values, values, map(Deviations, *judgement.columns)))
-    calibration = judgement.calibration
+    columns, calibration, verdicts = judge_and_explain(method, grid, options, Rows(values, slots, rows.edges), criteria)
     notes = note_short_series(calibration, rows.edges, bool(panel.by))
-    reach = calibration.critical if known.by_distance else normal_reach(calibration.alpha, len(columns))
-    verdicts = rows.restored_table(times_verdicts(columns, judgement, rows.edges, criteria))
-    bands = rows.bands(judgement.columns, signed, reach, calibration)
+    reach = calibration.critical if known.by_distance else normal_reach(calibration.alpha, len(values))
+    verdicts = rows.restored_table(verdicts)
+    bands = rows.bands(columns, signed, reach, calibration)
     notes += _note_unknown_week(panel, verdicts["anomaly"], timezone)
     return panel_findings(
         "times", panel, bands, verdicts, method=method, tail=criteria.tail, alpha=calibration.alpha, notes=notes

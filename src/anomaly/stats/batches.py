@@ -13,9 +13,13 @@ def batch_count(total: int, cells: int) -> int:
     return count + count % 2 if count > 1 else 1
 
 
+def batch_cuts(edges: Integers, cells: int) -> list[int]:
+    """The first series of each run that holds about an equal share, of at most about `cells`; and then their number."""
+    count = batch_count(int(edges[-1]), cells)
+    cuts = edges.searchsorted(np.linspace(0, edges[-1], count + 1)[1:-1]).tolist() if count > 1 else ()
+    return sorted({0, *cuts, len(edges) - 1})
+
+
 def batches(edges: Integers, cells: int) -> list[Integers]:
-    """The edges of runs of whole series that hold about equal shares, of at most about `cells` each."""
-    if (count := batch_count(int(edges[-1]), cells)) < 2:
-        return [edges]
-    cuts = edges.searchsorted(np.arange(1, count) * (edges[-1] / count))
-    return [edges[first : last + 1] for first, last in pairwise(sorted({0, *cuts.tolist(), len(edges) - 1}))]
+    """The edges of those runs."""
+    return [edges[first : last + 1] for first, last in pairwise(batch_cuts(edges, cells))] or [edges]
