@@ -5,6 +5,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import TypeVar
 
+import numba
+
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
 
@@ -24,8 +26,9 @@ def in_threads(
     pool = ThreadPoolExecutor(used - 1, initializer=_crowded.set, initargs=(len(tasks) > used,))
     token = _crowded.set(len(tasks) > used)
     try:
-        futures = [pool.submit(work, task) for task in tasks]
-        for at, task in enumerate(tasks):  # the caller, whose core is awake, takes what the pool has not begun
+        futures = [Future[Answer](), *(pool.submit(work, task) for task in tasks[1:])]
+        # The caller, whose core is awake and whose heap is warm, takes the first task and any not yet begun.
+        for at, task in enumerate(tasks):
             if futures[at].cancel():
                 futures[at] = Future()
                 try:
@@ -49,6 +52,4 @@ def run_in_slices(work: Callable[[slice], None], length: int, shortest: int, thr
 
 
 def _cores() -> int:
-    import numba  # late, since a single tail needs nothing else of it
-
     return int(numba.config.NUMBA_NUM_THREADS)
