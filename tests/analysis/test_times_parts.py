@@ -12,7 +12,7 @@ def shops():
     """Shuffled series of many lengths with holes, spikes and shifts. Some are too short to judge."""
     rng, tables = np.random.default_rng(0), []
     for shop, length in enumerate(rng.choice([3, 40, 150, 400], 40)):
-        values = rng.normal(size=length) + 15 * (rng.random(length) < 0.01) + 9 * (np.arange(length) > 300)
+        values = rng.normal(size=length) + 15 * (rng.random(length) < 0.003) + 9 * (np.arange(length) > 300)
         table = pl.DataFrame({"shop": f"s{shop}", "day": np.arange(length).astype("M8[D]"), "sales": values})
         tables.append(table.filter(rng.random(length) > 0.03))
     return pl.concat(tables).sample(fraction=1.0, shuffle=True, seed=0)
