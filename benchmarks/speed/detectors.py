@@ -79,7 +79,7 @@ def spectral(length, period):
     import scipy.fft
 
     yield Job(partial(scripts.spectral_residual, values, scipy.fft), "SciPy script")
-    yield floors.transforms(np.pad(values, (0, 5), "edge"))
+    yield floors.transforms(values)
     # The `__init__` files of alibi-detect import every framework that it supports, so they are skipped.
     root = Path(importlib.util.find_spec("alibi_detect").submodule_search_locations[0])
     for folder in ("", "od", "utils"):

@@ -41,10 +41,11 @@ def kernel_call(values_a_call):
 
 
 def transforms(values):
-    """There and back, along the last axis."""
+    """There and back, along the last axis, at the next length that is fast."""
     import scipy.fft
 
-    return _floor(Job(lambda: scipy.fft.irfft(scipy.fft.rfft(values), values.shape[-1]), "two FFTs"))
+    length = scipy.fft.next_fast_len(values.shape[-1], real=True)
+    return _floor(Job(lambda: scipy.fft.irfft(scipy.fft.rfft(values, length), length), "two FFTs"))
 
 
 def commit(on_disk):

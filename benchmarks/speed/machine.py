@@ -45,9 +45,10 @@ for verb, sizes in analyses.SIZES.items():
     FIRST_RUNS[f"`{verb}`"] = (analyses.command, verb, "auto", "csv", "csv", sizes[0])
 add("first compile", "command", compiling, FIRST_RUNS, once=True)
 add_two = partial(add, interface="library", jobs=two_cores, target=1.7, once=True)
+MORE_SHAPES = {"times": [*analyses.TIMES[3:], (2900, 610, 1, 24)], "rows": [(1, 610_000, 23, 0)]}
 add_two("two cores, forest", shapes={"1,300,000 x 11": (detectors.forest, "bulk", 1_300_000, 11)})
 for verb, sizes in analyses.SIZES.items():
-    large = analyses.shapes(sizes[1], *sizes[3:] * (verb == "times"))
+    large = analyses.shapes(sizes[1], *MORE_SHAPES.get(verb, ()))
     add_two(
         f"two cores, {verb}", shapes={label: (analyses.library, verb, "auto", *size) for label, size in large.items()}
     )
