@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import polars as pl
 import pytest
@@ -95,6 +97,16 @@ def test_batches_are_analysed_alone_and_the_last_takes_the_remainder():
     np.testing.assert_array_equal(detector.anomaly_score(y), found.score)
     assert found.is_anomaly[[150, 290]].all()
     np.testing.assert_array_equal(SpectralResidual(batch_size=999).analyze(y), SpectralResidual().analyze(y))
+
+
+def test_a_long_series_leaves_little_memory_behind():
+    y, detector = noise(1_100_000), SpectralResidual()
+    detector.anomaly_score(y[:100])
+    tracemalloc.start()
+    detector.anomaly_score(y)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < y.nbytes / 2
 
 
 def test_sensitivity_widens_the_band_and_nothing_else():

@@ -19,13 +19,14 @@ from anomaly.stats.sweeps import Lanes, Span, largest, summed
 _EXTENSION = 5
 _EPSILON = 1e-8
 _FINE_BITS = 8
+_LONGEST_KEPT = 1 << 20  # a plan takes about 50 bytes a point
 
 
 def saliency_and_score(values: Floats, averaging_window: int, judgement_window: int) -> tuple[Floats, Floats]:
     """Each point's saliency, and its relative excess over the window that ends at the point."""
     length = len(values) + _EXTENSION
-    (chirp, by), window = _plan(length), min(averaging_window, length)
-    signal, room = np.empty((2, length)), room_for(by)
+    chirp, by = (_kept_plan if length <= _LONGEST_KEPT else _plan)(length)
+    signal, room, window = np.empty((2, length)), room_for(by), min(averaging_window, length)
     unit = _start(values, chirp, signal)
     convolve(signal, by, room)
     signal[0, 0] += length * (values[0] / unit)
@@ -39,11 +40,13 @@ def saliency_and_score(values: Floats, averaging_window: int, judgement_window: 
     return saliency, _scores(saliency, min(judgement_window, len(values)))
 
 
-@lru_cache(maxsize=2)  # batches have two lengths
 def _plan(length: int) -> tuple[Floats, Filter]:
     fine, coarse = np.arange(1 << _FINE_BITS), np.arange(0, 2 * length, 1 << _FINE_BITS)
     chirp = _chirp(np.exp(1j * math.pi / length * fine), np.exp(1j * math.pi / length * coarse), length)
     return chirp, even_filter(chirp)
+
+
+_kept_plan = lru_cache(maxsize=2)(_plan)  # batches have two lengths
 
 
 @kernel

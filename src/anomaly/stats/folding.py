@@ -54,6 +54,7 @@ def _evidence_of_each(values: Floats, edges: Integers, periods: Integers, found:
         copy(values, edges[series], rest, 0, n)
         for row, period in enumerate(periods):
             unit = _keep_recurring(rest, period, recurring, room)
+            # 2 and True, spelled so that they are no literals, for which `_fold` would be compiled anew.
             evidence, share, variance, carriers = _fold(recurring, period, int(np.int64(2)), n >= 0, room)
             spread = math.sqrt(variance) * unit
             evidence = min(evidence, _EVIDENCE_PER_CARRIER * carriers)

@@ -122,7 +122,7 @@ def _take_season(
     moving_means(cycles, period, first[: n + period + 1])
     moving_means(first, period, second[: n + 2])
     _mean_of_three(second, 0, second, 1, second, 2, first, 0, n)
-    smooth(first, weights, n > 0, smoothers[LOW_PASS], second[:n], windows)
+    smooth(first, weights, n > 0, smoothers[LOW_PASS], second[:n], windows)  # a literal True would compile it anew
     _move_season(cycles, period, second, 0, season, 0, adjusted, 0, n)
 
 
