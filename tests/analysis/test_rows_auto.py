@@ -178,3 +178,11 @@ def test_a_very_wide_table_is_related_in_blocks_and_kde_refuses_it(monkeypatch):
     assert found["anomaly"].arg_true().to_list() == [ROW] and "expected when" in found["reason"][ROW]
     with pytest.raises(anomaly.LimitError, match="at most 1,000 columns"):
         anomaly.rows(np.random.default_rng(0).normal(size=(20, 1001)), method="kde")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_kde_flags_the_one_row_with_no_copy_in_a_wide_table(seed):
+    rng = np.random.default_rng(seed)
+    copies = (rng.normal(size=(50, 70)) + 2 * rng.normal(size=(50, 1))).repeat(4, axis=0)
+    table = np.vstack([copies, copies[:1] + 3 * rng.normal(size=70)])
+    assert anomaly.rows(table, method="kde").table["anomaly"].arg_true().to_list() == [200]

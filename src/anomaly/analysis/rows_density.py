@@ -18,7 +18,7 @@ from anomaly.stats.scatter import whitening
 from anomaly.threads import in_threads
 
 _NORMAL_Q99 = 2.576
-_FARTHEST, _NO_SQUARES = 1e50, 1e-9
+_FARTHEST, _NO_SQUARES, _SINGLE_ROUNDING = 1e50, 1e-9, 1e-3
 _LEAST_VARIANCE, _SPARSE = 1e-3, 0.8
 # The normal rule suits the middle of a density; its tails need wider kernels.
 _WIDENING, _MOST_STRETCH = 2.0, 2.5
@@ -47,7 +47,9 @@ def by_density(given: list[Floats], n_fitted: int) -> Floats:
     reach = np.array([largest(np.abs(column[:n_fitted]), n_fitted, place, spare) for column in columns]) / _NORMAL_Q99
     stretch = math.exp(np.log(np.clip(reach, 1.0, _MOST_STRETCH)).mean())
     logs = _log_means(columns, whitening(stretch**2 * factor * correlation), kernels)
-    return np.asarray(np.sqrt(np.maximum(logs[:n_fitted].max() - logs, 0)).round(digits))
+    # Where each row has copies and no other neighbour, all are as dense, and the root would make a tail of rounding.
+    drops = logs[:n_fitted].max() - logs
+    return np.asarray(np.sqrt(np.where(drops < _SINGLE_ROUNDING, 0.0, drops)).round(digits))
 
 
 def _shuffled(n_rows: int) -> Integers:
