@@ -35,31 +35,29 @@ Scaled = NDArray[np.floating[Any]]
 class NeighbourDistance(Estimator):
     """Ranks rows by their mean distance to the nearest row in each of several small subsamples.
 
-        A small subsample seldom holds an anomaly, so anomalies that resemble each other cannot hide each other, and
-        the cost of a row does not grow with the training data. Columns are scaled robustly, and their gaps are
-        averaged. Unlike a forest's, the score keeps growing outside the range of the training data.
+    A small subsample seldom holds an anomaly, so anomalies that resemble each other cannot hide each other, and
+    the cost of a row does not grow with the training data. Columns are scaled robustly, and their gaps are
+    averaged. Unlike a forest's, the score keeps growing outside the range of the training data.
 
-        Input is as for `IsolationForest`. A missing value counts as a typical gap.
+    Input is as for `IsolationForest`. A missing value counts as a typical gap.
 
-        The weak spots: a cluster with under about a twentieth of the rows looks strange, fine structure such as a
-        tight relation between two columns is blurred, and many irrelevant columns dilute a telling one.
+    The weak spots: a cluster with under about a twentieth of the rows looks strange, fine structure such as a
+    tight relation between two columns is blurred, and many irrelevant columns dilute a telling one.
 
-        Args:
-            n_estimators: The number of subsamples.
-            max_samples: The rows in each, but no more than half of those that there are to draw from.
-            trim: The share of the training rows, from 0 to 0.5, that a first pass finds strangest and leaves out.
-            random_state: The seed, or None for a fresh one.
+    Args:
+        n_estimators: The number of subsamples.
+        max_samples: The rows in each, but no more than half of those that there are to draw from.
+        trim: The share of the training rows, from 0 to 0.5, that a first pass finds strangest and leaves out.
+        random_state: The seed, or None for a fresh one.
 
-        Attributes:
-            n_features_in_: The number of columns.
+    Attributes:
+        n_features_in_: The number of columns.
 
-        Example:
-            >>> import numba
-    import numpy as np
-    from numba.extending import intrinsic
-            >>> detector = NeighbourDistance().fit(np.random.default_rng(0).normal(size=(1000, 3)))
-            >>> detector.anomaly_score([[0, 0, 0], [5, -5, 5], [0, 0, 30]]).round().tolist()
-            [0.0, 4.0, 10.0]
+    Example:
+        >>> import numpy as np
+        >>> detector = NeighbourDistance().fit(np.random.default_rng(0).normal(size=(1000, 3)))
+        >>> detector.anomaly_score([[0, 0, 0], [5, -5, 5], [0, 0, 30]]).round().tolist()
+        [0.0, 4.0, 10.0]
     """
 
     _KIND = "NeighbourDistance"
