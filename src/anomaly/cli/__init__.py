@@ -24,7 +24,7 @@ def run() -> NoReturn:
     if threading.active_count() > 1:  # such as a cluster's, which the interpreter waits for
         sys.exit(status)
     atexit._run_exitfuncs()
-    for stream in (sys.stdout, sys.stderr):
+    for stream in filter(None, (sys.stdout, sys.stderr)):  # None if it was closed at the start
         with suppress(OSError):  # `main` has reported that
             stream.flush()
     os._exit(status)
