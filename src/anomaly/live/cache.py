@@ -34,7 +34,7 @@ class ModelCache:
         stage, entry = (model.head and model.head.revision, model.state.has_forests), self._entries.get(model.name)
         if entry and entry[0] is model and entry[2] == stage:
             return
-        size = model.state.nbytes
+        size = model.nbytes
         with self._lock:
             self._remove(model.name)
             self._entries[model.name] = model, size, stage

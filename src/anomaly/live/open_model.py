@@ -72,6 +72,10 @@ class OpenModel:
         return cls(name, head, checkpoint.rebuild(connection, head, description), None)
 
     @property
+    def nbytes(self) -> int:
+        return self.state.nbytes + self._appender.nbytes
+
+    @property
     def n_to_replay(self) -> int:
         """The points since the checkpoint."""
         return self.state.n_seen - (self._saved_until or 0)

@@ -5,6 +5,7 @@ has. Each entry names the model's previous one, as an index would take a page a 
 entries are joined into a run, from which its history is read, and the journal is cut from its old end.
 """
 
+import sys
 from collections.abc import Iterator
 from sqlite3 import Connection
 
@@ -56,6 +57,10 @@ class Appender:
     def __init__(self) -> None:
         self._time: float | None = None
         self._begin_at(0)
+
+    @property
+    def nbytes(self) -> int:
+        return sys.getsizeof(self._encoded)
 
     def _begin_at(self, position: int) -> None:
         self._start = self._flushed = self._stop = position
