@@ -58,9 +58,12 @@ def test_a_kernel_loads_without_the_compiler_until_a_module_that_it_imports_chan
 
 
 def test_a_new_kernel_takes_in_one_that_was_loaded_and_then_runs_without_it(parts):
-    (parts.parent / "outer.py").write_text(OUTER)
-    first = "from product.outer import doubled; print(doubled(4), end=' ')"
-    assert [call(parts, 3), call(parts, 3, first), call(parts, 3, first)] == ["3 0 True", "8 3 1 True", "8 3 1 False"]
+    outer = parts.parent / "outer.py"
+    outer.write_text(OUTER)
+    first = "from product.outer import doubled, scaled; print(doubled(4), len(scaled._twin.stats.cache_hits), end=' ')"
+    assert call(parts, 3, first) == "8 0 3 0 True"
+    outer.write_text(OUTER.replace("2 *", "20 *"))
+    assert [call(parts, 3, first), call(parts, 3, first)] == ["80 1 3 1 True", "80 0 3 1 False"]
 
 
 def test_signatures_compiled_at_once_stay_apart_and_a_damaged_one_is_compiled_again(parts):

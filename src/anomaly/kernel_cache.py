@@ -27,8 +27,8 @@ from numba.core.runtime import rtsys
 class KernelCache(caching.NullCache):  # type: ignore[misc]
     """A file for each signature and processor, replaced whole. One that is stale or damaged is a miss."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], ending: str) -> None:
+        self._function, self._ending = function, ending
         self._stamp = numba.__version__.encode() + _source_stamp(function.__module__)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
@@ -72,7 +72,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         key = hashlib.sha256(repr((signature, codegen.magic_tuple())).encode()).hexdigest()[:16]
-        return Path(self._home.locator.get_cache_path(), f"{self._home.filename_base}.{key}.kernel")
+        return Path(self._home.locator.get_cache_path(), f"{self._home.filename_base}.{key}.{self._ending}")
 
     def _seal(self, code: bytes) -> bytes:
         return hashlib.sha256(self._stamp + code).digest()
