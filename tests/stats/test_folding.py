@@ -4,7 +4,7 @@ import pytest
 
 from anomaly.stats.bridging import _autoregression
 from anomaly.stats.folding import fold_each, room_for, season_evidence
-from anomaly.stats.lane_runs import centred_means
+from anomaly.stats.means import centred_means
 
 
 def holed_wave(n, period, holes, seed=0):

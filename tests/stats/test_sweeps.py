@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from anomaly.stats.features.formulas import exp2, extremes, fused, log2
-from anomaly.stats.sweeps import summed
-from anomaly.stats.vectors import load, store
+from anomaly.stats.lanes.formulas import extremes
+from anomaly.stats.lanes.powers import exp2, lane_exp, lane_log, log2
+from anomaly.stats.lanes.sweeps import summed
+from anomaly.stats.lanes.vectors import fused, load, store
 
 
 @summed(2)
@@ -53,3 +54,10 @@ def test_numbers_and_short_vectors_are_repeated():
     x, out = np.arange(16.0), np.empty(16)
     numba.njit(lambda x, out: store(out, 0, fused(load(x, 1, 8), load(x, 0, 16), 3)))(x, out)
     assert_array_equal(out, np.tile(x[1:9], 2) * x + 3)
+
+
+def test_the_exponential_and_logarithm_of_one_number_are_as_close_as_they_say():
+    for x in np.random.default_rng(0).uniform(-700, 700, 99):
+        assert_allclose(lane_exp(x, False), np.exp(x), rtol=1e-11)
+        assert_allclose(lane_exp(x, True), np.exp(x), rtol=2e-13)
+        assert_allclose(lane_log(np.exp(x)), x, rtol=0, atol=1e-12)

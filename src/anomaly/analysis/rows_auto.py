@@ -18,10 +18,10 @@ from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.column_relations import expectations
 from anomaly.stats.core_distance import core_distances
-from anomaly.stats.lane_math import lane_log
-from anomaly.stats.ranking import SLACK, largest
+from anomaly.stats.lanes.powers import lane_log
 from anomaly.stats.rarity import category_rarity, dependence, pair_rarity
 from anomaly.stats.sampling import at_most, related_blocks
+from anomaly.stats.selection import SLACK, nth_largest
 from anomaly.stats.taming import ease, logarithmic, straightened, tame
 from anomaly.threads import in_threads, run_in_slices
 
@@ -138,8 +138,8 @@ def _by_core(columns: NDArray[np.float32], numbers: Integers, n_fitted: int) -> 
 
 def _as_deviations(distances: Floats, n_fitted: int) -> Floats:
     spare = np.empty(n_fitted + SLACK)
-    usual = largest(distances, n_fitted, n_fitted - n_fitted // 2, spare)
-    high = largest(distances, n_fitted, n_fitted - 9 * (n_fitted - 1) // 10, spare)
+    usual = nth_largest(distances, n_fitted, n_fitted - n_fitted // 2, spare)
+    high = nth_largest(distances, n_fitted, n_fitted - 9 * (n_fitted - 1) // 10, spare)
     tame(deviations := _as_if_normal(distances, usual, high, n_fitted), n_fitted)
     return deviations
 

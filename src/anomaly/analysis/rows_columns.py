@@ -14,7 +14,7 @@ from anomaly.analysis.rows_group import CELLS_AT_ONCE, NORMAL_Q90, columns_at_on
 from anomaly.detectors.arrays import read_only
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.ranking import middle_and_reach
+from anomaly.stats.selection import middle_and_reach
 from anomaly.tables.panel import as_numbers
 from anomaly.threads import in_threads
 

@@ -12,9 +12,9 @@ from anomaly.stats.bandwidths import normal_factor
 from anomaly.stats.column_relations import bulk_moments
 from anomaly.stats.gauss_singles import rough_log_sums
 from anomaly.stats.gauss_sums import log_sums
-from anomaly.stats.ranking import SLACK, largest
 from anomaly.stats.sampling import MOST_RELATED
 from anomaly.stats.scatter import whitening
+from anomaly.stats.selection import SLACK, nth_largest
 from anomaly.threads import in_threads
 
 _NORMAL_Q99 = 2.576
@@ -44,7 +44,9 @@ def by_density(given: list[Floats], n_fitted: int) -> Floats:
     factor = _WIDENING * normal_factor(len(kernels), len(columns))
     # Kernels widen with heavy tails, or so many rows there would stand alone that too many were flagged.
     place, spare = n_fitted - int(0.99 * (n_fitted - 1)), np.empty(n_fitted + SLACK)
-    reach = np.array([largest(np.abs(column[:n_fitted]), n_fitted, place, spare) for column in columns]) / _NORMAL_Q99
+    reach = (
+        np.array([nth_largest(np.abs(column[:n_fitted]), n_fitted, place, spare) for column in columns]) / _NORMAL_Q99
+    )
     stretch = math.exp(np.log(np.clip(reach, 1.0, _MOST_STRETCH)).mean())
     logs = _log_means(columns, whitening(stretch**2 * factor * correlation), kernels)
     # Where each row has copies and no other neighbour, all are as dense, and the root would make a tail of rounding.

@@ -6,10 +6,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly.detectors.memory import borrowed
 from anomaly.detectors.monitor import LONGEST, Monitor, are_counts, squarable
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats
+from anomaly.stats.lanes.hints import borrowed
 from anomaly.stats.settings import positive, whole
 
 # A feature's cells: a header, then its buckets from the oldest, each at an offset that `_END` bounds.

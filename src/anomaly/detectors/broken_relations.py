@@ -9,8 +9,7 @@ from anomaly.detectors.hampel import NORMAL_MAD, rolling_median
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
 from anomaly.stats.products import product
-from anomaly.stats.quantiles import quantile
-from anomaly.stats.ranking import SLACK
+from anomaly.stats.selection import SLACK, quantile
 
 _ROWS_PER_COLUMN = 10
 _MOST_FITTED = 4000

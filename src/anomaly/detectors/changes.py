@@ -11,8 +11,7 @@ import numpy as np
 from anomaly.detectors.strange_windows import Scores
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.quantiles import quantile
-from anomaly.stats.ranking import SLACK
+from anomaly.stats.selection import SLACK, quantile
 
 Kind = Literal["frozen", "relation", "reshaped", "noisier", "quieter", "level", "shape"]
 

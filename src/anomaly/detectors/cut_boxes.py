@@ -10,9 +10,10 @@ from numba.extending import intrinsic
 
 from anomaly.jit import inlined
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.vector_code import LANES, address, chosen
-from anomaly.stats.vector_moves import load_until, summed
-from anomaly.stats.vectors import Vector, filled, greater, lesser, load, store
+from anomaly.stats.lanes.code import LANES, address, chosen
+from anomaly.stats.lanes.folds import sum_of
+from anomaly.stats.lanes.runs import load_until, zeros
+from anomaly.stats.lanes.vectors import Vector, greater, lesser, load, store
 
 
 def _block(context: Any, builder: Any, signature: Any, arguments: Any, array: int, start: int, block: Any) -> Any:
@@ -96,10 +97,10 @@ def outside_by_lane(corners: Floats, low: int, high: int, values: Floats, start:
 @inlined
 def gap(corners: Floats, low: int, high: int, values: Floats, start: int, size: int) -> float:
     """The city-block distance from the point at `values[start]` to the box at `corners[low]` and `corners[high]`."""
-    sums = filled(load_until(values, 0, 0), 0.0)  # the order of additions is fixed, so any processor gives this sum
+    sums = zeros()  # the order of additions is fixed, so any processor gives this sum
     for axis in range(0, size, LANES):
         sums = sums + outside_by_lane(corners, low + axis, high + axis, values, start + axis, size - axis)
-    distance: float = summed(sums)
+    distance: float = sum_of(sums)
     return distance
 
 

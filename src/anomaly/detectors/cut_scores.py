@@ -8,11 +8,12 @@ import numpy as np
 
 from anomaly.detectors.cut_boxes import gap, outside_by_lane
 from anomaly.detectors.cut_trees import NONE, Path, Records, box_of
-from anomaly.detectors.memory import CACHE_LINE, borrowed, prefetch
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.vector_code import LANES
-from anomaly.stats.vectors import load, store
+from anomaly.stats.lanes.aligned import CACHE_LINE
+from anomaly.stats.lanes.code import LANES
+from anomaly.stats.lanes.hints import borrowed, prefetch
+from anomaly.stats.lanes.vectors import load, store
 
 DEPTH, DISPLACEMENT, ATTRIBUTION = range(3)
 _WALKS = 112  # taken together; the default trees fit, for one row

@@ -11,12 +11,13 @@ import numpy as np
 
 from anomaly.detectors.cut_scores import ATTRIBUTION, DEPTH, score_stream, scratch
 from anomaly.detectors.cut_trees import HEAD, NODE, NONE, Path, Records, delete, grow, insert
-from anomaly.detectors.memory import aligned_zeros, borrowed
 from anomaly.detectors.random_bits import as_fraction, next_bits, stream_start
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.lanes.aligned import aligned_zeros
+from anomaly.stats.lanes.code import LANES
+from anomaly.stats.lanes.hints import borrowed
 from anomaly.stats.selection import select
-from anomaly.stats.vector_code import LANES
 from anomaly.threads import in_threads
 
 LARGEST = 1e300  # values are clipped to this, so that the sides of a box have a finite sum
@@ -33,9 +34,9 @@ class Forest:
         self.capacity, self.width, self.lags, self.size = capacity, width, lags, width * lags
         self.decay, self.seed, self.seen = decay, np.uint64(seed % 2**64), 0
         self.heads = np.full(trees, np.array((NONE, 0, capacity, 0, 0), HEAD))
-        self.nodes = aligned_zeros(trees, 2 * capacity, NODE)
+        self.nodes = aligned_zeros(trees * 2 * capacity * NODE.itemsize, np.uint8).view(NODE).reshape(trees, -1)
         self.nodes["left"] = np.arange(1, 2 * capacity + 1)
-        self.corners = aligned_zeros(trees, 3 * capacity * self.size, np.dtype(np.float64))
+        self.corners = aligned_zeros(trees * 3 * capacity * self.size, np.float64).reshape(trees, -1)
         self.samples = np.zeros((trees, capacity), SAMPLE)
         # The last shingle as it came, and as it was learned. NaN in the second marks a column with no value yet.
         self.recent, self.filled = np.full((2, self.size), np.nan)

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.detectors.baseline import BASELINE_CELLS, ControlChart, judge_and_learn
-from anomaly.detectors.memory import borrowed
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
+from anomaly.stats.lanes.hints import borrowed
 from anomaly.stats.settings import positive
 
 _AVERAGE = BASELINE_CELLS

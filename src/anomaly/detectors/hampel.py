@@ -10,10 +10,12 @@ from anomaly.detectors.arrays import training_matrix
 from anomaly.errors import InputError
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.lanes.aligned import line_start
+from anomaly.stats.lanes.folds import marked
+from anomaly.stats.lanes.runs import load_until, pack
+from anomaly.stats.lanes.tables import transpose
+from anomaly.stats.lanes.vectors import filled, greater, lesser, load, store, where
 from anomaly.stats.settings import non_negative, whole
-from anomaly.stats.vector_moves import load_until, marked, pack
-from anomaly.stats.vector_tiles import transpose
-from anomaly.stats.vectors import filled, greater, lesser, load, store, where
 
 NORMAL_MAD = 0.6744898
 """The median absolute deviation of a standard normal, to the digits that the published filter uses."""
@@ -170,7 +172,7 @@ def _slide(stream: Floats, halves: Integers, stops: Integers, found: Floats) -> 
         while kept_rows < width + _LANES:
             kept_rows *= 2
         room = np.empty(2 * _TILE + (2 * kept_rows + 1) * _LANES)
-        tiles = room[-np.int64(room.ctypes.data) // 8 % _LANES :]  # on a cache line
+        tiles = room[line_start(room) :]
         ordered, ring = tiles[2 * _TILE :], tiles[2 * _TILE + kept_rows * _LANES :]
         leaving = endless = filled(load(tiles, 0, _LANES), np.inf)
         for row in range(each + 2 * half):

@@ -7,9 +7,9 @@ from anomaly.detectors.isolation_nodes import Floats, Nodes, Rows, as_score
 from anomaly.detectors.isolation_sweep import sweep_pays, sweep_rows
 from anomaly.detectors.isolation_trees import Trees
 from anomaly.detectors.isolation_walk import pad, step
-from anomaly.detectors.memory import prefetch
 from anomaly.errors import InputError, SettingError
 from anomaly.jit import inlined, kernel
+from anomaly.stats.lanes.hints import prefetch
 from anomaly.threads import run_in_slices
 
 _BLOCK_ROWS = 64

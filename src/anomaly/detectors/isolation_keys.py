@@ -10,8 +10,8 @@ from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
-from anomaly.stats.vector_code import address, repeated
-from anomaly.stats.vectors import VectorType
+from anomaly.stats.lanes.code import address, repeated
+from anomaly.stats.lanes.vectors import VectorType
 
 LANES = 64
 _KEYS = VectorType(numba.uint32, LANES)

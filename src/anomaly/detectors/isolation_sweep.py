@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 
 from anomaly.detectors.isolation_keys import LANES, add_masked, all_equal, has_wide_registers, plus, raised_where_above
 from anomaly.detectors.isolation_nodes import LENGTH_UNIT, Floats, Nodes, Rows, as_score, filled
-from anomaly.detectors.memory import aligned_empty
 from anomaly.jit import inlined, kernel
+from anomaly.stats.lanes.aligned import aligned_zeros
 
 # `turn` is what a right turn adds to a key. `shift` counts keys from the next split, or at the last from 0.
 _SPLIT = np.dtype([("cut", "f8"), ("narrow_cut", "f4"), ("column", "u4"), ("turn", "u4"), ("shift", "u4")], align=True)
@@ -94,8 +94,8 @@ def sweep_rows(
 ) -> None:
     """Fill `scores` with the scores of `rows` by the trees that `starts` bounds."""
     splits, ends, narrow = _list_splits(nodes, starts)
-    wide_block = aligned_empty(len(typical) * LANES, np.float64)
-    narrow_block = aligned_empty(len(wide_block), np.float32)
+    wide_block = aligned_zeros(len(typical) * LANES, np.float64)
+    narrow_block = aligned_zeros(len(wide_block), np.float32)
     totals = np.empty(LANES, np.int64)
     for first in range(0, len(rows), LANES):
         for lane in range(LANES):

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from anomaly.detectors.arrays import read_only
 from anomaly.detectors.isolation_nodes import NODE, Floats, Nodes, Rows, filled, unbuilt_lengths
 from anomaly.detectors.isolation_sweep import nearby_float32_edge
-from anomaly.detectors.memory import CACHE_LINE, prefetch
 from anomaly.detectors.random_bits import as_fraction, as_index, next_bits, stream_start
 from anomaly.errors import InputError, SettingError
 from anomaly.jit import inlined, kernel
+from anomaly.stats.lanes.aligned import CACHE_LINE
+from anomaly.stats.lanes.hints import prefetch
 
 _TYPICAL_SAMPLE = 255
 _USUAL_NODES = 168  # room for a tree of 256 rows, on average

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from anomaly.detectors.hampel import NORMAL_MAD, Windows, rolling_median
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.lanes.sweeps import Lanes, Span, summed
 from anomaly.stats.selection import median, select
-from anomaly.stats.sweeps import Lanes, Span, summed
 
 _OUTLYING_STEPS = 3.0
 _STEP_WINDOW = 25

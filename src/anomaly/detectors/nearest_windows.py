@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly.detectors.memory import prefetch
 from anomaly.detectors.window_axes import FEATURES, PAIRS, Points, principal_axis
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.packed_vectors import dot, plus_products, unpaired, within
-from anomaly.stats.ranking import SLACK, largest
-from anomaly.stats.vectors import filled, greater, lane, lesser, load, store, where
+from anomaly.stats.lanes.hints import prefetch
+from anomaly.stats.lanes.pairs import dot_of_pairs, plus_products, unpaired, within
+from anomaly.stats.lanes.vectors import filled, greater, lane, lesser, load, store, where
+from anomaly.stats.selection import SLACK, nth_largest
 
 _GROUPS, _QUERIES = 64, 32
 _AHEAD = 32
@@ -43,7 +43,7 @@ def nearest_distances(points: Points, starts: Integers, asked: Integers, known: 
         principal_axis(sample, axis)
         for at in range(_SAMPLED):
             places[at] = _place(table, rows[at], axis)
-        middle = int(largest(places, len(rows), _SAMPLED // 2, places[_SAMPLED:]))
+        middle = int(nth_largest(places, len(rows), _SAMPLED // 2, places[_SAMPLED:]))
         low_queries, high_queries = _sides(table, queries, axis, middle)
         low, high = _sides(table, references, axis, middle)
         pending.append((low_queries, low))
@@ -52,7 +52,7 @@ def nearest_distances(points: Points, starts: Integers, asked: Integers, known: 
     if len(known) > _LEAF and len(asked) > _QUERIES:
         for at in range(len(asked)):
             found[at] = distances[asked[at]]
-        bar = largest(found, len(found), 1 + _QUERIES * (1 + (len(asked) > _LEAF)), np.empty(len(found) + SLACK))
+        bar = nth_largest(found, len(found), 1 + _QUERIES * (1 + (len(asked) > _LEAF)), np.empty(len(found) + SLACK))
         for row in asked:
             rows[doubted] = row
             doubted += distances[row] > bar
@@ -65,7 +65,7 @@ def nearest_distances(points: Points, starts: Integers, asked: Integers, known: 
 @inlined
 def _place(table: NDArray[np.int32], row: int, axis: NDArray[np.int32]) -> int:
     """Along the axis, in few enough bits for a double. Ties go by order."""
-    return int((np.int64(dot(load(table, row * PAIRS, PAIRS), load(axis, 0, PAIRS))) >> 10 << 32) + row)
+    return int((np.int64(dot_of_pairs(load(table, row * PAIRS, PAIRS), load(axis, 0, PAIRS))) >> 10 << 32) + row)
 
 
 @kernel
@@ -92,12 +92,12 @@ def _search(points: Points, starts: Integers, asked: Integers, known: Integers, 
         prefetch(table, known[np.uint64(min(at + _AHEAD, count - 1))] * PAIRS)
         own = load(table, known[at] * PAIRS, PAIRS)
         store(records, at * _RECORD, own)
-        records[at, _HALF_SQUARE], records[at, _START] = -(dot(own, own) >> 1), starts[np.uint64(known[at])]
+        records[at, _HALF_SQUARE], records[at, _START] = -(dot_of_pairs(own, own) >> 1), starts[np.uint64(known[at])]
     for block in range(0, len(asked), _QUERIES):
         some = asked[block : block + _QUERIES]
         for at in range(len(some)):
             query, own = np.uint64(some[at]), load(table, some[at] * PAIRS, PAIRS)
-            lanes[PAIRS * _QUERIES + at], lanes[(PAIRS + 1) * _QUERIES + at] = starts[query], dot(own, own)
+            lanes[PAIRS * _QUERIES + at], lanes[(PAIRS + 1) * _QUERIES + at] = starts[query], dot_of_pairs(own, own)
             for pair in range(PAIRS):
                 lanes[pair * _QUERIES + at] = lane(own, pair)
         start = load(lanes, PAIRS * _QUERIES, _QUERIES)

@@ -13,12 +13,12 @@ from anomaly.detectors.estimator import Estimator, State, names_state, seed_of, 
 from anomaly.errors import InputError, NotTrainedError
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.lanes.aligned import aligned_zeros
+from anomaly.stats.lanes.code import address
+from anomaly.stats.lanes.vectors import VectorType, filled, fused, greater, lane, lesser, where
 from anomaly.stats.sampling import at_most, least, subsamples
-from anomaly.stats.selection import reach_of_most
+from anomaly.stats.selection import middle_and_reach
 from anomaly.stats.settings import SEED, non_negative, whole
-from anomaly.stats.vector_code import address
-from anomaly.stats.vector_moves import aligned_zeros, fused
-from anomaly.stats.vectors import VectorType, filled, greater, lane, lesser, where
 from anomaly.threads import run_in_slices
 
 _COUNT, _SIZE, _TRIM, _SEED = 32, 16, 0.2, 42
@@ -265,9 +265,9 @@ def _bounded(rows: Any) -> Floats:
 
 def _centre_and_scale(column: Floats) -> tuple[float, float]:
     """A column that never varies goes by its size."""
-    centre, reach, _ = reach_of_most(column, np.empty(len(column)))
+    centre, reach, _, differing = middle_and_reach(np.ascontiguousarray(column), 0.5)
     centre = 0.0 if math.isnan(centre) else centre
-    return centre, reach / _NORMAL_Q90 or 1e-3 * abs(centre) or 1.0
+    return centre, reach / _NORMAL_Q90 * (differing > 2) or 1e-3 * abs(centre) or 1.0
 
 
 def _scaled(rows: Floats, centre: Floats, scale: Floats) -> Floats:

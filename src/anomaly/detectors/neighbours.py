@@ -6,7 +6,7 @@ import numpy as np
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.vectors import filled, greater, lane, lesser, load, root, size_of, store, where
+from anomaly.stats.lanes.vectors import filled, greater, lane, lesser, load, root, size_of, store, where
 
 # How far the level and the slope wander in a step, as variances over that of the noise. Widest window first.
 _WANDER = np.array(

@@ -6,11 +6,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from anomaly.detectors.memory import borrowed
 from anomaly.detectors.monitor import Monitor, add_to_moments, are_counts, squarable, standard_score
 from anomaly.errors import InputError, LimitError, NotTrainedError
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.lanes.hints import borrowed
 from anomaly.stats.quantile_sketch import LEVELS, ROWS, add_sketch, add_value, quantiles
 from anomaly.stats.settings import whole
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
 from anomaly.stats.convolution import Filter, convolve, even_filter, room_for
-from anomaly.stats.lane_runs import moving_means
-from anomaly.stats.sweeps import Lanes, Span, largest, summed
+from anomaly.stats.lanes.sweeps import Lanes, Span, largest, summed
+from anomaly.stats.means import moving_means
 
 _EXTENSION = 5
 _EPSILON = 1e-8

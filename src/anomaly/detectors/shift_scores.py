@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from anomaly.detectors.hampel import NORMAL_MAD
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.lane_math import lane_exp, lane_log
-from anomaly.stats.ranking import SLACK, largest
+from anomaly.stats.lanes.powers import lane_exp, lane_log
+from anomaly.stats.selection import SLACK, nth_largest
 
 WINDOWS_FOR_LEVEL, _WINDOWS_FOR_SPREAD = 8, 16
 _LEAST_ROUGHENING = 0.4  # about a doubling of the noise
@@ -151,5 +151,5 @@ def _quantile(values: Floats, share: float, centre: float, spare: Floats) -> flo
     if not np.isnan(centre):
         for at in range(count):
             spare[1, at] = abs(values[at] - centre)
-        return largest(spare[1], count, count - int(share * count), sample)
-    return largest(values, count, count - int(share * count), spare[1])
+        return nth_largest(spare[1], count, count - int(share * count), sample)
+    return nth_largest(values, count, count - int(share * count), spare[1])

@@ -11,11 +11,10 @@ from anomaly.detectors.nearest_windows import nearest_distances
 from anomaly.detectors.window_axes import FEATURES, Features, whitened
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.lane_math import lane_log
-from anomaly.stats.packed_vectors import greatest_of, least_of, singles, summed
-from anomaly.stats.quantiles import quantile
-from anomaly.stats.ranking import SLACK
-from anomaly.stats.vectors import filled, greater, lesser, load, size_of, store, where
+from anomaly.stats.lanes.folds import greatest_of, least_of, sum_of
+from anomaly.stats.lanes.powers import lane_log
+from anomaly.stats.lanes.vectors import filled, greater, lesser, load, singles, size_of, store, where
+from anomaly.stats.selection import SLACK, quantile
 from anomaly.threads import in_threads
 
 WIDTHS = (16, 64, 256)
@@ -183,7 +182,7 @@ def _parts(sums: Floats, starts: Integers, width: int, view: int, parts: Feature
         mean = (by_phase[first + np.uint64(FEATURES)] - by_phase[first]) * (1 / width) if view != _VALUES else 0.0
         means = singles((load(by_phase, first + 1, FEATURES) - load(by_phase, first, FEATURES)) * (1 / part) - mean)
         if view == _SHAPE:
-            means = means / (np.sqrt(summed(means * means) / np.float32(FEATURES)) + np.float32(_FLAT))
+            means = means / (np.sqrt(sum_of(means * means) / np.float32(FEATURES)) + np.float32(_FLAT))
         store(parts, at * FEATURES, means)
 
 
@@ -203,11 +202,11 @@ def _summaries(values: Floats, starts: Integers, width: int) -> Features:
             bend = load(values, start + row + 2, _LANES) - following - step
             step, bend = where(rows < width - 1, size_of(step), 0.0), where(rows < width - 2, size_of(bend), 0.0)
             steps, largest, bends = steps + step, greater(largest, step), bends + bend
-        mean = summed(total) * share
-        out[0], out[1] = values[start] + mean, summed(slope) * share * share
+        mean = sum_of(total) * share
+        out[0], out[1] = values[start] + mean, sum_of(slope) * share * share
         out[2], out[3] = least_of(least), greatest_of(greatest)
-        out[4] = np.sqrt(max(summed(squares) * share - mean * mean, 0.0))
-        out[5], out[6], out[7] = summed(steps) * share, greatest_of(largest), summed(bends) * share
+        out[4] = np.sqrt(max(sum_of(squares) * share - mean * mean, 0.0))
+        out[5], out[6], out[7] = sum_of(steps) * share, greatest_of(largest), sum_of(bends) * share
     return summaries
 
 

@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Integers
-from anomaly.stats.packed_vectors import doubles, pairs, singles, summed
-from anomaly.stats.vectors import filled, load, store
+from anomaly.stats.lanes.folds import sum_of
+from anomaly.stats.lanes.pairs import pairs
+from anomaly.stats.lanes.vectors import doubles, filled, load, singles, store
 
 FEATURES, PAIRS = 16, 8
 Features = NDArray[np.float32]
@@ -48,7 +49,7 @@ def principal_axis(features: Features, axis: NDArray[np.int32]) -> None:
     for row in range(FEATURES):
         widest = row if power[row, row] > power[widest, widest] else widest
     found = load(power, widest * FEATURES, FEATURES)
-    store(axis, 0, pairs(singles(found * (_RADIUS / np.sqrt(summed(found * found) + 1e-60)))))
+    store(axis, 0, pairs(singles(found * (_RADIUS / np.sqrt(sum_of(found * found) + 1e-60)))))
 
 
 @kernel
@@ -88,7 +89,7 @@ def whitened(features: Features, size: int, rows: Integers, floor: float) -> Poi
         store(features, np.int64(i) * FEATURES, b)
         store(features, np.int64(j) * FEATURES, c)
         store(features, np.int64(k) * FEATURES, d)
-        farthest = max(farthest, summed(a * a), summed(b * b), summed(c * c), summed(d * d))
+        farthest = max(farthest, sum_of(a * a), sum_of(b * b), sum_of(c * c), sum_of(d * d))
     found = features.view(np.int32)
     unit = np.sqrt(np.float64(farthest)) / _RADIUS
     for row in range(len(features)):

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from anomaly.detectors.strange_windows import Scores
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.quantiles import quantile
-from anomaly.stats.ranking import SLACK, largest
+from anomaly.stats.selection import SLACK, nth_largest, quantile
 
 _WIDTH_POWER = 0.25  # narrow windows peak higher by chance, having more tries
 _SWITCH_WEIGHT = 0.02
@@ -150,5 +149,5 @@ def _log_contrast(starts: Integers, distances: Floats, width: int, spikes_before
             clear[np.uint64(count)], count, top = distances[at], count + 1, max(top, distances[at])
     if 4 * count <= len(starts):
         return math.nan
-    middle = largest(clear, np.int64(count), count - count // 2, spare[1])
+    middle = nth_largest(clear, np.int64(count), count - count // 2, spare[1])
     return math.log(top / middle) if middle > 1e-3 else math.inf

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.batches import batch_count
+from anomaly.stats.lanes.folds import marked
+from anomaly.stats.lanes.vectors import filled, load, store
 from anomaly.stats.pareto_mixture import TINY, fit_tails
-from anomaly.stats.vector_moves import marked
-from anomaly.stats.vectors import filled, load, store
 from anomaly.threads import in_threads
 
 _CELLS_AT_ONCE = 1 << 16

@@ -4,8 +4,9 @@ import numpy as np
 
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.holed import copy, fill, known, phase_means, repeat_cycle
-from anomaly.stats.sweeps import Lanes, Span, largest, summed
+from anomaly.stats.lanes.formulas import copy, fill, known
+from anomaly.stats.lanes.sweeps import Lanes, Span, largest, summed
+from anomaly.stats.means import phase_means, repeat_cycle
 
 _LARGEST_ORDER = 24
 _FEWEST_CYCLES = 5

@@ -13,11 +13,14 @@ import numpy as np
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.gram import gram
-from anomaly.stats.ranking import SLACK, middle_and_reach
+from anomaly.stats.lanes.aligned import aligned_zeros
+from anomaly.stats.lanes.code import LANES
+from anomaly.stats.lanes.folds import marked, sum_of
+from anomaly.stats.lanes.hints import compile_small
+from anomaly.stats.lanes.runs import load_until
+from anomaly.stats.lanes.vectors import filled, greater, lane, lesser, load, root, size_of, store, where
 from anomaly.stats.sampling import at_most
-from anomaly.stats.vector_code import LANES
-from anomaly.stats.vector_moves import aligned_zeros, compile_small, load_until, marked, summed
-from anomaly.stats.vectors import filled, greater, lane, lesser, load, root, size_of, store, where
+from anomaly.stats.selection import SLACK, middle_and_reach
 
 _SCREENED_ROWS, _FITTED_ROWS = 2048, 1 << 15
 _BULK, _NORMAL_Q90, _NORMAL_MAD = 6.0, 1.645, 0.6745
@@ -155,7 +158,7 @@ def _fit_line(columns: Floats, sample: Floats, count: int, line: Integers, expec
                     store(sums, at, load(sums, at, LANES) + where(taken, product, 0.0))
         for one in range(size):
             for other in range(one + 1):
-                total = summed(load(sums, (one * size + other) * LANES, LANES))
+                total = sum_of(load(sums, (one * size + other) * LANES, LANES))
                 moments[one, other] = moments[other, one] = total + 1e-9 * (one == other)
         _sweep(moments)
         for row in range(0, count, LANES):

@@ -6,7 +6,7 @@ import numpy as np
 
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
-from anomaly.stats.features.formulas import dot
+from anomaly.stats.lanes.formulas import dot
 
 _ROUNDING = 1e-10
 """A spread, or a share of the variance, under this is rounding error."""

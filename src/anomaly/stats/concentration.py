@@ -4,8 +4,8 @@ import numpy as np
 
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
-from anomaly.stats.ranking import SLACK, largest
-from anomaly.stats.sweeps import Lanes, Span, summed
+from anomaly.stats.lanes.sweeps import Lanes, Span, summed
+from anomaly.stats.selection import SLACK, nth_largest
 
 
 @kernel
@@ -20,7 +20,7 @@ def move_to_nearest(columns: Floats, size: int, whitenings: Floats, means: Float
                 factor = whitenings[start, axis, other]
                 _add_scaled(offsets, 0, other, columns, other * n, mean[other], factor, n)
             _add_square(squares, 0, axis, offsets, 0, n)
-        edge = largest(squares, n, n - size + 1, spare)
+        edge = nth_largest(squares, n, n - size + 1, spare)
         nearer, within = _count(squares, 0, edge, n)
         _weigh(squares, 0, edge, (size - nearer) / (within - nearer), weights, 0, n)
         for axis in range(width):

@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
-from anomaly.stats.lane_runs import aligned_rows, zeros
-from anomaly.stats.vector_code import LANES
-from anomaly.stats.vector_moves import fused, summed
-from anomaly.stats.vectors import Vector, filled, load, store
+from anomaly.stats.lanes.aligned import aligned_rows
+from anomaly.stats.lanes.code import LANES
+from anomaly.stats.lanes.folds import sum_of
+from anomaly.stats.lanes.runs import zeros
+from anomaly.stats.lanes.vectors import Vector, filled, fused, load, store
 
 Pair: TypeAlias = tuple[Vector, Vector]
 Turns: TypeAlias = NDArray[np.complex128]
@@ -102,7 +103,7 @@ def _transform(
             at = row + part * rows
             if at < n:
                 real, imaginary = _unturned(_get(table, row), _get(eighths, part))
-                signal[0, np.uint64(at)], signal[1, np.uint64(at)] = summed(real) * share, summed(imaginary) * share
+                signal[0, np.uint64(at)], signal[1, np.uint64(at)] = sum_of(real) * share, sum_of(imaginary) * share
 
 
 @kernel

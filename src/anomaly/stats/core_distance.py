@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.gram import gram
+from anomaly.stats.lanes.aligned import aligned_zeros
+from anomaly.stats.lanes.code import LANES
+from anomaly.stats.lanes.folds import sum_of
+from anomaly.stats.lanes.runs import load_until
+from anomaly.stats.lanes.vectors import filled, fused, greater, lane, load, where
 from anomaly.stats.sampling import at_most, least
-from anomaly.stats.vector_code import LANES
-from anomaly.stats.vector_moves import aligned_zeros, fused, load_until, summed
-from anomaly.stats.vectors import filled, greater, lane, load, where
 from anomaly.threads import run_in_slices
 
 _CORE, _STEPS, _MOST_ROWS = 0.6, 4, 4096
@@ -71,7 +73,7 @@ def _measure(columns: Singles, start: int, stop: int, centre: Floats, precision:
             gap = load(lanes, 0, _BLOCK)
             pull = gap * (precision[one, one] / 2)
             for other in range(one):
-                pull = fused(load(gaps, other * _BLOCK, _BLOCK), filled(gap, precision[one, other]), pull)
+                pull = fused(load(gaps, other * _BLOCK, _BLOCK), precision[one, other], pull)
             total = fused(gap, pull, total)
         total = greater(total + total, 0.0)
         for row in range(rows):
@@ -93,7 +95,7 @@ def _mend(columns: Singles, rows: Integers, centre: Floats, precision: Floats) -
             for at in range(0, len(gaps), LANES):
                 products = load_until(gaps, at, len(gaps)) * load_until(weights, at, len(gaps))
                 pull = where(products == products, pull + products, pull)
-            pulls[hole] = summed(pull)
+            pulls[hole] = sum_of(pull)
         for _ in range(min(count**2, _SWEEPS)):
             for hole in range(count):
                 weights = precision[places[hole]]

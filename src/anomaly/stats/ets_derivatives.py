@@ -28,7 +28,7 @@ from anomaly.stats.ets_recursion import (
     TREND,
     smoothing_of,
 )
-from anomaly.stats.lane_sums import blend
+from anomaly.stats.lanes.tables import blend
 
 
 @inlined

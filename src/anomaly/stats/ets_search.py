@@ -9,8 +9,8 @@ from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.ets_bounds import LIMITS, admissible, clip
 from anomaly.stats.ets_derivatives import equations_row, form_equations
 from anomaly.stats.ets_recursion import LEVEL, MULTIPLICATIVE, PERIOD, SEASON, SEASONALS, SLOPE, run
-from anomaly.stats.lane_sums import blend
-from anomaly.stats.vector_code import LANES
+from anomaly.stats.lanes.code import LANES
+from anomaly.stats.lanes.tables import blend
 
 _SMOOTHING = LEVEL
 _TOLERANCE = 1e-4

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from anomaly.jit import kernel
-from anomaly.stats import ranking
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.holed import copy, count_known, fill, known, phase_means, repeat_cycle, subtract
-from anomaly.stats.lane_runs import aligned_rows, centred_means, moving_means
-from anomaly.stats.sweeps import Lanes, Span, largest, summed
-from anomaly.stats.vector_code import LANES
+from anomaly.stats.lanes.aligned import aligned_rows
+from anomaly.stats.lanes.code import LANES
+from anomaly.stats.lanes.formulas import copy, count_known, fill, known, subtract
+from anomaly.stats.lanes.sweeps import Lanes, Span, largest, summed
+from anomaly.stats.means import centred_means, moving_means, phase_means, repeat_cycle
+from anomaly.stats.selection import middle_of
 
 WORTH_FITTING = 2.0
 """With less evidence than this, fitting a season adds about as much noise as it takes out."""
@@ -101,10 +102,10 @@ def _keep_recurring(values: Floats, period: int, out: Floats, room: Floats) -> f
     if n < 2 * period or not subtract(values, period, values, 0, changes, 0, n - period):
         copy(values, 0, out, 0, n)
         return 1.0
-    drift = _median(changes, n - period, spare)
-    reach = _ONE_OFF * _median(changes, n - period, spare) if _move(changes, 0, drift, n - period) else 0.0
+    drift = middle_of(changes[: n - period], 0.5, spare)[0]
+    reach = _ONE_OFF * middle_of(changes[: n - period], 0.5, spare)[0] if _move(changes, 0, drift, n - period) else 0.0
     _level(values, 0, padded, period, drift / period, n)
-    usual = _median(padded[period:], 2 * period, spare)
+    usual = middle_of(padded[period : 3 * period], 0.5, spare)[0]
     # The first and the last cycle have both their neighbours on one side.
     for at in range(period):
         both = at + 2 * period < n
@@ -115,15 +116,6 @@ def _keep_recurring(values: Floats, period: int, out: Floats, room: Floats) -> f
     while math.isnan(out[first]):
         first += 1
     return size if _rescale(out, 0, out[first], 1 / size, n) > _ROUNDING else 0.0
-
-
-@kernel
-def _median(values: Floats, count: int, spare: Floats) -> float:
-    seen = int(count_known(values, 0, count))
-    lower = ranking.largest(values, count, seen // 2 + 1, spare)
-    if seen % 2 or _count_above(values, 0, lower, count) < seen // 2:
-        return lower
-    return float(lower / 2 - _nearest_above(values, 0, lower, count) / 2)
 
 
 @kernel
@@ -201,16 +193,6 @@ def _take_out(values: Span, part: Span, unit: Lanes) -> None:
 @summed(0)
 def _divide(values: Span, divisors: Span) -> None:
     values.write(values / divisors)
-
-
-@summed(1)
-def _count_above(values: Span, bar: Lanes) -> Lanes:
-    return (values > bar).choose()
-
-
-@largest(1)
-def _nearest_above(values: Span, bar: Lanes) -> Lanes:
-    return (values > bar).choose(-values, -math.inf)
 
 
 @summed(1)

@@ -1,33 +1,18 @@
 """Sums of Gaussians over every pair, for when a tree could skip too few to pay."""
 
 import math
-from typing import Any
 
 import numpy as np
-from llvmlite import ir  # type: ignore[import-untyped]
-from numba.extending import intrinsic
 
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
-from anomaly.stats.lane_math import ROUNDER
-from anomaly.stats.vector_moves import fused
-from anomaly.stats.vectors import filled, greater, load, store
+from anomaly.stats.lanes.powers import exp2
+from anomaly.stats.lanes.vectors import filled, fused, greater, load, store
 from anomaly.threads import run_in_slices
 
 _BLOCK, _SHARES, _PAIRS_FOR_A_THREAD = 32, 16, 1 << 22
 # Squared distances come from dot products, which lose digits far from the origin; and terms stop at 2^_FLOOR.
 _MOST_SQUARE, _FLOOR, _LEAST_SUM = 1e7, -1000.0, 2.0**-930
-# 2^x for x within a half of 0, to a relative 6e-11: the polynomial through Chebyshev's nodes, from x^7 down.
-_SERIES = (
-    1.530369900138e-05,
-    0.000154697291407,
-    0.001333347848089,
-    0.009618025613598,
-    0.05550410906318,
-    0.240226512135,
-    0.6931471805568,
-    0.9999999999596,
-)
 
 
 def pair_sums(sources: Floats, targets: Floats | None) -> Floats:
@@ -67,8 +52,8 @@ def _add_terms(rows: Floats, lanes: Floats, share: int, mutual: bool, sums: Floa
                 a, b, c, d = halves + at[row], halves + at[row + 1], halves + at[row + 2], halves + at[row + 3]
                 for axis in range(width):
                     places, at = load(lanes, first + axis * _BLOCK, _BLOCK), rows[strip, axis]
-                    a, b = fused(places, filled(a, at[row]), a), fused(places, filled(a, at[row + 1]), b)
-                    c, d = fused(places, filled(a, at[row + 2]), c), fused(places, filled(a, at[row + 3]), d)
+                    a, b = fused(places, at[row], a), fused(places, at[row + 1], b)
+                    c, d = fused(places, at[row + 2], c), fused(places, at[row + 3], d)
                 store(powers, row * _BLOCK, a)
                 store(powers, (row + 1) * _BLOCK, b)
                 store(powers, (row + 2) * _BLOCK, c)
@@ -78,12 +63,7 @@ def _add_terms(rows: Floats, lanes: Floats, share: int, mutual: bool, sums: Floa
                     powers[row, row] = _FLOOR
             down = filled(load(powers, 0, _BLOCK), 0.0)
             for start in range(0, powers.size, _BLOCK):
-                power = greater(load(powers, start, _BLOCK), _FLOOR)
-                rounded = power + ROUNDER
-                rest, terms = power - (rounded - ROUNDER), filled(power, _SERIES[0])
-                for factor in _SERIES[1:]:
-                    terms = fused(terms, rest, filled(power, factor))
-                terms = _doubled(terms, rounded)
+                terms = exp2(greater(load(powers, start, _BLOCK), _FLOOR))
                 store(across, start, load(across, start, _BLOCK) + terms)
                 down = down + terms
             if mutual and block < strip:
@@ -92,15 +72,3 @@ def _add_terms(rows: Floats, lanes: Floats, share: int, mutual: bool, sums: Floa
             for row in range(_BLOCK):
                 sums[strip * _BLOCK + row] += across[row, other]
                 across[row, other] = 0.0
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _doubled(_: Any, values: Any, rounded: Any) -> Any:
-    """`values * 2 ** (rounded - ROUNDER)`, by adding to the exponent's bits."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        whole = ir.VectorType(ir.IntType(64), _BLOCK)
-        bits, times = (builder.bitcast(argument, whole) for argument in arguments)
-        return builder.bitcast(builder.add(bits, builder.shl(times, whole([52] * _BLOCK))), arguments[0].type)
-
-    return values(values, rounded), build

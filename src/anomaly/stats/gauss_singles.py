@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.vector_moves import aligned_zeros, fused
-from anomaly.stats.vectors import Vector, filled, greater, lane, lesser, load, store
+from anomaly.stats.lanes.aligned import aligned_zeros
+from anomaly.stats.lanes.vectors import Vector, filled, fused, greater, lane, lesser, load, store
 from anomaly.threads import run_in_slices
 
 _BLOCK, _PAIRS_FOR_A_THREAD = 64, 1 << 22
@@ -69,7 +69,7 @@ def _add_terms(
         for axis in range(width - 1, -1, -1):
             places = filled(top, 0.0)
             for other in range(axis + 1):
-                places = fused(load(block, other * _BLOCK, _BLOCK), filled(top, whitening[axis, other]), places)
+                places = fused(load(block, other * _BLOCK, _BLOCK), whitening[axis, other], places)
             store(block, axis * _BLOCK, places)
             squares = fused(places, places, squares)
         for tile in range(0, len(points), _BLOCK):
@@ -79,8 +79,8 @@ def _add_terms(
                 c, d = filled(top, at[2, width]), filled(top, at[3, width])
                 for axis in range(width):
                     places = load(block, axis * _BLOCK, _BLOCK)
-                    a, b = fused(places, filled(a, at[0, axis]), a), fused(places, filled(a, at[1, axis]), b)
-                    c, d = fused(places, filled(a, at[2, axis]), c), fused(places, filled(a, at[3, axis]), d)
+                    a, b = fused(places, at[0, axis], a), fused(places, at[1, axis], b)
+                    c, d = fused(places, at[2, axis], c), fused(places, at[3, axis], d)
                 store(powers, source * _BLOCK, a)
                 store(powers, (source + 1) * _BLOCK, b)
                 store(powers, (source + 2) * _BLOCK, c)
@@ -106,7 +106,7 @@ def _with_term(total: Vector, power: Vector) -> Vector:
     rounded = power + _ROUNDER
     rest, term = power - (rounded - _ROUNDER), filled(power, _SERIES[0])
     for factor in _SERIES[1:]:
-        term = fused(term, rest, filled(power, factor))
+        term = fused(term, rest, factor)
     return fused(term, _as_exponent(rounded), total)
 
 

@@ -9,8 +9,8 @@ from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.box_tree import DEEPEST, LEAF_SIZE, BoxTree, box_tree, push_children
 from anomaly.stats.gauss_grid import MOST_AXES, crowded_sums
 from anomaly.stats.gauss_pairs import pair_sums
-from anomaly.stats.lane_math import lane_exp
-from anomaly.stats.vectors import lane, lesser, load, store
+from anomaly.stats.lanes.powers import lane_exp
+from anomaly.stats.lanes.vectors import lane, lesser, load, store
 from anomaly.threads import run_in_slices
 
 _NEGLECTED = 1e-9

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.jit import kernel
-from anomaly.stats import ranking
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.holed import known
-from anomaly.stats.sweeps import Lanes, Span, largest, summed
+from anomaly.stats.lanes.formulas import known
+from anomaly.stats.lanes.sweeps import Lanes, Span, largest, summed
+from anomaly.stats.selection import SLACK, nth_largest
 
 FEWEST_VALUES = 8
 
@@ -17,7 +17,7 @@ FEWEST_VALUES = 8
 @kernel
 def level(values: Floats) -> bool:
     """In place; an infinite value becomes a hole. False if too few values, or nothing but rounding, are left."""
-    n, spare, sizes = len(values), np.empty(len(values) + ranking.SLACK), np.empty(len(values))
+    n, spare, sizes = len(values), np.empty(len(values) + SLACK), np.empty(len(values))
     count, middle = _finite(values, 0, n)
     if count < FEWEST_VALUES:
         return False
@@ -27,7 +27,7 @@ def level(values: Floats) -> bool:
         sizes[at] = abs(values[at] - last) / gap
         last, gap = (last, gap + 1) if math.isnan(values[at]) else (values[at], 1.0)
     # One or two jumps far above all others are shifts of level, which no season makes.
-    limit = 3 * ranking.largest(sizes, n, int(np.int64(3)), spare)
+    limit = 3 * nth_largest(sizes, n, int(np.int64(3)), spare)
     if _size(sizes, 0, n) > limit:
         shift = 0.0
         for at in range(n):
@@ -47,7 +47,7 @@ def taper_surprises(values: Floats, edges: Integers, rows: NDArray[np.float32]) 
     cosines = np.empty(0)
     for series in range(len(rows)):
         start, n = edges[series], edges[series + 1] - edges[series] - 1
-        fresh, spare = np.empty(n), np.empty(n + ranking.SLACK)
+        fresh, spare = np.empty(n), np.empty(n + SLACK)
         product, square = _products(values, start, values, start + 1, n)
         square += 0.0 if math.isnan(values[start]) else values[start] * values[start]
         _surprise(values, start, values, start + 1, fresh, 0, max(product / (square or 1.0), 0.0), n)
@@ -75,8 +75,8 @@ def _tame(values: Floats, count: int, spare: Floats) -> float:
     """Pull in the wildest few, and whatever lies far outside the bulk. Regular pulses survive both. Gives the size."""
     least, most = -math.inf, math.inf
     for trim, reach in ((min(max(1, count // 40), 2), 0.25), (count // 40, 1.0)):
-        low = ranking.largest(values, len(values), count - trim, spare)
-        high = ranking.largest(values, len(values), trim + 1, spare)
+        low = nth_largest(values, len(values), count - trim, spare)
+        high = nth_largest(values, len(values), trim + 1, spare)
         margin = high * reach - low * reach
         if high > low:
             least, most = max(least, low - margin), min(most, high + margin)

@@ -13,11 +13,11 @@ import numpy as np
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.lane_runs import counting, load_some, store_some, zeros
+from anomaly.stats.lanes.code import LANES
+from anomaly.stats.lanes.folds import sum_of
+from anomaly.stats.lanes.runs import counting, load_until, store_until, zeros
+from anomaly.stats.lanes.vectors import lane, load, size_of, store, where
 from anomaly.stats.selection import median
-from anomaly.stats.vector_code import LANES
-from anomaly.stats.vector_moves import summed
-from anomaly.stats.vectors import lane, load, size_of, store, where
 
 Strands: TypeAlias = tuple[int, int, int, int]
 """(first, stop, stride, length): the interleaved series that start at `first` to `stop`, each of `length` points."""
@@ -42,7 +42,7 @@ def smooth(values: Floats, weights: Floats, even: bool, smoother: Integers, out:
                 wy = zeros()
                 for at in range(0, window, LANES):
                     wy = wy + load(room, at, LANES) * load(values, left + at, LANES)
-                level = summed(wy) * whole_share
+                level = sum_of(wy) * whole_share
                 if math.isnan(level):
                     break
                 slope = (level - origin) * (1 / jump)
@@ -60,17 +60,17 @@ def smooth(values: Floats, weights: Floats, even: bool, smoother: Integers, out:
             y, moment = where(weight > 0.0, y, 0.0), weight * x
             w, wx, wxx, wy, wxy = w + weight, wx + moment, wxx + moment * x, wy + weight * y, wxy + moment * y
             x = x + LANES
-        share = 1 / summed(w)
-        centre, level = summed(wx) * share, summed(wy) * share
-        variance = summed(wxx) * share - centre * centre
+        share = 1 / sum_of(w)
+        centre, level = sum_of(wx) * share, sum_of(wy) * share
+        variance = sum_of(wxx) * share - centre * centre
         if variance > least_variance:
-            level -= centre * (summed(wxy) * share - centre * level) / variance
+            level -= centre * (sum_of(wxy) * share - centre * level) / variance
         if math.isnan(level + values[knot]):
             level = _with_care(level, values, (ZERO, ONE, n, left, knot), smoother, room)
             unfitted |= math.isnan(level)
         slope = (level - origin) / (knot - previous)
         for step in range(1, knot - previous, LANES):  # what overshoots is written again
-            store_some(out, previous + step, n - previous - step, origin + slope * (counting() + step))
+            store_until(out, previous + step, n, origin + slope * (counting() + step))
         out[knot] = level
         previous, origin, knot = knot, level, max(min(knot + jump, n - 1), 1)
     if unfitted:
@@ -109,18 +109,19 @@ def smooth_strands(
                 tilt = centre * (wxy * share - centre * levels) / variance
                 levels = levels - where(variance > least_variance, tilt, 0.0)
             doubts = levels + load(values, strand + min(max(knot, 0), n - 1) * stride, LANES)
-            if math.isnan(summed(where(counting() < count, doubts, 0.0))):
+            if math.isnan(sum_of(where(counting() < count, doubts, 0.0))):
                 for at in range(min(count, LANES)):
                     place = strand + at, stride, n, left, knot
                     out[here + at] = _with_care(lane(levels, at), values, place, smoother, room)
                     unfitted |= math.isnan(out[here + at])
-                levels = load_some(out, here, count)
-            store_some(out, here, count, levels)
+                levels = load_until(out, here, here + count)
+            store_until(out, here, here + count, levels)
             if knot - previous > 1:
-                origins = load_some(out, before, count)
+                origins = load_until(out, before, before + count)
                 slopes = (levels - origins) * (1 / (knot - previous))
                 for step in range(1, knot - previous):
-                    store_some(out, before + step * stride, count, origins + slopes * step)
+                    between = before + step * stride
+                    store_until(out, between, between + count, origins + slopes * step)
         previous = knot
         knot = min(knot + jump, n - 1) if 0 <= knot < n - 1 else knot + 1
     return unfitted and bridge(out, (first, stop, stride, n + 2))
@@ -170,7 +171,7 @@ def _tabulate(room: Floats, offset: int, width: int, window: int) -> float:
         height = where((distance > 0.999 * radius) | (counting() > width - 1 - at), 0.0, height)
         store(room, at, height)
         total = total + height
-    return float(summed(total))
+    return float(sum_of(total))
 
 
 @kernel

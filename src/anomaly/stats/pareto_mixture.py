@@ -15,7 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.products import aligned, product
+from anomaly.stats.lanes.aligned import aligned_rows
+from anomaly.stats.products import product
 
 # 1e-6 stands in for the exponential tail, so that one formula serves every shape.
 _SHAPE_GRID = np.array([-0.65, -0.45, -0.3, -0.2, -0.1, 1e-6, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1.0])
@@ -133,7 +134,7 @@ def _tables(size_class: float, leave_out: bool) -> list[Floats]:
     pareto = np.exp(np.maximum(log_growth * (-1 - 1 / _SHAPES) + NODES[:, None], -600.0)) / scales
     likelihood = pareto + _OUTLIER_WEIGHT / size
     sides = np.array([survival, np.ones_like(survival)]) / (likelihood if leave_out else 1.0)
-    return [np.log(likelihood), *(aligned(np.vstack(sides[:, start:stop]).T) for start, stop in _STRETCHES)]
+    return [np.log(likelihood), *(_aligned(np.vstack(sides[:, start:stop]).T) for start, stop in _STRETCHES)]
 
 
 def _places(excesses: Floats, unit: Floats) -> Floats:
@@ -167,3 +168,10 @@ def _smallest_steps(descending: Floats) -> Floats:
         steps = -np.diff(descending, axis=1)
     smallest = steps.min(axis=1, initial=np.inf, where=steps > 0)
     return np.where(np.isfinite(smallest), smallest, 1.0)
+
+
+def _aligned(table: Floats) -> Floats:
+    """A copy from which a product loads faster."""
+    copy = aligned_rows(1, table.size)[0, : table.size].reshape(table.shape)
+    copy[:] = table
+    return copy

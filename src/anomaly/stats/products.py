@@ -4,7 +4,7 @@ import numpy as np
 
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
-from anomaly.stats.vectors import filled, load, store
+from anomaly.stats.lanes.vectors import filled, load, store
 
 _LANES = 32
 
@@ -28,11 +28,3 @@ def product(left: Floats, right: Floats) -> Floats:
             store(out, third * columns + first, c)
             store(out, fourth * columns + first, d)
     return out
-
-
-def aligned(right: Floats) -> Floats:
-    """A copy that starts on a cache line, from which a product loads faster."""
-    room = np.empty(right.size + 8)
-    copy = room[-room.ctypes.data // 8 % 8 :][: right.size].reshape(right.shape)
-    copy[:] = right
-    return copy

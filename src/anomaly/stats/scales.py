@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.lanes.code import LANES
+from anomaly.stats.lanes.vectors import filled, load, store, where
 from anomaly.stats.ragged import as_ragged
 from anomaly.stats.selection import select
-from anomaly.stats.vector_code import LANES
-from anomaly.stats.vectors import filled, load, store, where
 
 _GAUSSIAN_FACTOR = 2.21914
 # For 2 to 12 values. These and the polynomials for more are the corrections of R's robustbase.

@@ -7,12 +7,13 @@ import numpy as np
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.holed import add, copy, fill, known, subtract
-from anomaly.stats.lane_runs import aligned_rows, moving_means
+from anomaly.stats.lanes.aligned import aligned_rows
+from anomaly.stats.lanes.code import LANES
+from anomaly.stats.lanes.formulas import add, copy, fill, known, subtract
+from anomaly.stats.lanes.sweeps import Lanes, Span, largest, summed
 from anomaly.stats.loess import ONE, ZERO, bridge, smooth, smooth_strands
-from anomaly.stats.selection import median, reach_of_most
-from anomaly.stats.sweeps import Lanes, Span, largest, summed
-from anomaly.stats.vector_code import LANES
+from anomaly.stats.means import moving_means
+from anomaly.stats.selection import median, middle_and_reach
 
 SEASONAL, TREND, LOW_PASS = range(3)
 _ROUNDS = 2
@@ -57,8 +58,8 @@ def decompose_each(values: Floats, edges: Integers, plan: Plan, trends: Floats, 
         even = not plan.robust_passes
         if plan.absurd_spreads and may_huddle(y, 1 / plan.absurd_spreads):
             # One fit with an absurd value in it would spoil all later ones.
-            centre, spread, _ = reach_of_most(y, room[0])
-            even &= not _drop(y, 0, weights, 0, centre, plan.absurd_spreads * spread, n)
+            centre, spread, _, differing = middle_and_reach(y, 0.5)
+            even &= not _drop(y, 0, weights, 0, centre, plan.absurd_spreads * spread * (differing > 2), n)
         # Bandara's form is a whole STL for each season in turn. A robust fit instead takes all seasons in each pass.
         in_turn = count > 1 and not plan.robust_passes
         inner_passes = plan.inner_passes + (_PASSES_FOR_HOLES if observed < n else 0)

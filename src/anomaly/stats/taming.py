@@ -8,8 +8,8 @@ from numba.extending import register_jitable
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats
-from anomaly.stats.lane_math import lane_log
-from anomaly.stats.ranking import SLACK, keep_between, largest
+from anomaly.stats.lanes.powers import lane_log
+from anomaly.stats.selection import SLACK, keep_between, nth_largest
 
 _BULK, _FIRST_SHARE = 0.25, 0.02
 # A knot has this many distances beyond it, so that five spikes cannot move it far.
@@ -48,7 +48,7 @@ def _bend(growth: float, normal: float) -> float:
 def _stands_apart(top: Floats, count: int, beyond: int, most: int, least: float, spare: Floats) -> bool:
     """Whether a group of `beyond` to `most` distances lies farther past the rest than even a Cauchy tail would."""
     while True:
-        far, near = largest(top, count, beyond, spare), largest(top, count, 2 * beyond, spare)
+        far, near = nth_largest(top, count, beyond, spare), nth_largest(top, count, 2 * beyond, spare)
         if far > 2 * math.exp(_GAP / math.sqrt(beyond)) * (near if near > least else least):
             return True
         beyond *= 2
@@ -72,10 +72,10 @@ def tame(distances: Floats, n_fitted: int) -> None:
         if beyond >= inner * count or (inner < _BULK and beyond < _FEWEST_BEYOND_LATER):
             return
         # Each knot is sought only among the distances from the one before.
-        knot = largest(top, left, 1 + int(inner * count), spare)
+        knot = nth_largest(top, left, 1 + int(inner * count), spare)
         left, near = keep_between(top, left, knot * (1 - 1e-15), np.inf, top), max(knot, 1.0)
         chance = math.exp(_CHANCE / math.sqrt(beyond))
-        growth = largest(top, left, beyond, spare) / near / chance - 1
+        growth = nth_largest(top, left, beyond, spare) / near / chance - 1
         normal = _normal_reach(beyond / count) / _normal_reach(inner) - 1
         if growth + 1 > (normal + 1) * chance:
             if _stands_apart(top, left, beyond, int(2 * _FIRST_SHARE * count), near, spare):
@@ -124,7 +124,7 @@ def straightened(distances: Floats, n_fitted: int) -> Floats:
         return distances
     ranks = _RANKS[: _RANKS.searchsorted(_BULK * n_fitted)][::-1]
     top = np.empty(n_fitted + SLACK)
-    least = largest(distances, n_fitted, int(ranks[0]), top)
+    least = nth_largest(distances, n_fitted, int(ranks[0]), top)
     above = np.sort(top[: keep_between(distances, n_fitted, least, np.inf, top)])
     knots = np.append(least, above)[np.maximum(len(above) + 1 - ranks, 0)]
     steps, even = np.diff(knots), -_SLOPE * np.diff(np.log(ranks + 0.5))

@@ -11,9 +11,10 @@ from anomaly.analysis.times_methods.fit import Fit, MethodOptions, Series
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.bridging import bridge_ring
-from anomaly.stats.holed import add, count_known, fill, known
-from anomaly.stats.lane_runs import aligned_rows, centred_means
-from anomaly.stats.sweeps import Lanes, Span, largest, summed
+from anomaly.stats.lanes.aligned import aligned_rows
+from anomaly.stats.lanes.formulas import add, count_known, fill, known
+from anomaly.stats.lanes.sweeps import Lanes, Span, largest, summed
+from anomaly.stats.means import centred_means
 
 _FEWEST_VALUES = 8
 _SHORTEST_JOIN, _LONGEST_JOIN = 16, 128

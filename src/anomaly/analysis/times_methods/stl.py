@@ -16,7 +16,7 @@ from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.ragged import as_ragged
 from anomaly.stats.scales import qn
-from anomaly.stats.selection import reach_of_most
+from anomaly.stats.selection import middle_and_reach
 from anomaly.stats.stl import decompose_in_place, plan_for
 from anomaly.stats.stl_passes import may_huddle
 
@@ -92,11 +92,11 @@ def fit(series: Series, options: MethodOptions) -> Fit:
 @kernel
 def _usual_steps(values: Floats, edges: Integers) -> Floats:
     """The least scale of a series that mostly holds one value, whose remainders are mere echoes. 0 for any other."""
-    steps, spare = np.zeros(len(edges) - 1), np.empty(len(values))
+    steps = np.zeros(len(edges) - 1)
     for series in range(len(steps)):
         if may_huddle(values[edges[series] : edges[series + 1]], 0.0):
-            _, step, differing = reach_of_most(values[edges[series] : edges[series + 1]], spare)
-            steps[series] = step if differing < _MOST_DIFFERING else 0.0
+            _, step, known, differing = middle_and_reach(values[edges[series] : edges[series + 1]], 0.5)
+            steps[series] = step if differing > 2 and differing / known < _MOST_DIFFERING else 0.0
     return steps
 
 

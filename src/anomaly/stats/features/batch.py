@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly.jit import inlined, kernel
+from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.features.formulas import extremes, subtract
 from anomaly.stats.features.names import FEATURE_NAMES
+from anomaly.stats.lanes.formulas import extremes, recentre
+from anomaly.stats.lanes.sweeps import Lanes, Span, summed
 from anomaly.stats.stl import decompose
-from anomaly.stats.sweeps import Lanes, Span, summed
 
 Records: TypeAlias = NDArray[Any]
 
@@ -53,12 +53,6 @@ def prepared(values: Floats, edges: Integers, period: int, matrix: Floats) -> Ba
     return Batch(outlines, np.frombuffer(matrix, _FOUND), kept, period, observed, scaled, centred, longest)
 
 
-@inlined
-def aligned(room: Floats) -> int:
-    """The first place, under 8, that starts a line of the cache. A vector that straddles two is twice as slow."""
-    return -(np.int64(room.ctypes.data) >> 3) & 7  # type: ignore[return-value]
-
-
 @summed(1)
 def _scale(out: Span, x: Span, first: Lanes, second: Lanes) -> Lanes:
     return out.write(x * first * second)
@@ -98,8 +92,8 @@ def _centre(x: Floats, outlines: Records, out: Floats) -> None:
     for series in outlines:
         start, n = series.start, series.n
         # Taking off a value of the series first leaves a constant one at exactly 0.
-        total, _ = subtract(out, start, x, start, x[start], n)
-        series.variance = subtract(out, start, out, start, total / n, n)[1] / (n - 1)
+        total, _ = recentre(out, start, x, start, x[start], n)
+        series.variance = recentre(out, start, out, start, total / n, n)[1] / (n - 1)
 
 
 def _bridged(values: Floats, outlines: Records, period: int) -> Floats:

@@ -7,8 +7,8 @@ import numpy as np
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
 from anomaly.stats.features.batch import FITTING_ERROR, ROUNDING, Batch, Records
-from anomaly.stats.features.formulas import difference, dot, rotate, subtract
-from anomaly.stats.sweeps import Lanes, Span, summed
+from anomaly.stats.lanes.formulas import difference, dot, recentre, rotate
+from anomaly.stats.lanes.sweeps import Lanes, Span, summed
 
 SUMMED_LAGS, _PARTIAL_LAGS = 10, 5
 _KPSS_AT_5_PERCENT = 0.463
@@ -33,10 +33,10 @@ def _correlate(x: Floats, outlines: Records, period: int, room: Floats, found: R
     """Of the series, and of its first and second differences. Partial correlations are by Schur's recursion."""
     for series in outlines:
         out, ahead, behind = found[series.row], series.n, 2 * series.n
-        total, _ = subtract(room, 0, x, series.start, 0.0, series.n)
+        total, _ = recentre(room, 0, x, series.start, 0.0, series.n)
         for differences in range(3):
             n = series.n - differences
-            _, squares = subtract(room, 0, room, 0, total / n, n)
+            _, squares = recentre(room, 0, room, 0, total / n, n)
             if n < 2 or not squares / (n - 1) > (ROUNDING**2 if differences else 0.0):
                 break
             lags, long_lags = min(max(period, SUMMED_LAGS), n - 1), int(4 * math.sqrt(math.sqrt(n / 100)))

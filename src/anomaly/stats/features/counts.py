@@ -3,10 +3,10 @@
 import numpy as np
 
 from anomaly.jit import kernel
-from anomaly.stats import ranking
 from anomaly.stats.arrays import Floats
 from anomaly.stats.features.batch import Batch, Records
-from anomaly.stats.sweeps import Lanes, Span, largest, summed
+from anomaly.stats.lanes.sweeps import Lanes, Span, largest, summed
+from anomaly.stats.selection import SLACK, nth_largest
 
 _BINS = 10
 # The mean of a centred series is 0 or rounding, and either way gives this.
@@ -15,7 +15,7 @@ _LARGEST_CV = 1e16
 
 def measure_counts(batch: Batch) -> None:
     """Also gives the outlines their quartile ranges."""
-    _count(batch.observed, batch.scaled, np.empty(batch.longest + ranking.SLACK), batch.outlines, batch.found)
+    _count(batch.observed, batch.scaled, np.empty(batch.longest + SLACK), batch.outlines, batch.found)
 
 
 @summed(1)
@@ -57,7 +57,7 @@ def _count(observed: Floats, x: Floats, spare: Floats, outlines: Records, found:
         lower = median = upper = 0.0
         for quarter in range(1, 4):  # interpolated as by `numpy.quantile`
             place, share = (n - 1) * quarter >> 2, ((n - 1) * quarter & 3) / 4
-            value = ranking.largest(x[start:stop], n, n - place, spare)
+            value = nth_largest(x[start:stop], n, n - place, spare)
             if share and _count_up_to(x, start, value, n) == place + 1:
                 value -= (_minus_next(x, start, value, n) + value) * share
             lower, median, upper = median, upper, value

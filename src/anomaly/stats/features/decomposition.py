@@ -8,9 +8,9 @@ from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.features.batch import FITTING_ERROR, ROUNDING, Batch, Records
 from anomaly.stats.features.correlation import SUMMED_LAGS
-from anomaly.stats.features.formulas import difference, dot, extremes, first_reaching
+from anomaly.stats.lanes.formulas import difference, dot, extremes, first_reaching
+from anomaly.stats.lanes.sweeps import Lanes, Span, summed
 from anomaly.stats.stl import decompose_in_place, plan_for
-from anomaly.stats.sweeps import Lanes, Span, summed
 
 _STRONG_SEASON = 0.64
 # Detrended seasonal differences that correlate less than this with those of a period earlier hold no strong season,

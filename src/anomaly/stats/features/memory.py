@@ -12,10 +12,12 @@ import numpy as np
 
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
-from anomaly.stats.features.batch import Batch, Records, aligned
-from anomaly.stats.features.formulas import dot, fused, log2
-from anomaly.stats.sweeps import Lanes, Span, summed
-from anomaly.stats.vectors import filled, load, store
+from anomaly.stats.features.batch import Batch, Records
+from anomaly.stats.lanes.aligned import line_start
+from anomaly.stats.lanes.formulas import dot
+from anomaly.stats.lanes.powers import log2
+from anomaly.stats.lanes.sweeps import Lanes, Span, summed
+from anomaly.stats.lanes.vectors import filled, fused, load, store
 
 _LAGS = 100
 _COUNT, _ROW = 10, 16
@@ -76,7 +78,7 @@ def _write_deviances(squares: Span, determinants: Span, n: Lanes) -> None:
 
 @kernel
 def _fit(x: Floats, outlines: Records, tables: Floats, room: Floats, found: Records) -> None:
-    forecasts = aligned(room)
+    forecasts = line_start(room)
     tilted = forecasts + _BLOCK + _TIMES * _FORECASTS  # after some zeros, which stand for the time before the start
     for series in outlines:
         start, n = series.start, series.n

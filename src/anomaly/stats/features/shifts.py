@@ -6,9 +6,11 @@ import numpy as np
 
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
-from anomaly.stats.features.batch import Batch, Records, aligned
-from anomaly.stats.features.formulas import exp2, fill, first_reaching, log2
-from anomaly.stats.sweeps import Lanes, Span, largest, summed
+from anomaly.stats.features.batch import Batch, Records
+from anomaly.stats.lanes.aligned import line_start
+from anomaly.stats.lanes.formulas import fill, first_reaching
+from anomaly.stats.lanes.powers import exp2, log2
+from anomaly.stats.lanes.sweeps import Lanes, Span, largest, summed
 
 _GRID = 100
 # Rows are padded to whole vectors.
@@ -104,7 +106,7 @@ def _shift_densities(x: Floats, outlines: Records, room: Floats, found: Records)
         floor = _LIFT + (_LOG_FLOOR + min(max(math.log(bandwidth) + series.exponent * _LOG_2, -70.0), 70.0)) / _LOG_2
         # A bump is 2 to minus the square of a distance times `scale`.
         step, scale = (series.high - series.low) / (_GRID - 1), math.sqrt(0.5 / _LOG_2) / bandwidth
-        running, ring = aligned(room), window * _ROW
+        running, ring = line_start(room), window * _ROW
         bumps, densities = running + _ROW, running + 2 * _ROW + ring
         logs, divergences = densities + ring, densities + 2 * ring
         fill(room, running, 0.0, divergences - running)

@@ -7,9 +7,10 @@ import numpy as np
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
 from anomaly.stats.features.batch import Batch, Records
-from anomaly.stats.features.formulas import fill, fused, log2, rotate, subtract
-from anomaly.stats.sweeps import Lanes, Span, summed
-from anomaly.stats.vectors import filled, load, store
+from anomaly.stats.lanes.formulas import fill, recentre, rotate
+from anomaly.stats.lanes.powers import log2
+from anomaly.stats.lanes.sweeps import Lanes, Span, summed
+from anomaly.stats.lanes.vectors import filled, fused, load, store
 
 _UNIFORM_SHARE = 0.001
 _EXACT_FIT = 1e-14
@@ -57,8 +58,8 @@ def _measure_entropy(x: Floats, outlines: Records, room: Floats, found: Records)
         if not series.variance > 0:
             continue
         n, behind = series.n, _AHEAD + series.n + _BLOCK
-        subtract(room, _AHEAD, x, series.start, 0.0, n)
-        subtract(room, behind, x, series.start, 0.0, n)
+        recentre(room, _AHEAD, x, series.start, 0.0, n)
+        recentre(room, behind, x, series.start, 0.0, n)
         # Burg's method, for the order with the least AIC.
         unexplained, least, best = 1.0, 0.0, 0
         for order in range(1, min(int(10 * math.log10(n)), n - 1) + 1):

@@ -7,8 +7,8 @@ import numpy as np
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
 from anomaly.stats.features.batch import Batch, Records
-from anomaly.stats.features.formulas import exp2
-from anomaly.stats.sweeps import Lanes, Span, summed
+from anomaly.stats.lanes.powers import exp2
+from anomaly.stats.lanes.sweeps import Lanes, Span, summed
 
 _LOWEST_POWER, _HIGHEST_POWER = -0.9, 2.0
 _TOLERANCE = 2.0**-13

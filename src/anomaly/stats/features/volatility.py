@@ -5,9 +5,9 @@ import numpy as np
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
 from anomaly.stats.features.batch import Batch, Records
-from anomaly.stats.features.formulas import subtract
-from anomaly.stats.sweeps import Lanes, Span, summed
-from anomaly.stats.vectors import filled, lane, load, store
+from anomaly.stats.lanes.formulas import recentre
+from anomaly.stats.lanes.sweeps import Lanes, Span, summed
+from anomaly.stats.lanes.vectors import filled, lane, load, store
 
 _LAGS, _ROW = 12, 16
 _COLLINEAR = 1e-12
@@ -36,7 +36,7 @@ def _explain(x: Floats, outlines: Records, room: Floats, found: Records) -> None
             continue
         rows = n - lags
         level = _write_squares(room, _SERIES, x, series.start, lags, n) / rows
-        subtract(room, _SERIES, room, _SERIES, level, n)
+        recentre(room, _SERIES, room, _SERIES, level, n)
         # The windows of all lags share their middle. Their ends are only ever added, as a huge value may lie there.
         products, total = filled(load(room, 0, _ROW), 0.0), 0.0
         for t in range(rows - 1, -1, -1):

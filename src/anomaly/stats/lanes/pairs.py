@@ -1,32 +1,19 @@
-"""Narrower numbers in vectors: singles, and pairs of 16-bit integers, whose products are exact and twice as fast again.
+"""Pairs of 16-bit integers, whose products are exact and twice as fast as those of singles.
 
-A pair takes one lane of a vector of 32-bit integers. As in `vectors`, every processor gives the same bits.
+A pair takes one lane of a vector of 32-bit integers.
 """
 
-from functools import partial
 from typing import Any
 
 import numba
 from llvmlite import ir  # type: ignore[import-untyped]
-from numba.core import cgutils
 from numba.extending import intrinsic
 
-from anomaly.stats.vector_code import chosen, repeated
-from anomaly.stats.vectors import VectorType
+from anomaly.stats.lanes.code import call, picked, repeated
+from anomaly.stats.lanes.vectors import VectorType
 
 _HALF, _WHOLE = ir.IntType(16), ir.IntType(32)
 _ROUNDER = 1.5 * 2**23  # adding this rounds a single to a whole number, which lands in the last bits
-
-
-def _conversion(item: Any, emit: Any) -> Any:
-    def typed(_: Any, floats: Any) -> Any:
-        kind = VectorType(item, floats.lanes)
-        return kind(floats), lambda context, builder, _, given: emit(builder, given[0], context.get_value_type(kind))
-
-    return intrinsic(typed)
-
-
-singles, doubles = _conversion(numba.float32, ir.IRBuilder.fptrunc), _conversion(numba.float64, ir.IRBuilder.fpext)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -54,21 +41,6 @@ def unpaired(_: Any, paired: Any) -> Any:
     return kind(paired), build
 
 
-def _reduction(emit: Any) -> Any:
-    """Of the lanes, by halves."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = arguments[0]
-        while (half := vector.type.count // 2) > 0:
-            vector = emit(builder, *(_picked(builder, vector, range(first, first + half)) for first in (0, half)))
-        return builder.extract_element(vector, _WHOLE(0))
-
-    return intrinsic(lambda _, floats: (floats.item(floats), build))
-
-
-summed, least_of, greatest_of = map(_reduction, (ir.IRBuilder.fadd, partial(chosen, "<"), partial(chosen, ">")))
-
-
 @intrinsic  # type: ignore[untyped-decorator]
 def plus_products(_: Any, sums: Any, left: Any, right: Any) -> Any:
     """In each lane, `sums` plus the dot product of the pair in `left` with the one pair `right`."""
@@ -76,20 +48,18 @@ def plus_products(_: Any, sums: Any, left: Any, right: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         products = _products(builder, arguments[1], repeated(builder, arguments[2], sums.lanes))
         # LLVM knows this sum of the even and the odd as one instruction.
-        sides = (_picked(builder, products, range(first, 2 * sums.lanes, 2)) for first in (0, 1))
+        sides = (picked(builder, range(first, 2 * sums.lanes, 2), products) for first in (0, 1))
         return builder.add(arguments[0], builder.add(*sides))
 
     return sums(sums, left, numba.int32), build
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def dot(_: Any, left: Any, right: Any) -> Any:
+def dot_of_pairs(_: Any, left: Any, right: Any) -> Any:
     """Of two vectors of pairs."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        products = _products(builder, *arguments)
-        kind, name = ir.FunctionType(_WHOLE, [products.type]), f"llvm.vector.reduce.add.v{2 * left.lanes}i32"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [products])
+        return call(builder, f"vector.reduce.add.v{2 * left.lanes}i32", _WHOLE, _products(builder, *arguments))
 
     return numba.int32(left, right), build
 
@@ -112,7 +82,3 @@ def within(_: Any, wholes: Any, centre: Any, reach: Any) -> Any:
 def _products(builder: Any, left: Any, right: Any) -> Any:
     halves, wholes = (ir.VectorType(item, 2 * left.type.count) for item in (_HALF, _WHOLE))
     return builder.mul(*(builder.sext(builder.bitcast(side, halves), wholes) for side in (left, right)))
-
-
-def _picked(builder: Any, vector: Any, lanes: range) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_WHOLE, len(lanes)), list(lanes)))

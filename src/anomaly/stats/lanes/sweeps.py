@@ -15,11 +15,10 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
-from anomaly.stats.vector_code import DOUBLES, LANES, address, chosen, repeated
-from anomaly.stats.vectors import VectorType
+from anomaly.stats.lanes.code import DOUBLES, LANES, PLACES, Stretch, across, chosen, first_lanes, on_floats
+from anomaly.stats.lanes.vectors import EIGHT, longest, widened
 
 Formula: TypeAlias = Callable[..., Any]
-_INDEX = ir.IntType(32)
 
 
 class Lanes:
@@ -58,14 +57,14 @@ class Lanes:
         return self.apply(ir.IRBuilder.fneg, self)
 
     def __abs__(self) -> "Lanes":
-        return self.apply(partial(_call, "fabs"), self)
+        return self.apply(partial(on_floats, "fabs"), self)
 
     def squared(self) -> "Lanes":
         return self.apply(ir.IRBuilder.fmul, self, self)
 
     def fused(self, factor: "Lanes | float", added: "Lanes | float") -> "Lanes":
         """`self * factor + added`, with one rounding."""
-        return self.apply(partial(_call, "fma"), self, factor, added)
+        return self.apply(partial(on_floats, "fma"), self, factor, added)
 
     def polynomial(self, *coefficients: float) -> "Lanes":
         """Highest power first."""
@@ -79,27 +78,14 @@ class Lanes:
 class Span(Lanes):
     """The values of an array that a sweep has reached, and their `place` from its start."""
 
-    def __init__(self, builder: Any, pointer: Any, place: Any, mask: Any) -> None:
-        self.place, self._pointer, self._mask = Lanes(builder, place), pointer, mask
-        if mask is None:
-            code = builder.load(pointer, align=8)
-        else:
-            code = _call("masked.load", builder, pointer, _INDEX(8), mask, DOUBLES(None), gives=DOUBLES)
-        super().__init__(builder, code)
+    def __init__(self, builder: Any, stretch: Stretch, place: Any) -> None:
+        super().__init__(builder, stretch.load(0.0))
+        self.place, self._stretch = Lanes(builder, place), stretch
 
     def write(self, values: Lanes) -> Lanes:
         """The span itself keeps the values that it read."""
-        if self._mask is None:
-            self.builder.store(values.code, self._pointer, align=8)
-        else:
-            _call("masked.store", self.builder, values.code, self._pointer, _INDEX(8), self._mask, gives=ir.VoidType())
+        self._stretch.store(values.code)
         return values
-
-
-def _call(name: str, builder: Any, *operands: Any, gives: Any = None) -> Any:
-    kind = ir.FunctionType(gives or operands[0].type, [each.type for each in operands])
-    name = f"llvm.{name}.v{LANES}f64.p0" if gives else f"llvm.{name}.v{operands[0].type.count}f64"
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
 
 
 def _register(formula: Formula, returns: Callable[..., Any], build: Formula) -> Formula:
@@ -114,21 +100,16 @@ def _register(formula: Formula, returns: Callable[..., Any], build: Formula) -> 
     return formula
 
 
-def _widened(context: Any, builder: Any, kind: Any, value: Any, lanes: int) -> Lanes:
-    if not isinstance(kind, VectorType):
-        return Lanes(builder, repeated(builder, context.cast(builder, value, kind, numba.float64), lanes))
-    order = ir.Constant(ir.VectorType(_INDEX, lanes), [lane % kind.lanes for lane in range(lanes)])
-    return Lanes(builder, value if kind.lanes == lanes else builder.shuffle_vector(value, value, order))
-
-
 def lanewise(formula: Formula) -> Formula:
     """Lets kernels call it on vectors of doubles. Numbers and shorter vectors are repeated to fill the longest."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        given = zip(signature.args, arguments, strict=True)
-        return formula(*(_widened(context, builder, *each, signature.return_type.lanes) for each in given)).code
+        given = zip(arguments, signature.args, strict=True)
+        return formula(
+            *(Lanes(builder, widened(context, builder, *each, signature.return_type)) for each in given)
+        ).code
 
-    return _register(formula, lambda *given: max(given, key=lambda kind: getattr(kind, "lanes", 0)), build)
+    return _register(formula, longest, build)
 
 
 def _sweep(fold: Formula, empty: float, results: int) -> Callable[[Formula], Formula]:
@@ -138,42 +119,32 @@ def _sweep(fold: Formula, empty: float, results: int) -> Callable[[Formula], For
         count = builder.select(builder.icmp_signed(">", count, zero), count, zero)
         whole, nothing = builder.and_(count, count.type(-LANES)), DOUBLES(empty)
         folded = [cgutils.alloca_once_value(builder, nothing) for _ in range(results)]
-        places = cgutils.alloca_once_value(builder, DOUBLES([float(lane) for lane in range(LANES)]))
+        places = cgutils.alloca_once_value(builder, PLACES)
 
-        def step(done: Any, mask: Any) -> None:
+        def step(done: Any, left: Any) -> None:
             given, place = zip(signature.args[:-1], arguments, strict=False), builder.load(places)
             operands: list[Lanes] = []
             for kind, value in given:
                 if isinstance(kind, numba.types.Array):
-                    offset = builder.add(next(given)[1], done)
-                    bounded = DOUBLES if mask is None else DOUBLES.element
-                    pointer = address(context, builder, kind, value, offset, bounded)
-                    operands.append(Span(builder, builder.bitcast(pointer, DOUBLES.as_pointer()), place, mask))
+                    stretch = Stretch(context, builder, kind, value, builder.add(next(given)[1], done), left)
+                    operands.append(Span(builder, stretch, place))
                 else:
-                    operands.append(_widened(context, builder, kind, value, LANES))
+                    operands.append(Lanes(builder, widened(context, builder, value, kind, EIGHT)))
             terms = formula(*operands)
             for cell, term in zip(folded, [terms] * results if results < 2 else terms, strict=True):
-                code = term.code if mask is None else builder.select(mask, term.code, nothing)
+                code = term.code if left is None else builder.select(first_lanes(builder, left), term.code, nothing)
                 builder.store(fold(builder, code, builder.load(cell)), cell)
             builder.store(builder.fadd(place, DOUBLES(float(LANES))), places)
 
         with cgutils.for_range_slice(builder, zero, whole, count.type(LANES)) as (done, _):
             step(done, None)
         with builder.if_then(builder.icmp_signed("<", whole, count)):
-            left = repeated(builder, builder.sub(count, whole))
-            step(whole, builder.icmp_signed("<", left.type(list(range(LANES))), left))
-        ends = [_across(fold, builder, builder.load(cell)) for cell in folded]
+            step(whole, builder.sub(count, whole))
+        ends = [across(fold, builder, builder.load(cell)) for cell in folded]
         return context.make_tuple(builder, signature.return_type, ends) if results != 1 else ends[0]
 
     returned = numba.float64 if results == 1 else numba.types.Tuple([numba.float64] * results)
     return lambda formula: _register(formula, lambda *_: returned, partial(build, formula))
-
-
-def _across(fold: Formula, builder: Any, doubles: Any) -> Any:
-    while half := doubles.type.count // 2:
-        orders = (ir.Constant(ir.VectorType(_INDEX, half), list(range(at, at + half))) for at in (0, half))
-        doubles = fold(builder, *(builder.shuffle_vector(doubles, doubles, order) for order in orders))
-    return builder.extract_element(doubles, _INDEX(0))
 
 
 summed = partial(_sweep, ir.IRBuilder.fadd, 0.0)

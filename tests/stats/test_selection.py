@@ -5,9 +5,8 @@ import sys
 import numpy as np
 import pytest
 
-from anomaly.stats.ranking import SLACK, largest, middle_and_reach
 from anomaly.stats.sampling import least
-from anomaly.stats.selection import reach_of_most
+from anomaly.stats.selection import SLACK, middle_and_reach, nth_largest
 
 
 def samples(length):
@@ -30,23 +29,28 @@ def test_the_largest_at_each_place_is_that_of_sorting_and_the_values_stay(length
         given, expected = values.copy(), -np.sort(-values)
         places = np.unique(np.geomspace(1, length, 40).round().astype(int))
         places = np.append(places, length + 1 - places)
-        found = [largest(given, length, place, np.empty(length + SLACK)) for place in places]
+        found = [nth_largest(given, length, place, np.empty(length + SLACK)) for place in places]
         np.testing.assert_array_equal(found, expected[places - 1])
         np.testing.assert_array_equal(given, values)
 
 
 @pytest.mark.parametrize("length", [9, 10, 100, 2050, 10_003])
-def test_the_middle_and_reach_are_those_of_plain_selection(length):
+def test_the_middle_and_reach_are_those_of_sorting(length):
     for values in samples(length):
-        middle, reach, known, differing = middle_and_reach(values, 0.5)
-        found = middle, reach * (differing > 2), differing / max(known, 1)
-        np.testing.assert_array_equal(found, reach_of_most(values, np.empty(length)))
+        known = values[~np.isnan(values)]
+        middle = np.median(known) if len(known) else np.nan
+        distances = np.sort(np.abs(known - middle))
+        differing = distances[distances > 0]
+        reach = (
+            max(distances[9 * (len(known) - 1) // 10], differing[(len(differing) - 1) // 2]) if len(differing) else 0
+        )
+        np.testing.assert_array_equal(middle_and_reach(values, 0.5), (middle, reach, len(known), len(differing)))
 
 
 def test_a_processor_with_no_wide_registers_ranks_alike(tmp_path):
     code = (
-        "import numpy as np; from anomaly.stats.ranking import largest\n"
-        "print(largest(np.arange(5003.0) * 7 % 5003, 5003, 1234, np.empty(5011)))"
+        "import numpy as np; from anomaly.stats.selection import nth_largest\n"
+        "print(nth_largest(np.arange(5003.0) * 7 % 5003, 5003, 1234, np.empty(5011)))"
     )
     plain = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     assert subprocess.run([sys.executable, "-c", code], env=plain, capture_output=True, text=True).stdout == "3769.0\n"

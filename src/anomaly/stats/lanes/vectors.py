@@ -1,7 +1,6 @@
 """Short vectors that a kernel holds in registers, with the usual operators applied lane by lane.
 
-This is plain LLVM vector code, so every processor gives the bits that scalar code would. A number beside a vector
-stands for all its lanes.
+Each gives the bits that scalar code would. A number beside a vector stands for all its lanes.
 """
 
 import operator
@@ -11,10 +10,9 @@ from typing import Any, TypeAlias
 
 import numba
 from llvmlite import ir  # type: ignore[import-untyped]
-from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from anomaly.stats.vector_code import address, chosen, compared, repeated
+from anomaly.stats.lanes.code import LANES, address, chosen, compared, on_floats, picked, repeated
 
 Vector: TypeAlias = Any
 
@@ -31,10 +29,19 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.item).get_value_type(), kind.lanes))
 
 
-def _as_vector(context: Any, builder: Any, value: Any, given: Any, kind: VectorType) -> Any:
-    if isinstance(given, VectorType):
-        return value
-    return repeated(builder, context.cast(builder, value, given, kind.item), kind.lanes)
+EIGHT = VectorType(numba.float64, LANES)
+
+
+def widened(context: Any, builder: Any, value: Any, given: Any, kind: VectorType) -> Any:
+    """A number or a shorter vector, repeated to fill a vector of this `kind`."""
+    if not isinstance(given, VectorType):
+        return repeated(builder, context.cast(builder, value, given, kind.item), kind.lanes)
+    return value if given == kind else picked(builder, (at % given.lanes for at in range(kind.lanes)), value)
+
+
+def longest(*kinds: Any) -> Any:
+    """Of the types of some vectors and numbers, that of the longest vector."""
+    return max((kind for kind in kinds if isinstance(kind, VectorType)), key=lambda kind: kind.lanes, default=None)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: VectorType) -> Any:
@@ -69,7 +76,7 @@ def filled(_: Any, like: Any, value: Any) -> Any:
     """A vector of the type of `like`, with `value` in every lane."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _as_vector(context, builder, arguments[1], value, like)
+        return widened(context, builder, arguments[1], value, like)
 
     return like(like, value), build
 
@@ -83,28 +90,41 @@ def lane(_: Any, vector: Any, index: Any) -> Any:
 @intrinsic  # type: ignore[untyped-decorator]
 def where(_: Any, mask: Any, taken: Any, other: Any) -> Any:
     """As in NumPy. Two numbers give doubles."""
-    kind = _first_vector(taken, other, VectorType(numba.float64, mask.lanes))
+    kind = longest(taken, other, VectorType(numba.float64, mask.lanes))
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sides = (_as_vector(context, builder, arguments[at], signature.args[at], kind) for at in (1, 2))
+        sides = (widened(context, builder, arguments[at], signature.args[at], kind) for at in (1, 2))
         return builder.select(arguments[0], *sides)
 
     return kind(mask, taken, other), build
 
 
-def _float_function(name: str) -> Any:
-    def typed(_: Any, vector: Any) -> Any:
-        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            kind, full_name = arguments[0].type, f"llvm.{name}.v{vector.lanes}f{vector.item.bitwidth}"
-            function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), full_name)
-            return builder.call(function, arguments)
+@intrinsic  # type: ignore[untyped-decorator]
+def fused(_: Any, left: Any, right: Any, added: Any) -> Any:
+    """`left * right + added` with one rounding. A shorter vector is repeated."""
+    kind = longest(left, right, added)
 
-        return vector(vector), build
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        given = zip(arguments, signature.args, strict=True)
+        return on_floats("fma", builder, *(widened(context, builder, *each, kind) for each in given))
+
+    return kind(left, right, added), build
+
+
+def _on_each(name: str) -> Any:
+    return intrinsic(lambda _, floats: (floats(floats), lambda _, builder, __, given: on_floats(name, builder, *given)))
+
+
+def _conversion(item: Any, emit: Any) -> Any:
+    def typed(_: Any, floats: Any) -> Any:
+        kind = VectorType(item, floats.lanes)
+        return kind(floats), lambda context, builder, _, given: emit(builder, given[0], context.get_value_type(kind))
 
     return intrinsic(typed)
 
 
-root, size_of = _float_function("sqrt"), _float_function("fabs")
+root, size_of = map(_on_each, ("sqrt", "fabs"))
+singles, doubles = _conversion(numba.float32, ir.IRBuilder.fptrunc), _conversion(numba.float64, ir.IRBuilder.fpext)
 
 
 def lesser(left: Vector, right: Vector) -> Vector:
@@ -115,20 +135,16 @@ def greater(left: Vector, right: Vector) -> Vector:
     """`where(left > right, left, right)`, in kernels only."""
 
 
-def _first_vector(*kinds: Any) -> Any:
-    return next((kind for kind in kinds if isinstance(kind, VectorType)), None)
-
-
 def _define(function: Any, emit: Callable[..., Any], gives_mask: bool = False) -> None:
     """Typed and lowered directly, since an overload would be compiled as a function of its own."""
 
     def typer(left: Any, right: Any) -> Any:
-        kind = _first_vector(left, right)
+        kind = longest(left, right)
         return VectorType(numba.boolean, kind.lanes) if kind and gives_mask else kind
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = _first_vector(*signature.args)
-        return emit(builder, *(_as_vector(context, builder, arguments[at], signature.args[at], kind) for at in (0, 1)))
+        kind = longest(*signature.args)
+        return emit(builder, *(widened(context, builder, arguments[at], signature.args[at], kind) for at in (0, 1)))
 
     type_callable(function)(lambda _: typer)
     for kinds in ((VectorType, VectorType), (VectorType, numba.types.Number), (numba.types.Number, VectorType)):

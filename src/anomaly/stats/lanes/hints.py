@@ -1,17 +1,13 @@
-"""Keeps the innermost loops from waiting for memory."""
+"""Hints that change how fast a kernel runs or compiles, and never its result."""
 
 from typing import Any
 
 import numba
-import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core import cgutils
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 
-from anomaly.jit import inlined
-
-CACHE_LINE = 64
+from anomaly.stats.lanes.code import call
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -22,9 +18,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
         for_reading, second_level, as_data = map(cgutils.int32_t, (0, 2, 1))
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + [cgutils.int32_t] * 3)
-        hint = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
-        builder.call(hint, [address, for_reading, second_level, as_data])
+        call(builder, "prefetch.p0", ir.VoidType(), address, for_reading, second_level, as_data)
 
     return numba.void(array, numba.int64), build
 
@@ -44,16 +38,12 @@ def borrowed(_: Any, array: Any) -> Any:
     return array(array), build
 
 
-@inlined
-def aligned_empty(size: int, dtype: type[np.floating[Any]]) -> NDArray[np.floating[Any]]:
-    """An empty array that starts on a cache line, so that no vector load straddles two."""
-    padded = np.empty(size + CACHE_LINE, dtype)
-    skip = -np.int64(padded.ctypes.data) % CACHE_LINE // padded.itemsize
-    return padded[skip : skip + size]
+@intrinsic  # type: ignore[untyped-decorator]
+def compile_small(_: Any) -> Any:
+    """Keeps a kernel out of its callers, and its loops rolled and in the lanes given, which shortens a first run."""
 
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.function.attributes.add("noinline")
+        builder.function.attributes.add("optsize")
 
-def aligned_zeros(rows: int, columns: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """A table of zeros that starts on a cache line, for use outside kernels."""
-    length = rows * columns * dtype.itemsize
-    padded = np.zeros(length + CACHE_LINE, np.uint8)
-    return padded[-padded.ctypes.data % CACHE_LINE :][:length].view(dtype).reshape(rows, columns)
+    return numba.void(), build
