@@ -1,4 +1,7 @@
-"""Vector code for kernels. It is plain LLVM, so every processor gives the same bits. Arrays are contiguous.
+"""Vector code for kernels, in plain LLVM. Arrays are contiguous.
+
+Every processor gives the same bits, except that one with no fused multiply-add rounds `fused` twice: doing it in
+software would be a hundred times as slow.
 
 Take the first tool that fits:
 

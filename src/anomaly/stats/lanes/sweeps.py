@@ -63,8 +63,8 @@ class Lanes:
         return self.apply(ir.IRBuilder.fmul, self, self)
 
     def fused(self, factor: "Lanes | float", added: "Lanes | float") -> "Lanes":
-        """`self * factor + added`, with one rounding."""
-        return self.apply(partial(on_floats, "fma"), self, factor, added)
+        """`self * factor + added`, in one rounding where the processor can."""
+        return self.apply(partial(on_floats, "fmuladd"), self, factor, added)
 
     def polynomial(self, *coefficients: float) -> "Lanes":
         """Highest power first."""

@@ -101,12 +101,12 @@ def where(_: Any, mask: Any, taken: Any, other: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def fused(_: Any, left: Any, right: Any, added: Any) -> Any:
-    """`left * right + added` with one rounding. A shorter vector is repeated."""
+    """`left * right + added`, in one rounding where the processor can. A shorter vector is repeated."""
     kind = longest(left, right, added)
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         given = zip(arguments, signature.args, strict=True)
-        return on_floats("fma", builder, *(widened(context, builder, *each, kind) for each in given))
+        return on_floats("fmuladd", builder, *(widened(context, builder, *each, kind) for each in given))
 
     return kind(left, right, added), build
 
