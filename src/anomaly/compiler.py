@@ -1,4 +1,4 @@
-"""Numba's compiler, less the work that changes nothing in the code that runs. That is a quarter of a first run."""
+"""Numba's compiler, less the work that it would do twice or for nothing."""
 
 import gc
 from typing import Any
@@ -21,15 +21,21 @@ class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
         module.__class__ = _Bodies
         super()._optimize_functions(module)
 
+    def _optimize_final_module(self) -> None:
+        if not self._is_part():
+            super()._optimize_final_module()
+
     def _finalize_final_module(self) -> None:
-        """Without a wrapper only compiled code can call it, and that takes in the bitcode. It needs no machine code."""
-        functions = list(self.get_defined_functions())
-        if not any(function.name.startswith(_WRAPPERS) for function in functions):
+        if self._is_part():
             self._finalized = True
             self._get_module_for_linking()  # keeps a copy
-            for function in functions:
-                function.linkage = "available_externally"
+            for function in self.get_defined_functions():
+                function.linkage = "available_externally"  # which gets no machine code
         super()._finalize_final_module()
+
+    def _is_part(self) -> bool:
+        """With no wrapper only compiled code can call it. That takes in its bitcode, and optimises the whole."""
+        return not any(function.name.startswith(_WRAPPERS) for function in self.get_defined_functions())
 
 
 class LeanCompiler(compiler.Compiler):  # type: ignore[misc]
@@ -44,3 +50,7 @@ class LeanCompiler(compiler.Compiler):  # type: ignore[misc]
             generator._library_class = usual
             if collecting:
                 gc.enable()
+
+    # Python maps and unmaps memory at each call that crosses the end of a small block of frames. A huge frame gets a
+    # large block, with room for all the calls below it.
+    compile_extra.__code__ = compile_extra.__code__.replace(co_stacksize=1 << 16)
