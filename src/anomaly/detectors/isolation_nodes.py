@@ -43,7 +43,7 @@ def unbuilt_lengths(sample_size: int) -> Floats:
 
 
 @inlined
-def filled(value: float, typical: float) -> float:
+def or_typical(value: float, typical: float) -> float:
     """`value`, or `typical` where it is missing."""
     return np.float64(value) if value == value else typical
 

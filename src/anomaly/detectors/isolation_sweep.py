@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.detectors.isolation_keys import LANES, add_masked, all_equal, has_wide_registers, plus, raised_where_above
-from anomaly.detectors.isolation_nodes import LENGTH_UNIT, Floats, Nodes, Rows, as_score, filled
+from anomaly.detectors.isolation_nodes import LENGTH_UNIT, Floats, Nodes, Rows, as_score, or_typical
 from anomaly.jit import inlined, kernel
 from anomaly.stats.lanes.aligned import aligned_zeros
 
@@ -101,7 +101,7 @@ def sweep_rows(
         for lane in range(LANES):
             row = np.uint64(min(first + lane, len(rows) - 1))
             for feature in range(len(typical)):
-                wide_block[np.uint64(feature * LANES + lane)] = filled(rows[row, feature], typical[feature])
+                wide_block[np.uint64(feature * LANES + lane)] = or_typical(rows[row, feature], typical[feature])
             totals[lane] = 0
         for cell in range(len(wide_block)):
             narrow_block[cell] = wide_block[cell]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.detectors.arrays import read_only
-from anomaly.detectors.isolation_nodes import NODE, Floats, Nodes, Rows, filled, unbuilt_lengths
+from anomaly.detectors.isolation_nodes import NODE, Floats, Nodes, Rows, or_typical, unbuilt_lengths
 from anomaly.detectors.isolation_sweep import nearby_float32_edge
 from anomaly.detectors.random_bits import as_fraction, as_index, next_bits, stream_start
 from anomaly.errors import InputError, SettingError
@@ -165,7 +165,7 @@ def _grow(
                 high = other_high = -np.inf
                 usual = typical[feature]
                 for at in range(begin, end):
-                    value = filled(cells[sample[at] + feature], usual)
+                    value = or_typical(cells[sample[at] + feature], usual)
                     values[at] = value
                     # Two running extremes take turns, so that no comparison waits for the one before.
                     low, other_low = other_low, low if low < value else value

@@ -5,7 +5,7 @@ So it allocates nothing, and only compares and adds: a GPU would fuse a product 
 
 import numpy as np
 
-from anomaly.detectors.isolation_nodes import Floats, Nodes, Rows, filled
+from anomaly.detectors.isolation_nodes import Floats, Nodes, Rows, or_typical
 from anomaly.jit import inlined
 
 
@@ -13,7 +13,7 @@ from anomaly.jit import inlined
 def pad(row: Rows, typical: Floats, padded_row: Floats) -> None:
     """Copy a row, with its gaps filled and with the -inf that leaves read."""
     for feature in range(len(typical)):
-        padded_row[feature] = filled(row[feature], typical[feature])
+        padded_row[feature] = or_typical(row[feature], typical[feature])
     padded_row[len(typical)] = -np.inf
 
 

@@ -4,9 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
-from anomaly.jit import inlined, kernel
+from anomaly.jit import inlined, kernel, kernel_or_plain
 from anomaly.stats.arrays import Floats
 from anomaly.stats.lanes.powers import lane_log
 from anomaly.stats.selection import SLACK, keep_between, nth_largest
@@ -29,7 +28,7 @@ def logarithmic(value: float, knee: float, bend: float) -> float:
     return bent if value > knee else value
 
 
-@register_jitable  # type: ignore[untyped-decorator]
+@kernel_or_plain
 def _normal_reach(share: Any) -> Any:
     """The distance that this share of normal values passes, within 1%, by Tukey's lambda distribution."""
     return 4.91 * ((1 - share / 2) ** 0.14 - (share / 2) ** 0.14)
