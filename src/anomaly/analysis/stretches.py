@@ -74,7 +74,7 @@ class Survey:
         adjusted, first = cast(Adjusted, fitted.adjusted), len(self._columns)
         self._columns += list(adjusted.values.reshape(n_columns, self._edges[-1]))
         jobs = [partial(self._search, adjusted, first, scores, batch) for batch in _equal_lengths(series.edges)]
-        jobs += [self._relations] if len(self._columns) == self._width > 1 else []
+        jobs += [partial(self._relations)] if len(self._columns) == self._width > 1 else []
         for found, votes, closed in in_threads(call, jobs, worthwhile=len(series.values) >= _CELLS_FOR_THREADS):
             self._found += found
             self._closures.append(closed)

@@ -33,7 +33,8 @@ def shifts(values: Floats, calm: Floats, holes: NDArray[np.bool_]) -> Iterator[t
     n = values.shape[1]
     narrowest = min(_WIDTHS[0], n // WINDOWS_FOR_LEVEL)
     widths = np.array([width for width in (narrowest, *_WIDTHS[1:]) if _WINDOWS_FOR_NOISE * width <= n])
-    values, calm, holes = (np.require(each, requirements=["C", "W"]) for each in (values, calm, holes))
+    values, calm = (np.require(each, float, ["C", "W"]) for each in (values, calm))
+    holes = np.require(holes, bool, ["C", "W"])
     signals, scores, done = np.empty((2, n)), np.empty((2, len(widths), n)), 0
     high = np.empty(scores.shape[:2], np.bool_)
     while (series := score_until_high(values, calm, holes, done, widths, _PAIRED, signals, scores, high)) < len(values):

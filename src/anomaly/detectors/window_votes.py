@@ -149,5 +149,5 @@ def _log_contrast(starts: Integers, distances: Floats, width: int, spikes_before
             clear[np.uint64(count)], count, top = distances[at], count + 1, max(top, distances[at])
     if 4 * count <= len(starts):
         return math.nan
-    middle = nth_largest(clear, np.int64(count), count - count // 2, spare[1])
+    middle = nth_largest(clear, int(np.int64(count)), count - count // 2, spare[1])  # a literal would compile it again
     return math.log(top / middle) if middle > 1e-3 else math.inf

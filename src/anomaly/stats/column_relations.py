@@ -73,7 +73,7 @@ def bulk_moments(columns: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     seen, values = np.abs(columns[:, broken]) < _BULK, columns.copy() if len(broken) else columns
     values[:, broken] = theirs = np.where(seen, columns[:, broken], 0.0)
     # A whole row counts alike for every pair, so only the others need products of their own.
-    some, unseen, products = seen.astype(float), 1.0 - seen, gram(values, values)
+    some, unseen, products = seen.astype(float), (~seen).astype(float), gram(values, values)
     sums = values.sum(axis=1)[:, None] - gram(theirs, unseen)
     squares = products.diagonal()[:, None] - gram(theirs**2, unseen)
     return columns.shape[1] - len(broken) + gram(some, some), sums, squares, products

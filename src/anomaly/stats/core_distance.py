@@ -37,7 +37,7 @@ def core_distances(columns: Singles, n_fitted: int) -> Floats:
     for step in range(_STEPS):
         gaps = mended.take(least(size, squares), axis=1).astype(float)
         gaps -= (centre := gaps.sum(axis=1) / size)[:, None]
-        precision = np.linalg.inv(gram(gaps, gaps) / size + ridge)
+        precision = np.asarray(np.linalg.inv(gram(gaps, gaps) / size + ridge), float)
         if step < _STEPS - 1:
             mended, squares = _squares(sample, None if holes is None else holes[pool], centre, precision)
     squares = _squares(columns, holes, centre, precision)[1]
