@@ -161,6 +161,45 @@ def test_a_lone_heavy_tailed_column_keeps_to_the_default_alpha(kind, size):
     assert anomaly.rows(table, by="group", value="y").table["anomaly"].mean() < 0.002
 
 
+def in_groups(tables):
+    """The probabilities of [group, row, column]."""
+    count, size, columns = tables.shape
+    frame = pl.from_numpy(tables.reshape(-1, columns), orient="row").with_columns(g=np.arange(count * size) // size)
+    return anomaly.rows(frame, by="g", value=frame.columns[:-1]).table["probability"].to_numpy().reshape(count, size)
+
+
+SKEWED = {
+    "log-normal": lambda rng, shape: rng.lognormal(size=shape),
+    "shifted and turned": lambda rng, shape: 50 - rng.lognormal(size=shape),
+    "related": lambda rng, shape: rng.lognormal(0, 0.5, shape) * rng.lognormal(0, 0.9, (*shape[:2], 1)),
+    "weibull": lambda rng, shape: rng.weibull(0.7, shape),
+    "counts": lambda rng, shape: rng.negative_binomial(1, 0.15, shape).astype(float),
+    "holed": lambda rng, shape: np.where(rng.random(shape) < 0.1, np.nan, rng.lognormal(size=shape)),
+}
+
+
+@pytest.mark.parametrize("size", [25, 50])
+@pytest.mark.parametrize("kind", SKEWED)
+def test_small_groups_of_skewed_columns_keep_to_alpha(kind, size):
+    found = in_groups(SKEWED[kind](np.random.default_rng(0), (10_000 // size, size, 4)))
+    assert (found < 0.01).mean() <= 0.02 and (found < 0.001).mean() <= 0.002
+
+
+@pytest.mark.parametrize("mean", [0, 100])
+@pytest.mark.parametrize("skewed_columns", [0, 1])
+def test_a_spike_in_a_small_group_is_not_taken_for_skew(mean, skewed_columns):
+    tables = np.random.default_rng(0).normal(size=(200, 50, 1 + skewed_columns))
+    tables[:, :, 1:] = np.exp(tables[:, :, 1:])
+    tables[:, ROW, 0] += 12
+    assert (in_groups(tables + mean)[:, ROW] < 0.001).mean() >= 0.95
+
+
+def test_a_value_that_is_far_even_on_the_log_scale_is_flagged_in_a_small_group():
+    tables = np.random.default_rng(0).lognormal(size=(100, 50, 4))
+    tables[:, ROW, 0] = np.exp(9)
+    assert (in_groups(tables)[:, ROW] < 0.001).mean() >= 0.95
+
+
 def test_few_rows_of_thousands_of_columns_are_seldom_flagged_but_a_spike_is(monkeypatch):
     monkeypatch.setattr("anomaly.stats.sampling.MOST_RELATED", 100)  # for speed
     table = np.random.default_rng(5000).normal(size=(500, 5000))

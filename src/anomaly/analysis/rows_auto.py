@@ -18,11 +18,12 @@ from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.column_relations import expectations
 from anomaly.stats.core_distance import core_distances
+from anomaly.stats.easing import ease
 from anomaly.stats.lanes.powers import lane_log
 from anomaly.stats.rarity import category_rarity, dependence, pair_rarity
 from anomaly.stats.sampling import at_most, related_blocks
 from anomaly.stats.selection import SLACK, nth_largest
-from anomaly.stats.taming import ease, logarithmic, straightened, tame
+from anomaly.stats.taming import logarithmic, straightened, tame
 from anomaly.threads import in_threads, run_in_slices
 
 _NORMAL_MEDIAN = 0.6745
@@ -90,7 +91,7 @@ def _by_parts(
 ) -> Floats:
     """By each row's oddest value or relation. Adds to `breaches`."""
     worst, strain = np.full(signed.shape[1], np.nan), np.full(signed.shape[1], _LEAST_STRAIN)
-    for relation in _relations(signed, numbers, codes, n_fitted):
+    for relation in _relations(signed, eased, numbers, codes, n_fitted):
         np.fmax(worst, notable := relation.deviation, out=worst)
         if relation.strain is not None:
             np.fmax(strain, relation.strain, out=strain)
@@ -155,12 +156,17 @@ def _as_if_normal(distances: Floats, usual: float, high: float, n_fitted: int) -
     return deviations
 
 
-def _relations(signed: Floats, numbers: Integers, codes: dict[int, Integers], n_fitted: int) -> Iterator[_Relation]:
+def _relations(
+    signed: Floats, eased: Floats, numbers: Integers, codes: dict[int, Integers], n_fitted: int
+) -> Iterator[_Relation]:
     if n_fitted < _FEWEST_FOR_RELATIONS:
         return
     blocks = related_blocks(numbers) if len(numbers) else []
     for found in chain.from_iterable(expectations(signed, block, codes, n_fitted) for block in blocks):
         deviation = _deviations(signed[found.target], found.expected, found.scale)
+        if eased is not signed:  # where a heavy tail stretches values, it stretches their errors too
+            involved = [at for at in (found.target, *found.given) if at not in codes]
+            deviation *= (np.fmax(np.abs(eased[involved]), 1) / np.fmax(np.abs(signed[involved]), 1)).min(axis=0)
         strain = None if found.linear else deviation.copy()
         tame(deviation, n_fitted)
         yield _Relation(found.target, found.given, deviation, found.expected, strain)

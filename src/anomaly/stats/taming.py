@@ -16,8 +16,6 @@ _FEWEST_BEYOND_FIRST, _FEWEST_BEYOND_LATER = 7, 20
 _CHANCE, _GAP = 0.5, 3.0
 _SLOPE = 0.4  # about that of normal distances against the log of their share, near 1%
 _RANKS = np.append([1, 3], 9 * 1.4 ** np.arange(60)).astype(np.int64)
-_FEWEST_FOR_SIGNS, _ENOUGH_TO_TAME, _SKEW_CHANCE, _SKEW_BEND = 20, 140, 4.0, 0.5
-_WEIGHT_CHANCE, _WEIGHT_BEND, _MOST_WEIGHT_BEND = 2.0, 2.0, 1.2
 _FEWEST_TO_STRAIGHTEN, _WIDE_GAP = 200, 2.0
 
 
@@ -84,33 +82,6 @@ def tame(distances: Floats, n_fitted: int) -> None:
                 for row in range(len(bent)):
                     bent[row] = logarithmic(bent[row], near, bend / near)
         inner, outer = outer, outer / 10
-
-
-def ease(signed: Floats, n_fitted: int) -> Floats:
-    """By column and row. Too few rows cannot show a tail to `tame`, but there are two signs of one.
-
-    One side may reach far further than the other, and a tenth of the distances far further than half of them do.
-    Beyond that reach, the distances of such a column are bent onto a logarithm.
-    """
-    if not _FEWEST_FOR_SIGNS <= n_fitted < _ENOUGH_TO_TAME:
-        return signed
-    ordered, beyond = np.sort(np.nan_to_num(signed[:, :n_fitted])), max(n_fitted // 10, 5)
-    short, long = np.sort([-ordered[:, beyond], ordered[:, -1 - beyond]], axis=0)
-    sizes = np.sort(np.abs(ordered))
-    counts = np.count_nonzero(sizes, axis=1)
-    reach, usual = sizes[:, -1 - beyond], sizes[np.arange(len(sizes)), -1 - counts // 2]
-    with np.errstate(all="ignore"):
-        skew = np.where(short > 0, np.log(long / short) - _SKEW_CHANCE / math.sqrt(n_fitted), 0.0)
-        normal = _normal_reach((beyond + 1) / (counts + 1)) / _normal_reach(0.5)
-        weight = np.where(counts > 3 * beyond, np.log(reach / usual / normal) - _WEIGHT_CHANCE / np.sqrt(counts), 0.0)
-    bends = np.maximum(_SKEW_BEND * skew, np.clip(_WEIGHT_BEND * weight, 0.0, _MOST_WEIGHT_BEND))
-    if not len(heavy := np.flatnonzero(bends)):
-        return signed
-    reach, sizes, bent = reach[heavy, None], np.abs(signed[heavy]), signed.copy()
-    bend = bends[heavy, None] / reach
-    sizes = np.minimum(sizes, reach) + np.log1p(bend * np.maximum(sizes - reach, 0.0)) / bend
-    bent[heavy] = np.copysign(sizes, signed[heavy])
-    return bent
 
 
 def straightened(distances: Floats, n_fitted: int) -> Floats:
