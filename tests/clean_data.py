@@ -25,3 +25,11 @@ TIED = {
     "constant": lambda rng, shape: np.full(shape, 7.0),
 }
 CLEAN = CONTINUOUS | TIED
+SKEWED = {
+    "lognormal": CONTINUOUS["lognormal"],
+    "mildly_lognormal": lambda rng, shape: rng.lognormal(0, 0.5, shape),
+    "gamma": lambda rng, shape: rng.gamma(3, size=shape),
+    "weibull": lambda rng, shape: rng.weibull(0.8, shape),
+    "overdispersed_counts": lambda rng, shape: rng.negative_binomial(2, 0.2, shape).astype(float),
+    "fading": lambda rng, shape: rng.lognormal(-0.02 * _ticks(shape), 0.5, shape),
+}

@@ -9,7 +9,7 @@ import polars as pl
 import anomaly
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
-from clean_data import CLEAN
+from clean_data import CLEAN, SKEWED
 from ets_data import ets_values, monthly
 
 SEED = 5000  # the tests use others
@@ -29,7 +29,7 @@ def show(label: str, probabilities: np.ndarray) -> None:
         (p[~np.isnan(p)] < alpha).mean() / alpha
         for p, alpha in ((probabilities[:, :500], 0.01), (probabilities, 0.001))
     ]
-    print(f"{label:<34}", *(f"{share:>6.2f}" for share in shares), flush=True)
+    print(f"{label:<46}", *(f"{share:>6.2f}" for share in shares), flush=True)
 
 
 def main() -> None:
@@ -41,8 +41,10 @@ def main() -> None:
     show("90 of them, tail assumed", watched(values[:90], period=12, tail="assumed"))
     for kind, make in CLEAN.items():
         show(kind, watched(make(rng, (3000, 60)).T, refit_every=96))
-    for kind in ("t4", "lognormal"):
-        show(f"{kind}, the first 100 verdicts", watched(CLEAN[kind](rng, (136, 600)).T, refit_every=12))
+    heavy = {"t4": CLEAN["t4"], "pareto": lambda rng, shape: 1 + rng.pareto(3, shape)}
+    heavy["growing"] = lambda rng, shape: SKEWED["fading"](rng, shape)[::-1]
+    for kind, make in (SKEWED | heavy).items():
+        show(f"{kind}, the first 100 verdicts", watched(make(rng, (136, 600)).T, refit_every=12))
 
     print("\nTrials of 200 in which every spike of 12 deviations is flagged.")
     for places in ([36], [50], [149, 230, 310, 390, 470]):

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from clean_data import CLEAN, CONTINUOUS
+from clean_data import CLEAN, CONTINUOUS, SKEWED
 from ets_data import ets_values, monthly
 from polars.testing import assert_frame_equal
 from scipy.stats import binom, norm
@@ -99,6 +99,26 @@ def test_false_alarms_keep_to_alpha_on_clean_data(kind):
         assert alpha / 4 * (kind in CONTINUOUS) <= share <= 2 * alpha
 
 
+@pytest.mark.parametrize("kind", SKEWED)
+def test_false_alarms_keep_to_alpha_from_the_first_verdict_on_skewed_data(kind):
+    values = SKEWED[kind](np.random.default_rng(5), (136, 300)).T
+    probability = watch(monthly(values), period=0, refit_every=12).table["probability"].drop_nulls()
+    assert (probability < 0.01).mean() <= 0.02 and (probability < 0.001).mean() <= 0.002
+
+
+def test_the_band_of_log_normal_data_is_near_its_true_quantiles():
+    result = watch(monthly(np.random.default_rng(7).lognormal(3, 0.8, (20, 400))), period=0, refit_every=50, alpha=0.01)
+    band = [np.median(by_series(result, name, 20)[:, -1]) for name in ("lower", "expected", "upper")]
+    assert band == pytest.approx(np.exp(3 + 0.8 * np.array([-2.576, 0, 2.576])), rel=0.1, abs=1)
+
+
+@pytest.mark.parametrize("noise", ["normal", "poisson"])
+def test_a_spike_is_still_found_in_amounts_that_are_not_skewed(noise):
+    values = getattr(np.random.default_rng(9), noise)(4, size=(100, 51)).astype(float)
+    values[:, 50] += 12 * values.std()
+    assert by_series(watch(monthly(values), period=0, refit_every=12), "anomaly", 100)[:, 50].sum() >= 95
+
+
 def test_a_gross_break_is_flagged_at_once_and_alone():
     values = ets_values(3, 30, 40)
     values[:, 36] += 200
@@ -169,9 +189,11 @@ def test_long_seasons_are_learned_so_that_a_missing_peak_is_flagged(minutes, len
     assert sum(row > length / 2 for row in found) <= 0.002 * length / 2 + 2
 
 
-@pytest.mark.parametrize("tail", TAILS)
-def test_a_value_is_flagged_just_when_it_leaves_its_band(tail):
-    table = watch(np.random.default_rng(6).standard_t(5, 400), tail=tail, alpha=0.05, refit_every=20).table
+@pytest.mark.parametrize(
+    ("tail", "shape"), [*((tail, np.asarray) for tail in TAILS), ("auto", np.exp), ("gpd", np.exp)]
+)
+def test_a_value_is_flagged_just_when_it_leaves_its_band(tail, shape):
+    table = watch(shape(np.random.default_rng(6).standard_t(5, 400)), tail=tail, alpha=0.05, refit_every=20).table
     table = table.drop_nulls("probability")
     outside = ~table["value"].is_between(table["lower"], table["upper"])
     assert outside.to_list() == table["anomaly"].to_list() and 8 <= outside.sum() <= 36

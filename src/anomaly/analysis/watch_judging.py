@@ -12,8 +12,10 @@ from anomaly.analysis.deviations import LARGEST_DEVIATION, Deviations, bounded, 
 from anomaly.analysis.findings import Band
 from anomaly.analysis.flags import JudgedColumn
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.box_cox import Scale, scale_of
 from anomaly.stats.error_tail import learned_tail, precedent_shares, refitted_tail
 from anomaly.stats.past_forecasts import Plan, past_forecasts
+from anomaly.stats.past_powers import past_powers, plain_powers
 from anomaly.stats.tails import TailName
 from anomaly.tables.panel import Panel
 
@@ -34,6 +36,15 @@ class Watched(NamedTuple):
     """How many values its series has had so far."""
 
 
+class _Verdicts(NamedTuple):
+    probability: Floats
+    deviations: Floats
+    critical: Floats
+    expected: Floats
+    below: Floats
+    above: Floats
+
+
 def watch_column(
     panel: Panel, at: int, rows: Arrangement, wanted: NDArray[np.bool_], plan: Plan, tail: TailName, alpha: float
 ) -> Watched:
@@ -44,31 +55,49 @@ def watch_column(
     history = _count_so_far(~np.isnan(grid), panel.edges)[slots]
     first_slots = per_series(np.fmin, np.where(wanted, slots, np.nan), rows.edges, np.nan)
     first = np.fmin(first_slots, panel.edges[1:]).astype(np.int64) - panel.edges[:-1]
-    expected, sd = (forecast[slots] for forecast in past_forecasts(grid, panel.edges, plan, first))
+    powers = past_powers(grid, panel.edges, plan.periods, plan.min_history) if plan.robust else plain_powers(len(grid))
+    doubt = 1 + (tail == "auto" and plan.ets_period > 1) * _OPTIMISM / np.maximum(history, 1)
 
-    errors, rounding = np.abs(values - expected), _ROUNDING * np.abs(expected)
-    errors[errors <= rounding] = 0.0
-    sd = np.where(sd <= rounding, _FIRST_STEP * np.where(expected == 0, 1.0, np.abs(expected)), sd)
-    if tail == "auto" and plan.ets_period > 1:
-        sd *= 1 + _OPTIMISM / np.maximum(history, 1)
+    # Each scale has a tail of its own, so a series is followed on it from its start to the last place that has it.
+    merged = _Verdicts(*np.full((len(_Verdicts._fields), len(values)), np.nan))
+    for power in np.unique(powers.power).tolist():
+        has_it = powers.power == power
+        needed = _count_so_far(has_it[::-1], len(grid) - panel.edges[::-1])[::-1] > 0
+        followed = np.where(needed, grid, np.nan)
+        mean, sd = past_forecasts(followed, panel.edges, plan, first, scale_of(power, powers.unit))
+        mean, scale = np.where(needed, mean, np.nan)[slots], scale_of(power, powers.unit[slots])
+        verdicts = _judge(values, mean, sd[slots], doubt, scale, rows.edges, tail, alpha)
+        for into, own in zip(merged, verdicts, strict=True):
+            np.copyto(into, own, where=has_it[slots])
+
+    probability, deviations, critical, middle, below, above = merged
+    middle[np.isnan(probability)] = np.nan
+    (expected, below), (_, above) = in_own_units(middle, below), in_own_units(middle, above)
     with np.errstate(over="ignore"):
-        deviations = np.minimum(errors / sd, LARGEST_DEVIATION)
-    probability, critical = _calibrate(deviations, rows.edges, tail, alpha)
-    if tail == "auto":
-        doubted = np.flatnonzero(probability < max(alpha, 0.01))
-        shares = precedent_shares(values, errors, deviations, rows.edges, doubted)
-        probability[doubted] = np.maximum(probability[doubted], shares)
-        critical = np.where(probability < alpha, critical, np.maximum(critical, deviations * (1 + 1e-9)))
-
-    expected[np.isnan(probability)] = np.nan
-    expected, width = in_own_units(expected, critical * sd)
+        lower, upper = expected - below, expected + above
     never_negative = _count_so_far(values < 0, rows.edges) == 0
-    with np.errstate(over="ignore"):
-        lower, upper = expected - width, expected + width
     lower = np.maximum(lower, np.where(never_negative, np.minimum(expected, 0.0), -np.inf))
-    judged = JudgedColumn(panel.values[at], given, Deviations(expected, width, deviations / np.fmax(critical, 1e-9)))
+    judged = JudgedColumn(panel.values[at], given, Deviations(expected, above, deviations / np.fmax(critical, 1e-9)))
     surprisal = np.where(np.isnan(probability), np.nan, (deviations**2 + math.log(2 * math.pi)) / 2)
     return Watched(judged, surprisal, probability, (expected, lower, upper), history)
+
+
+def _judge(
+    values: Floats, mean: Floats, sd: Floats, doubt: Floats, scale: Scale, edges: Integers, tail: TailName, alpha: float
+) -> _Verdicts:
+    rounding = _ROUNDING * np.abs(mean)
+    sd = doubt * np.where(sd <= rounding, _FIRST_STEP * np.where(mean == 0, 1.0, np.abs(mean)), sd)
+    errors = scale.errors(values, mean, sd)
+    errors[errors <= rounding] = 0.0
+    with np.errstate(over="ignore"):
+        deviations = np.minimum(errors / sd, LARGEST_DEVIATION)
+    probability, critical = _calibrate(deviations, edges, tail, alpha)
+    if tail == "auto":
+        doubted = np.flatnonzero(probability < max(alpha, 0.01))
+        shares = precedent_shares(values, errors, deviations, edges, doubted)
+        probability[doubted] = np.maximum(probability[doubted], shares)
+        critical = np.where(probability < alpha, critical, np.maximum(critical, deviations * (1 + 1e-9)))
+    return _Verdicts(probability, deviations, critical, scale.straightened(mean), *scale.reach(mean, sd, critical))
 
 
 def _calibrate(deviations: Floats, edges: Integers, tail: TailName, alpha: float) -> tuple[Floats, Floats]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.box_cox import Scale
 from anomaly.stats.ets import LONGEST_PERIOD, rolling_forecasts
 from anomaly.stats.past_cleaning import clean_past
 from anomaly.stats.past_collapses import find_collapses
@@ -26,7 +27,7 @@ class Plan(NamedTuple):
     min_history: int
     refit_every: int | None
     robust: bool
-    """Whether gross values are kept out of the fits, and a history starts again after a collapse."""
+    """Whether skewed values are bent, gross ones are kept out of the fits, and a collapse starts a new history."""
 
     @property
     def ets_period(self) -> int:
@@ -44,13 +45,14 @@ class Plan(NamedTuple):
         return 1 if max(self.periods, default=1) <= _LONGEST_BESIDE_OTHERS else _REFIT_YOUNG, _REFIT_OLD
 
 
-def past_forecasts(values: Floats, edges: Integers, plan: Plan, first: Integers) -> tuple[Floats, Floats]:
-    """Means and standard deviations, NaN where there is none. Places before offset `first[i]` may be skipped."""
-    mean, sd = _forecasts(values, edges, plan, first)
+def past_forecasts(values: Floats, edges: Integers, plan: Plan, first: Integers, scale: Scale) -> tuple[Floats, Floats]:
+    """Means and standard deviations on `scale`, or NaN. Places before offset `first[i]` may be skipped."""
+    bent = scale.bent(values)
+    mean, sd = _forecasts(bent, edges, plan, first)
     window = max((_SHORTEST_CALM, *plan.periods))
     if plan.robust:
         for start, stop in zip(*find_collapses(values, edges, window), strict=True):
-            since, own = values[start:stop], slice(start, stop)
+            since, own = bent[start:stop], slice(start, stop)
             fresh = _forecasts(since, np.array([0, len(since)]), plan._replace(min_history=window), np.zeros(1, int))
             doubt = 1 + _FRESH_OPTIMISM / np.cumsum(~np.isnan(since))
             known = ~np.isnan(fresh[0]) & ~np.isnan(mean[own])

@@ -1,0 +1,87 @@
+"""Chooses the scale on which a series is forecast, from the values before each place.
+
+Amounts that cannot be negative are often skewed, and noisier where they are larger. On their own scale a normal model
+fits them badly, and its band misses the long tail. Their root or logarithm is close to normal.
+"""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.box_cox import LARGEST, BentScale
+
+_POWERS = np.array([1.0, 0.5, 0.25, 0.0])
+# The log likelihood by which another power must beat the plain scale.
+_EVIDENCE = 0.5
+_MEMORY, _LONGEST_WAIT = 1000, 200
+# Spikes and shifts would argue for the logarithm that hides them. So this share of the largest values is left out,
+# and so are moves of this many times the upper quartile of all.
+_SPIKE_SHARE, _JUMP = 0.03, 5.0
+_MOST_TIED, _UNIT_SHARE = 0.3, 0.03
+
+
+class Powers(NamedTuple):
+    """By place, as `box_cox.scale_of` takes them."""
+
+    power: Floats
+    unit: Floats
+
+
+def plain_powers(count: int) -> Powers:
+    return Powers(np.ones(count), np.ones(count))
+
+
+def past_powers(values: Floats, edges: Integers, periods: tuple[int, ...], warm_up: int) -> Powers:
+    """Chosen after a series' first `warm_up` values, and again whenever their number has grown by a third, or by 200.
+
+    >>> noise = np.random.default_rng(0).normal(size=100)
+    >>> past_powers(np.r_[5 + noise, np.exp(noise)], np.array([0, 100, 200]), (), 36).power[[99, 199]].tolist()
+    [1.0, 0.0]
+    """
+    powers = plain_powers(len(values))
+    for start, stop in pairwise(edges.tolist()):
+        seen, count = start + np.flatnonzero(~np.isnan(values[start:stop])), warm_up
+        if len(seen) < warm_up:
+            continue
+        powers.unit[start:stop] = unit = _unit(values[seen[:warm_up]])
+        while count <= len(seen):
+            known = seen[count - 1] + 1
+            powers.power[known:stop] = _likeliest(values[seen[max(count - _MEMORY, 0)] : known], unit, periods)
+            count += min(count // 3, _LONGEST_WAIT)
+    return powers
+
+
+def _unit(values: Floats) -> float:
+    """No less than the data's resolution, or a count of 0 would lie endlessly far from a count of 1."""
+    levels = np.unique(np.abs(np.append(values, 0.0)))
+    if len(levels) == 1:
+        return 1.0
+    return float(max(_UNIT_SHARE * levels[len(levels) // 2], np.diff(levels).min()))
+
+
+def _likeliest(window: Floats, unit: float, periods: tuple[int, ...]) -> float:
+    """The power under which errors are likeliest as normal ones, by the best of a few plain forecasts."""
+    ranked = np.sort(window[~np.isnan(window)])
+    tied = math.ceil(_MOST_TIED * len(ranked))
+    if ranked[0] < 0 or (ranked[tied:] == ranked[:-tied]).any() or ranked[-1] / LARGEST > unit:
+        return 1.0
+    places = np.flatnonzero(window <= ranked[-1 - math.ceil(_SPIKE_SHARE * len(ranked))])
+    bent = np.array([BentScale(power, unit).bent(window[places]) for power in _POWERS.tolist()])
+    ticks = places - places.mean()
+    variances = [(bent - np.outer(bent @ ticks / (ticks @ ticks), ticks)).var(axis=1)]
+    for lag in (1, *periods):
+        earlier = places.searchsorted(places - lag)
+        paired = places[earlier] == places - lag
+        if np.count_nonzero(paired) > len(places) // 2:
+            moves = bent[:, paired] - bent[:, earlier[paired]]
+            sizes = np.abs(moves[0])
+            variances.append(moves[:, sizes <= _JUMP * np.sort(sizes)[len(sizes) * 3 // 4]].var(axis=1))
+    least = np.min(variances, axis=0)
+    if not least.all():
+        return 1.0
+    scores = (1 - _POWERS) * bent[-1].sum() - len(places) / 2 * np.log(least)
+    scores[0] += _EVIDENCE
+    return float(_POWERS[scores.argmax()])
