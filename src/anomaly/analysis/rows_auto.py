@@ -20,6 +20,7 @@ from anomaly.stats.column_relations import expectations
 from anomaly.stats.core_distance import core_distances
 from anomaly.stats.easing import ease
 from anomaly.stats.lanes.powers import lane_log
+from anomaly.stats.lanes.sweeps import Lanes, Span, summed
 from anomaly.stats.rarity import category_rarity, dependence, pair_rarity
 from anomaly.stats.sampling import at_most, related_blocks
 from anomaly.stats.selection import SLACK, nth_largest
@@ -148,12 +149,16 @@ def _as_deviations(distances: Floats, n_fitted: int) -> Floats:
 @kernel
 def _as_if_normal(distances: Floats, usual: float, high: float, n_fitted: int) -> Floats:
     slope, deviations = (NORMAL_Q90 - _NORMAL_MEDIAN) / max(high - usual, _LEAST_SPREAD), np.empty(len(distances))
-    for row in range(len(distances)):
-        rise = (distances[row] - usual) * slope
-        deviation = _NORMAL_MEDIAN + rise if rise > 0 else _NORMAL_MEDIAN / usual * distances[row]
-        # Distances are skewed, and few rows cannot show by how much.
-        deviations[row] = logarithmic(deviation, NORMAL_Q90, _FEW_ROWS / n_fitted)
+    # Distances are skewed, and few rows cannot show by how much.
+    _rescale(distances, 0, usual, slope, _FEW_ROWS / n_fitted, deviations, 0, len(distances))
     return deviations
+
+
+@summed(0)
+def _rescale(distances: Span, usual: Lanes, slope: Lanes, bend: Lanes, deviations: Span) -> None:
+    rise = (distances - usual) * slope
+    straight = (rise > 0).choose(rise + _NORMAL_MEDIAN, _NORMAL_MEDIAN / usual * distances)
+    deviations.write(logarithmic(straight, NORMAL_Q90, bend))
 
 
 def _relations(

@@ -7,7 +7,13 @@ import numpy as np
 
 from anomaly.jit import inlined, kernel, kernel_or_plain
 from anomaly.stats.arrays import Floats
-from anomaly.stats.lanes.powers import lane_log
+from anomaly.stats.lanes.code import LANES
+from anomaly.stats.lanes.folds import marked
+from anomaly.stats.lanes.hints import compile_small
+from anomaly.stats.lanes.powers import log2
+from anomaly.stats.lanes.runs import load_until, store_until, zeros
+from anomaly.stats.lanes.sweeps import Lanes, lanewise
+from anomaly.stats.lanes.vectors import where
 from anomaly.stats.selection import SLACK, keep_between, nth_largest
 
 _BULK, _FIRST_SHARE = 0.25, 0.02
@@ -19,11 +25,10 @@ _RANKS = np.append([1, 3], 9 * 1.4 ** np.arange(60)).astype(np.int64)
 _FEWEST_TO_STRAIGHTEN, _WIDE_GAP = 200, 2.0
 
 
-@inlined
-def logarithmic(value: float, knee: float, bend: float) -> float:
-    """`value` up to `knee`, and from there a logarithm that starts with the same slope."""
-    bent = knee + lane_log(1 + bend * (value - knee)) / bend
-    return bent if value > knee else value
+@lanewise
+def logarithmic(values: Lanes, knee: Lanes | float, bend: Lanes) -> Lanes:
+    """`values` up to `knee`, and from there a logarithm that starts with the same slope."""
+    return (values > knee).choose(log2(bend * (values - knee) + 1) * (math.log(2) / bend) + knee, values)
 
 
 @kernel_or_plain
@@ -79,8 +84,10 @@ def tame(distances: Floats, n_fitted: int) -> None:
                 return
             bend = _bend(growth, normal)
             for bent in (distances, top[:left]):
-                for row in range(len(bent)):
-                    bent[row] = logarithmic(bent[row], near, bend / near)
+                for at in range(0, len(bent), LANES):
+                    some = load_until(bent, at, len(bent))
+                    if marked(some > near):
+                        store_until(bent, at, len(bent), logarithmic(some, near, bend / near))
         inner, outer = outer, outer / 10
 
 
@@ -100,6 +107,21 @@ def straightened(distances: Floats, n_fitted: int) -> Floats:
     steps, even = np.diff(knots), -_SLOPE * np.diff(np.log(ranks + 0.5))
     limit = even * np.where(ranks[1:] > _FEWEST_BEYOND_FIRST, _WIDE_GAP, 1.0)
     shifts = np.append(0.0, np.where(steps < limit, even - steps, 0.0).cumsum())
-    far, moved = np.flatnonzero(distances >= least), distances.copy()
-    moved[far] += np.interp(distances[far], knots, shifts)
+    slopes = np.append(np.diff(shifts) / np.maximum(steps, 1e-300), 0.0)
+    return _shifted(distances, knots, shifts, slopes)
+
+
+@kernel
+def _shifted(distances: Floats, knots: Floats, shifts: Floats, slopes: Floats) -> Floats:
+    """Each by the line from the last knot that it reaches. Few reach many, so a walk is quicker than a search."""
+    compile_small()
+    moved = np.empty(len(distances))
+    for at in range(0, len(distances), LANES):
+        some, shift = load_until(distances, at, len(distances)), zeros()
+        for knot in range(len(knots)):
+            rise = some - knots[knot]
+            if not marked(rise > -1e-300):
+                break
+            shift = where(rise < 0.0, shift, rise * slopes[knot] + shifts[knot])
+        store_until(moved, at, len(distances), some + shift)
     return moved
