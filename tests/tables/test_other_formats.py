@@ -1,6 +1,6 @@
 import gzip
 import io
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 
 import polars as pl
 import pytest
@@ -12,9 +12,9 @@ from anomaly.tables.options import ReadOptions
 from anomaly.tables.read import read_table
 
 
-def workbook(**sheets):
+def workbook(date_format="yyyy-mm-dd hh:mm", **sheets):
     stream = io.BytesIO()
-    with xlsxwriter.Workbook(stream, {"default_date_format": "yyyy-mm-dd hh:mm"}) as book:
+    with xlsxwriter.Workbook(stream, {"default_date_format": date_format}) as book:
         for name, rows in sheets.items():
             sheet = book.add_worksheet(name)
             for number, row in enumerate(rows):
@@ -45,6 +45,16 @@ def test_decimal_commas_in_a_sheet_apply_to_its_text_but_not_to_its_numbers():
 def test_stray_text_in_a_sheet_is_named_by_the_row_that_excel_shows():
     with pytest.raises(InputError, match="row 6, column 'x': 'ERR'"):
         read_table(workbook(data=[[], [], ["x"], [1], [2], ["ERR"], [4], [5]]))
+
+
+def test_stray_text_among_durations_is_named_by_its_row_and_a_word_for_missing_is_none():
+    def with_third(cell):
+        durations = [timedelta(minutes=5), timedelta(minutes=7), cell, timedelta(minutes=9)]
+        return workbook("[h]:mm:ss", data=[["took", "x"], *([each, 1 / 3] for each in durations)])
+
+    with pytest.raises(InputError, match="row 4, column 'took': 'pending'"):
+        read_table(with_third("pending"))
+    assert read_table(with_third("n/a")).rows()[1:3] == [("00:07:00", 1 / 3), (None, 1 / 3)]
 
 
 def test_notes_are_passed_over_but_two_tables_need_a_choice():

@@ -132,7 +132,10 @@ def _read_sheet(book: fastexcel.ExcelReader, name: str, header: bool | None) -> 
         return Grid(pl.DataFrame(), [], "row")
     texts = texts[body:]
     load_as = cache(lambda kind: load(skip_rows=body, dtypes=kind).to_polars())  # each load parses the sheet again
-    typed = load_as(None)
+    try:
+        typed = load_as(None)
+    except fastexcel.UnsupportedColumnTypeCombinationError:  # such as a word among durations
+        typed = texts
     cells = pl.DataFrame([_cell_values(text, each, load_as) for text, each in zip(texts, typed, strict=False)])
     grid = Grid(cells, range(body + 1, body + texts.height + 1), "row")
     return name_columns(grid, head[start] if has_header else [], texts)
