@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from anomaly.stats.batch_tails import calibrate
-from anomaly.stats.pareto_mixture import fit_tails
+from anomaly.stats.pareto_mixture import NODES, fit_tails
 
 SHAPES = [-0.65, -0.45, -0.3, -0.2, -0.1, 1e-6, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1.0]
 
@@ -79,5 +79,7 @@ def test_a_curve_that_is_cut_short_gives_what_the_whole_one_does(alpha):
     descending = -np.sort(-scores)
     tails = fit_tails(descending, np.full(9, 200), 0.35, leave_out=True)
     np.testing.assert_allclose(found.critical, tails.score_at(alpha * 200 / tails.size), rtol=1e-12)
-    least = tails.survival(descending)[:, 0] * tails.size / 200
-    np.testing.assert_allclose(found.probabilities.reshape(9, -1).min(axis=1), least, rtol=1e-12)
+    places = np.log1p((descending[:, 0] - tails.threshold) / tails.unit)
+    logs = [np.interp(place, NODES, curve) for place, curve in zip(places, tails.log_survival, strict=True)]
+    least = np.exp(logs) * tails.size / 200
+    np.testing.assert_allclose(found.probabilities.reshape(9, -1).min(axis=1), least, rtol=1e-9)

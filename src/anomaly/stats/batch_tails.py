@@ -11,7 +11,7 @@ from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.batches import batch_count
 from anomaly.stats.lanes.folds import marked
 from anomaly.stats.lanes.vectors import filled, load, store
-from anomaly.stats.pareto_mixture import TINY, fit_tails
+from anomaly.stats.pareto_mixture import TINY, Tails, fit_tails, survival
 from anomaly.threads import in_threads
 
 _CELLS_AT_ONCE = 1 << 16
@@ -47,17 +47,17 @@ def calibrate(
     def calibrate_batch(series: Integers) -> None:
         starts, stops, levels = edges[series], edges[series + 1], alpha[series]
         fitted, counts = _sorted_rows(sample, starts, stops)
-        asked, top = _sorted_rows(scores, starts, stops)[0] if new else fitted, np.empty((len(series), 0))
-        thresholds = np.full(len(series), np.inf)
-        if not empirical:
+        asked = _sorted_rows(scores, starts, stops)[0] if new else fitted
+        if empirical:
+            tails = Tails(np.full(len(series), np.inf), levels, counts, np.empty((0, 0)))
+        else:
             tails = fit_tails(fitted, counts, resolution, leave_out=not new, alpha=None if new else levels)
-            thresholds, share = tails.threshold, np.maximum(tails.size + new, 1) / np.maximum(counts + new, 1)
-            top = share[:, None] * tails.survival(asked)
+            share = np.maximum(tails.size + new, 1) / np.maximum(counts + new, 1)
             critical[series] = np.where(
                 (levels < share) & (counts > 0), tails.score_at(np.minimum(levels / share, 1.0)), np.nan
             )
         rows, ties = np.array([starts, stops, counts], np.int64), _EQUAL_ANOMALIES if resolution else 1
-        _judge(scores, rows, asked, fitted, thresholds, top, new, ties, probabilities)
+        _judge(scores, rows, asked, fitted, tails, new, ties, probabilities)
 
     in_threads(calibrate_batch, list(_similar_series(edges)), worthwhile=len(scores) > _CELLS_AT_ONCE)
     return Calibrated(probabilities, critical)
@@ -97,21 +97,25 @@ def _judge(
     rows: Integers,
     asked: Floats,
     fitted: Floats,
-    thresholds: Floats,
-    top: Floats,
+    tails: Tails,
     new: int,
     ties: int,
     probabilities: Floats,
 ) -> None:
-    """Judge each distinct score of the sorted rows, by its share or else by `top`, and hand the verdicts out.
+    """Judge each distinct score of the sorted rows, by its share or else by its tail, and hand the verdicts out.
 
     A score finds its own through bins that mostly hold a few, which is quicker than sorting the scores' places too.
     """
     room = asked.shape[1] + _GLANCE
     distinct, verdicts, bins = np.empty(room), np.empty(room), np.empty(room, np.uint32)
+    top = np.empty(room)
     for row in range(len(asked)):
         total = rows[2, row] + new if rows[2, row] else np.nan
-        count, reached, before, least = 0, 0, 0, TINY
+        count, reached, before, least, above = 0, 0, 0, TINY, np.int64(0)
+        while asked[row, above] > tails.threshold[row]:
+            above += 1
+        survival(tails, row, asked, above, top)
+        share = max(tails.size[row] + new, 1) / total
         for at in range(asked.shape[1]):
             score = asked[row, at]
             if not score > -np.inf:
@@ -120,10 +124,10 @@ def _judge(
             while new and fitted[row, reached] >= score:
                 reached += 1
             last, verdict = asked[row, at + 1] < score, (reached + new) / total
-            if score > thresholds[row]:
+            if at < above:
                 if reached - before > ties:
                     least = max(least, (reached - before) / total)
-                verdict = max(least, top[row, at])
+                verdict = max(least, share * top[at])
                 before, least = reached if last else before, least if ties > 1 else TINY
             distinct[np.uint64(count)], verdicts[np.uint64(count)] = score, verdict
             count += last

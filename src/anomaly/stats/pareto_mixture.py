@@ -14,8 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.lanes.aligned import aligned_rows
+from anomaly.stats.lanes.formulas import copy, fill
+from anomaly.stats.lanes.hints import compile_small
+from anomaly.stats.lanes.powers import exp2, log2
+from anomaly.stats.lanes.sweeps import Lanes, Span, largest, summed
 from anomaly.stats.products import product
 
 # 1e-6 stands in for the exponential tail, so that one formula serves every shape.
@@ -31,7 +36,8 @@ NODES = np.concatenate([np.arange(0, 3, 0.03), np.arange(3, 8, 0.125), np.geomsp
 """Where curves are tabulated, as log(1 + excess / unit)."""
 _PLACES = np.arange(len(NODES), dtype=np.float64)
 _FIRST_FAR_NODE = 140
-_STRETCHES = tuple(pairwise((0, 64, 96, len(NODES))))  # of nodes: most series need only the first
+_STRETCHES = (0, 64, 96, len(NODES))  # of nodes: most series need only the first
+_LOG_2 = math.log(2)
 
 TINY = 1e-300
 _OUTLIER_WEIGHT = 0.08
@@ -48,18 +54,6 @@ class Tails(NamedTuple):
     """How many scores lie above the threshold."""
     log_survival: Floats
     """At each of `NODES`, the log of the share of the tail that lies beyond it."""
-    places: Floats | None = None
-    """Those of the top scores among the nodes, if the curves are for them."""
-
-    def survival(self, descending: Floats) -> Floats:
-        """For the scores of each row that are in its tail, and perhaps some more."""
-        if (places := self.places) is None:
-            width = (descending > self.threshold[:, None]).sum(axis=1).max() + 1
-            places = _places(np.maximum(descending[:, :width] - self.threshold[:, None], 0.0), self.unit)
-        cells, fraction = _cells(places, len(NODES))
-        curves = self.log_survival.ravel()
-        below = curves.take(cells)
-        return np.asarray(np.exp(below + fraction * (curves[1:].take(cells) - below)))
 
     def score_at(self, survival: Floats) -> Floats:
         """Per tail, the score that leaves this share of the tail beyond it."""
@@ -92,66 +86,122 @@ def fit_tails(
         medians[few] = _padded_medians(excesses[few], resolution or _smallest_steps(descending[few]))
     unit = np.maximum(medians / 0.7, np.where(mostly_ties, resolution + TINY, resolution / 100 + TINY))
 
-    places = _places(excesses, unit)
-    width = int(places[:, 0].max()) + 2
-    cells, fraction = _cells(places, width)
-    histogram = np.bincount(cells.ravel(), (above - fraction).ravel(), len(rows) * width)
-    histogram[1:] += np.bincount(cells.ravel(), fraction.ravel(), len(histogram))[:-1]
     floors = np.full(len(rows), -np.inf) if alpha is None else np.log(alpha * np.maximum(counts, 1) / (size + 1))
-    log_survival, size_classes = np.empty((len(rows), len(NODES))), np.rint(2 * np.log2(np.maximum(size, 1)))
+    tails = Tails(threshold, unit, size, np.empty((len(rows), len(NODES))))
+    size_classes = np.rint(2 * np.log2(np.maximum(size, 1)))
     for size_class in set(size_classes.tolist()):
         alike = (size_classes == size_class).nonzero()[0]
-        log_likelihood, *stretches = _tables(size_class, leave_out)
-        weights, lowest = _weights(product(histogram.reshape(-1, width)[alike], log_likelihood)), np.zeros((1, 1))
-        for (start, stop), sides in zip(_STRETCHES, stretches, strict=True):
-            sums = product(weights, sides)
-            curves = np.minimum(np.log(sums[:, : stop - start] / sums[:, stop - start :]), lowest)
-            log_survival[alike, start:stop] = np.minimum.accumulate(curves, axis=1, out=curves)
-            log_survival[alike, stop:] = curves[:, -1:]
-            going = ((places[alike, 0] >= stop - 1) | (curves[:, -1] >= floors[alike])).nonzero()[0]
-            if not len(going):
-                break
-            alike, weights, lowest = alike[going], weights[going], curves[going, -1:]
-    return Tails(threshold, unit, size, log_survival, places if leave_out else None)
+        _average(excesses, alike, unit, size, floors, *_tables(size_class, leave_out), tails.log_survival)
+    return tails
 
 
-def _weights(logs: Floats) -> Floats:
-    """Of the grid's cells. Overwrites their log likelihoods."""
-    logs += _LOG_PRIOR
-    logs -= logs.max(axis=1, keepdims=True)
-    return np.asarray(np.exp(np.maximum(logs, _LEAST_LOG_WEIGHT, out=logs), out=logs))
+@kernel
+def _average(
+    excesses: Floats,
+    rows: Integers,
+    unit: Floats,
+    size: Integers,
+    floors: Floats,
+    log_likelihood: Floats,
+    sides: tuple[Floats, ...],
+    log_survival: Floats,
+) -> None:
+    """Fill the curves of these `rows`, which it overwrites, each until it is past its scores and under its floor."""
+    compile_small()
+    nodes, cells, going = len(NODES), len(_LOG_PRIOR), len(rows)
+    histograms, places, reach = np.empty((going, nodes)), np.empty(excesses.shape[1]), np.empty(len(unit))
+    fill(histograms, 0, 0.0, going * nodes)
+    for at in range(going):
+        row = rows[at]
+        _place(excesses, row * excesses.shape[1], 0.0, unit[row], places, size[row] + 1)
+        for one in range(size[row]):
+            node = np.uint64(places[one])
+            histograms[at, node] += node + 1 - places[one]
+            histograms[at, node + np.uint64(1)] += places[one] - node
+        reach[row] = places[0]
+    weights = product(histograms, log_likelihood)
+    for at in range(going):
+        _weigh(weights, at * cells, _add_prior(weights, at * cells, _LOG_PRIOR, 0, cells), cells)
+    for stretch in range(len(sides)):
+        start, stop = _STRETCHES[stretch], _STRETCHES[stretch + 1]
+        sums, going = product(weights[:going], sides[stretch]), 0
+        for at in range(len(sums)):
+            row, width = rows[at], stop - start
+            _log_ratio(sums, 2 * at * width, sums, (2 * at + 1) * width, log_survival, row * nodes + start, width)
+            lowest = log_survival[row, start - 1] if start else 0.0
+            for node in range(np.uint64(start), np.uint64(stop)):
+                own = log_survival[row, node]
+                log_survival[row, node] = lowest = own if own < lowest else lowest
+            fill(log_survival, row * nodes + stop, lowest, nodes - stop)
+            if reach[row] >= stop - 1 or lowest >= floors[row]:
+                copy(weights, at * cells, weights, going * cells, cells)
+                rows[going], going = row, going + 1
+
+
+@kernel
+def survival(tails: Tails, row: int, scores: Floats, count: int, shares: Floats) -> None:
+    """Fill `shares` with that of a tail beyond each of the first `count` in its row of `scores`, which descend."""
+    _place(scores, row * scores.shape[1], tails.threshold[row], tails.unit[row], shares, count)
+    curves = tails.log_survival
+    for at in range(count):
+        node = np.uint64(shares[at])
+        shares[at] = curves[row, node] + (shares[at] - node) * (curves[row, node + np.uint64(1)] - curves[row, node])
+    _exp(shares, 0, count)
+
+
+@kernel
+def _place(scores: Floats, first: int, threshold: float, unit: float, places: Floats, count: int) -> None:
+    """Among the nodes, and short of the last. All but the farthest are evenly spaced, and need no search."""
+    _among_even_nodes(scores, first, places, 0, threshold, unit, count)
+    at, node = 0, len(NODES) - 2
+    while at < count and places[at] > _FIRST_FAR_NODE:
+        far = (places[at] - 76) / 8
+        while NODES[node] > far:
+            node -= 1
+        fraction = (far - NODES[node]) / (NODES[node + 1] - NODES[node])
+        places[at], at = node + (fraction if fraction < 1 - 1e-12 else 1 - 1e-12), at + 1
+
+
+@summed(0)
+def _among_even_nodes(scores: Span, places: Span, threshold: Lanes, unit: Lanes) -> None:
+    nodes = _LOG_2 * log2(((scores - threshold) / unit + 1).at_most(1 / TINY))
+    places.write((nodes * (1 / 0.03)).at_most(76 + 8 * nodes))
+
+
+@largest(1)
+def _add_prior(logs: Span, prior: Span) -> Lanes:
+    return logs.write(logs + prior)
+
+
+@summed(0)
+def _weigh(logs: Span, most: Lanes) -> None:
+    logs.write(exp2((logs - most).at_least(_LEAST_LOG_WEIGHT) * (1 / _LOG_2)))
+
+
+@summed(0)
+def _log_ratio(above: Span, below: Span, out: Span) -> None:
+    out.write(_LOG_2 * log2(above / below))
+
+
+@summed(0)
+def _exp(logs: Span) -> None:
+    logs.write(exp2(logs * (1 / _LOG_2)))
 
 
 @lru_cache(maxsize=12)
-def _tables(size_class: float, leave_out: bool) -> list[Floats]:
+def _tables(size_class: float, leave_out: bool) -> tuple[Floats, tuple[Floats, ...]]:
     """Log likelihoods by node and cell. Then for each stretch, by cell, what is averaged above and below the line."""
     size = 2 ** (size_class / 2)
     scales = np.exp(_SCALE_STEPS * min(1.0, 5 / math.sqrt(size + 1))) * _EQUAL_MEDIANS
     log_growth = np.log(np.maximum(1 + np.expm1(NODES)[:, None] * (_SHAPES / scales), TINY))
     # The floor keeps products clear of denormal numbers, which are slow.
-    survival = np.exp(np.maximum(log_growth / -_SHAPES, -600.0))
+    beyond = np.exp(np.maximum(log_growth / -_SHAPES, -600.0))
     # Both densities are times 1 + excess, which changes no weight and keeps them in range.
     pareto = np.exp(np.maximum(log_growth * (-1 - 1 / _SHAPES) + NODES[:, None], -600.0)) / scales
     likelihood = pareto + _OUTLIER_WEIGHT / size
-    sides = np.array([survival, np.ones_like(survival)]) / (likelihood if leave_out else 1.0)
-    return [np.log(likelihood), *(_aligned(np.vstack(sides[:, start:stop]).T) for start, stop in _STRETCHES)]
-
-
-def _places(excesses: Floats, unit: Floats) -> Floats:
-    """Among the nodes, and short of the last. All but the farthest are evenly spaced, and need no search."""
-    with np.errstate(over="ignore"):
-        nodes = np.log1p(excesses / unit[:, None])
-    places = np.minimum(nodes / 0.03, 76 + 8 * nodes)
-    if places[:, 0].max() > _FIRST_FAR_NODE:
-        far = places > _FIRST_FAR_NODE
-        places[far] = np.minimum(np.interp(nodes[far], NODES, _PLACES), len(NODES) - 1 - 1e-12)
-    return np.asarray(places)
-
-
-def _cells(places: Floats, width: int) -> tuple[Integers, Floats]:
-    """In rows of `width` nodes, the one at or below each place; and the fraction of the way to the next."""
-    nodes = np.floor(places)
-    return (nodes + np.arange(0.0, len(places) * width, width)[:, None]).astype(np.int64), places - nodes
+    sides = np.array([beyond, np.ones_like(beyond)]) / (likelihood if leave_out else 1.0)
+    stretches = (_aligned(np.vstack(sides[:, start:stop]).T) for start, stop in pairwise(_STRETCHES))
+    return np.log(likelihood), tuple(stretches)
 
 
 def _padded_medians(excesses: Floats, padding: Floats | float) -> Floats:

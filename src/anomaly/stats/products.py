@@ -14,12 +14,17 @@ def product(left: Floats, right: Floats) -> Floats:
     """`left @ right[:left.shape[1]]`, where `right` has at least 32 columns."""
     rows, columns = len(left), right.shape[1]
     out = np.empty((rows, columns))
+    ends = np.empty(rows, np.int64)
+    for row in range(rows):  # zeros at the end add nothing
+        ends[row] = left.shape[1]
+        while ends[row] and not left[row, np.uint64(ends[row] - 1)]:
+            ends[row] -= 1
     for block in range(0, columns, _LANES):
         first = min(block, columns - _LANES)
         for row in range(0, rows, 4):
             second, third, fourth = min(row + 1, rows - 1), min(row + 2, rows - 1), min(row + 3, rows - 1)
             a = b = c = d = filled(load(right, 0, _LANES), 0.0)
-            for inner in range(np.uint64(left.shape[1])):
+            for inner in range(np.uint64(max(max(ends[row], ends[second]), max(ends[third], ends[fourth])))):
                 factors = load(right, np.int64(inner) * columns + first, _LANES)
                 a, b = a + left[row, inner] * factors, b + left[second, inner] * factors
                 c, d = c + left[third, inner] * factors, d + left[fourth, inner] * factors
