@@ -128,7 +128,9 @@ def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria:
 
 def _closed(survey: Survey, grid: Grid, rows: Rows) -> Integers:
     """The rows that rest at a closed slot. One that shares its time with others need not."""
-    found = np.flatnonzero(survey.closed()[rows.slots])
+    if not len(closed := survey.closed()):
+        return closed
+    found = np.flatnonzero(np.isin(rows.slots, closed))
     for values, usual in zip(rows.values, grid.values.T, strict=True):
         found = found[values[found] == usual[rows.slots[found]]]
     return found

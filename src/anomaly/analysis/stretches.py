@@ -19,9 +19,11 @@ from anomaly.detectors.routine_shifts import is_routine
 from anomaly.detectors.shifts import shifts
 from anomaly.detectors.strange_windows import CALM_VIEWS, PLAIN_VIEWS, WIDTHS, Scores, window_scores
 from anomaly.detectors.window_votes import Vote, column_votes, joint_strangeness
+from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.batches import batch_count
-from anomaly.stats.loess import bridge
+from anomaly.stats.lanes.formulas import fill
+from anomaly.stats.loess import ONE, bridge
 from anomaly.threads import in_threads
 
 _FEWEST_FOR_CHANGES, _FEWEST_FOR_WINDOWS = 40, 256
@@ -149,10 +151,10 @@ class Survey:
         rows, offsets = np.divmod(np.flatnonzero(closed), batch.length)
         return _Seen(stretches, votes, self._edges[series][rows] + offsets)
 
-    def closed(self) -> np.ndarray:
-        """For each slot, whether every column rests there, as it does in each cycle."""
+    def closed(self) -> Integers:
+        """The slots at which every column rests, as it does in each cycle."""
         slots = np.concatenate([np.empty(0, np.int64), *self._closures])
-        return np.asarray(np.bincount(slots, minlength=self._edges[-1]) == len(self._columns))
+        return np.flatnonzero(np.bincount(slots) == len(self._columns))
 
     def strangeness(self) -> Floats:
         """For each slot; 0 where its surroundings are ordinary."""
@@ -256,10 +258,16 @@ def _bridged(values: Floats, gaps: np.ndarray) -> Floats:
     """Each row with straight lines across its gaps."""
     if not gaps.any():
         return values
-    count, length = values.shape
-    interleaved = np.where(gaps, np.nan, values).T.copy()
-    bridge(interleaved.ravel(), (0, count, count, length))
-    return np.ascontiguousarray(np.where(gaps.all(axis=1), 0.0, interleaved).T)
+    bridged = np.where(gaps, np.nan, values)
+    _bridge_rows(bridged.ravel(), values.shape[1])
+    return bridged
+
+
+@kernel
+def _bridge_rows(values: Floats, length: int) -> None:
+    for start in range(0, len(values), length):
+        if bridge(values, (start, start + 1, ONE, length)):
+            fill(values, start, 0.0, length)
 
 
 def _has_run(marks: np.ndarray, length: int) -> bool:

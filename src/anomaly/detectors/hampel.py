@@ -12,6 +12,7 @@ from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.lanes.aligned import line_start
 from anomaly.stats.lanes.folds import marked
+from anomaly.stats.lanes.formulas import copy, fill
 from anomaly.stats.lanes.runs import load_until, pack
 from anomaly.stats.lanes.tables import transpose
 from anomaly.stats.lanes.vectors import filled, greater, lesser, load, store, where
@@ -207,17 +208,24 @@ def _slide(stream: Floats, halves: Integers, stops: Integers, found: Floats) -> 
 def _spread(
     values: Floats, edges: Integers, sloped: int, halves: Integers, stops: Integers, slid: Floats, spread: Floats
 ) -> None:
+    """Results go to the end of their series' rows, and then those before its last hole move down to their places."""
     first = 0
     for series in range(len(halves)):
-        half, stop = halves[series], edges[series + 1]
-        place, last = first - half * (1 - sloped), stops[series] - 2 * half - 1
-        for block in range(edges[series], stop, _LANES):
-            if first <= place <= last + 1 - _LANES and marked(load_until(values, block, stop) > -np.inf) == _LANES:
-                store(spread, block, load(slid, place, _LANES))
-                place += _LANES
-                continue
-            for row in range(np.uint64(block), np.uint64(min(block + _LANES, stop))):
-                judged = (half > 0) & (values[row] > -np.inf)
-                spread[row] = slid[np.uint64(max(min(place, last), first))] if judged else np.nan
-                place += judged
+        start, stop, ends = edges[series], edges[series + 1], halves[series] * (1 - sloped)
+        if not halves[series]:
+            fill(spread, start, np.nan, stop - start)
+            continue
+        count = stops[series] - first - 2 * halves[series]
+        row, place = start, stop - count - 2 * ends
+        fill(spread, place, slid[first], ends)
+        copy(slid, first, spread, place + ends, count)
+        fill(spread, stop - ends, slid[first + count - 1], ends)
+        while row < place:
+            if place + _LANES <= stop and marked(load(values, row, _LANES) > -np.inf) == _LANES:
+                store(spread, row, load(spread, place, _LANES))
+                row, place = row + _LANES, place + _LANES
+            else:
+                seen = values[np.uint64(row)] > -np.inf
+                spread[np.uint64(row)] = spread[np.uint64(min(place, stop - 1))] if seen else np.nan
+                row, place = row + 1, place + seen
         first = stops[series]

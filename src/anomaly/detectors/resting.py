@@ -7,6 +7,8 @@ import numpy as np
 
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.lanes.formulas import known
+from anomaly.stats.lanes.sweeps import Lanes, Span, summed
 from anomaly.stats.selection import select
 
 _MOST_TIED = 1 / 3  # of the departures; with more they are flags or small counts
@@ -18,7 +20,12 @@ def judge_by_departures(values: Floats, edges: Integers, expected: Floats, scale
     """In place: no scale is under the usual error of a departure, and a smaller error at rest is none."""
     spare = np.empty(len(values))
     for series in range(len(edges) - 1):
-        rows = range(edges[series], edges[series + 1])
+        start, stop = edges[series], edges[series + 1]
+        # Three different values in a row take two departures, and a departure is in three such runs at most.
+        varied, seen = _varied(values, start, values, start + 1, values, start + 2, stop - start - 2)
+        if 4 * varied >= 3 * (seen + 2):
+            continue
+        rows = range(start, stop)
         rest, lead = np.nan, 0
         for row in rows:  # Boyer and Moore's vote for a majority
             if not np.isnan(values[row]):
@@ -46,3 +53,8 @@ def judge_by_departures(values: Floats, edges: Integers, expected: Floats, scale
                 scale[row] = usual
             if values[row] == rest and abs(rest - expected[row]) < usual:
                 expected[row] = rest
+
+
+@summed(2)
+def _varied(first: Span, second: Span, third: Span) -> tuple[Lanes, ...]:
+    return (abs((first - second) * (second - third) * (third - first)) > 0.0).choose(), known(first).choose()

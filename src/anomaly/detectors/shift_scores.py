@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 from anomaly.detectors.hampel import NORMAL_MAD
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.lanes.aligned import aligned_rows
+from anomaly.stats.lanes.hints import borrowed
 from anomaly.stats.lanes.powers import lane_exp, lane_log
 from anomaly.stats.selection import SLACK, nth_largest
 
@@ -16,6 +18,10 @@ _SKEW = 1.25  # the means of a few rare events stray farther than normal ones
 _ROUNDING = 1e-9
 _SAMPLED = 5000
 _NEARBY = 24  # the fewest steps that tell the noise on one side
+
+
+def room_for_scores(n: int) -> Floats:
+    return aligned_rows(7, n + 2 * _NEARBY + SLACK)
 
 
 @kernel
@@ -29,14 +35,16 @@ def score_until_high(
     signals: Floats,
     scores: Floats,
     high: NDArray[np.bool_],
+    room: Floats,
 ) -> int:
     """The next row from `first` on with a score over `bar` in size; the number of rows if there is none.
 
-    For that row, and for noise and then level, it leaves the `signals` whose windows were compared; and by width the
-    `scores` of the places that have both windows, and whether any is `high`.
+    For that row, and for noise and then level, it leaves the `signals` whose windows were compared; and by width
+    whether any place that has both windows is `high`, and if so their `scores`.
     """
     n = values.shape[1]
-    room = np.empty((7, n + 2 * _NEARBY + SLACK))
+    values, calm, holes = borrowed(values), borrowed(calm), borrowed(holes)
+    signals, scores, room = borrowed(signals), borrowed(scores), borrowed(room)
     rough_sums, calm_sums, noise_sums, local, spare = room[0], room[1], room[2], room[3], room[4:]
     for series in range(first, len(values)):
         least = _fill_signals(values[series], calm[series], holes[series], signals, local, spare)
@@ -46,7 +54,7 @@ def score_until_high(
             calm_sums[at + 1] = level = level + signals[1, at]
         for at in range(n - 1 + 2 * _NEARBY):  # mirrored at both ends
             noise_sums[at] = noise = noise + local[np.uint64(n - 2 - abs(n - 2 - abs(at - _NEARBY)))]
-        found = False
+        found, nearby = False, spare[2]
         for index, width in enumerate(widths):
             count, share, root = n + 1 - 2 * width, 1 / width, np.sqrt(2 / width)
             rougher, higher = scores[0, index, :count], scores[1, index, :count]
@@ -56,7 +64,7 @@ def score_until_high(
                 # Where both sides are rough the offset in the logs damps less, and they spread more.
                 higher[at] = min(max(0.9 + 0.45 * min(before, after), 1.0), 1.6)
                 rougher[at], local[at] = after - before, max(before, after)
-            plain, roughs, levels = _ROUGHNESS_SPREAD * root, 0, 0
+            plain, roughs, levels, middle = _ROUGHNESS_SPREAD * root, 0, 0, 0.0
             # In few windows the change itself would widen the spread, so that of narrower ones is scaled down.
             if not index or _WINDOWS_FOR_SPREAD * width <= n:
                 excess = max(_quantile(rougher, 0.5, 0.0, spare) / NORMAL_MAD / plain / (1 + 4 * width / n), 1.0)
@@ -67,16 +75,20 @@ def score_until_high(
                 middles, ends, reach = calm_sums[width:], calm_sums[2 * width :], max(width, _NEARBY)
                 for at in range(count):
                     higher[at] = (ends[at] - middles[at]) * share - (middles[at] - calm_sums[at]) * share
-                middle, usual = _quantile(higher, 0.5, np.nan, spare), _quantile(local[:count], 0.5, np.nan, spare)
-                spread = max(_quantile(higher, 0.5, middle, spare) / NORMAL_MAD, root * least)
+                middle = _quantile(higher, 0.5, np.nan, spare)
                 starts = noise_sums[_NEARBY - 1 + width - reach :]
                 middles, ends = starts[reach:], starts[2 * reach :]
                 for at in range(count):
-                    wider = lane_exp(max(local[at] - usual - 1.5 / np.sqrt(width), 0.0))
                     # The spread that the noise on the rougher side would give to a difference of means.
-                    nearby = 0.9 * root / reach * max(middles[at] - starts[at], ends[at] - middles[at])
+                    nearby[at] = 0.9 * root / reach * max(middles[at] - starts[at], ends[at] - middles[at])
+                    levels += abs(higher[at] - middle) > bar * max(nearby[at], root * least)
+            if levels:  # the spread of the differences can only lower their scores
+                spread = max(_quantile(higher, 0.5, middle, spare) / NORMAL_MAD, root * least)
+                usual, levels = _quantile(local[:count], 0.5, np.nan, spare), 0
+                for at in range(count):
+                    wider = lane_exp(max(local[at] - usual - 1.5 / np.sqrt(width), 0.0))
                     difference = higher[at] - middle
-                    higher[at] = difference / max(spread * wider, nearby, 1e-100 * abs(difference))
+                    higher[at] = difference / max(spread * wider, nearby[at], 1e-100 * abs(difference))
                     levels += abs(higher[at]) > bar
             high[0, index], high[1, index], found = roughs > 0, levels > 0, found or roughs + levels > 0
         if found:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.detectors.changes import Change, Kind, longest_stretch, peer_bar
-from anomaly.detectors.shift_scores import WINDOWS_FOR_LEVEL, score_until_high
+from anomaly.detectors.shift_scores import WINDOWS_FOR_LEVEL, room_for_scores, score_until_high
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 
@@ -37,7 +37,8 @@ def shifts(values: Floats, calm: Floats, holes: NDArray[np.bool_]) -> Iterator[t
     holes = np.require(holes, bool, ["C", "W"])
     signals, scores, done = np.empty((2, n)), np.empty((2, len(widths), n)), 0
     high = np.empty(scores.shape[:2], np.bool_)
-    while (series := score_until_high(values, calm, holes, done, widths, _PAIRED, signals, scores, high)) < len(values):
+    outputs = signals, scores, high, room_for_scores(n)
+    while (series := score_until_high(values, calm, holes, done, widths, _PAIRED, *outputs)) < len(values):
         for is_level in (False, True):
             edges: list[_Edge] = []
             for at in np.flatnonzero(high[int(is_level)]).tolist():

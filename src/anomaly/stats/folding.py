@@ -11,6 +11,7 @@ from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.lanes.aligned import aligned_rows
 from anomaly.stats.lanes.code import LANES
 from anomaly.stats.lanes.formulas import copy, count_known, fill, known, subtract
+from anomaly.stats.lanes.hints import borrowed
 from anomaly.stats.lanes.sweeps import Lanes, Span, largest, summed
 from anomaly.stats.means import centred_means, moving_means, phase_means, repeat_cycle
 from anomaly.stats.selection import middle_of
@@ -49,6 +50,7 @@ def room_for(edges: Integers) -> Floats:
 
 @kernel
 def _evidence_of_each(values: Floats, edges: Integers, periods: Integers, found: Floats, room: Floats) -> None:
+    room = borrowed(room)
     for series in range(len(edges) - 1):
         n, explained = edges[series + 1] - edges[series], 0.0
         rest, recurring = room[5][:n], room[6][:n]
@@ -77,6 +79,7 @@ def fold_each(
     leaves `values`; and its variance joins that of earlier seasons in `explained`.
     """
     total, tested, in_full = 0.0, 0, found.shape[1] > 0
+    values, room = borrowed(values), borrowed(room)
     for series in range(len(edges) - 1):
         piece = values[edges[series] : edges[series + 1]]
         evidence, share, variance, carriers = _fold(piece, period, cycles, in_full, room)
