@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from statsmodels.tsa.seasonal import MSTL, STL
 
-from anomaly.errors import SettingError
+from anomaly.errors import InputError, SettingError
 from anomaly.stats.stl import Smoother, decompose
 from anomaly.stats.stl_passes import may_huddle
 
@@ -160,6 +160,14 @@ def test_a_huge_value_that_recurs_is_part_of_the_season():
 def test_bad_settings_are_refused_by_name(settings, cause):
     with pytest.raises(SettingError, match=cause):
         decompose(np.zeros(50), **settings)
+
+
+def test_values_whose_sums_would_overflow_are_refused():
+    values = np.random.default_rng(0).uniform(0.5, 1, 5000) * 1e280
+    assert np.isfinite(decompose(values, [24, 168]).remainder).all()
+    values[7] = -1e307
+    with pytest.raises(InputError, match="row 7 is -1e"):
+        decompose(values, [24])
 
 
 @pytest.mark.parametrize("share", [0.0, 0.01])

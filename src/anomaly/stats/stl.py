@@ -17,6 +17,7 @@ from anomaly.stats.stl_passes import Plan, decompose_each
 _TREND_ONLY_WINDOW = 51
 _USUAL_ROBUST_PASSES, _USUAL_TOLERANCE = 15, 0.001
 _LONGEST = 10**12  # so that the kernels' integers hold any window
+_LARGEST = 1e280  # so that the sums over any window are finite
 
 
 class Decomposition(NamedTuple):
@@ -91,7 +92,7 @@ def decompose(
     _TOLERANCE.check("tolerance", tolerance)
     robust, guarded = bool(robust), bool(robust if guarded is None else guarded)
     plan = plan_for(periods, robust, guarded, seasonal, trend, low_pass, inner_passes, robust_passes, tolerance)
-    return decompose_in_place(*as_ragged(values, edges), plan)
+    return decompose_in_place(*as_ragged(values, edges, _LARGEST), plan)
 
 
 def decompose_in_place(remainder: Floats, edges: Integers, plan: Plan) -> Decomposition:
