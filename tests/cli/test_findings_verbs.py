@@ -135,5 +135,6 @@ def test_a_process_prints_all_of_its_findings_and_loads_no_library_that_it_can_d
     assert not imported & {"scipy.special", "scipy.linalg", "scipy.fft", "narwhals", "plotly.io", "rich", "fastexcel"}
 
 
-def test_a_command_succeeds_with_its_standard_error_closed(tmp_path):
-    assert subprocess.call(["sh", "-c", '"$@" 2>&-', "sh", *COMMAND, "-s", tmp_path, "ls"]) == 0
+@pytest.mark.parametrize("stream", [1, 2])
+def test_a_command_succeeds_with_a_standard_stream_closed(tmp_path, stream):
+    assert subprocess.call(["sh", "-c", f'"$@" {stream}>&-', "sh", *COMMAND, "-s", tmp_path, "ls"]) == 0

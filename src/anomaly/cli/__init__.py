@@ -18,13 +18,16 @@ from anomaly.errors import AnomalyError
 def run() -> NoReturn:
     """The process's entry. Collecting among the objects of imports, and freeing them at exit, is a quarter of a run."""
     gc.set_threshold(500_000)
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # it was closed at the start
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115, PTH123
     if isinstance(sys.stdout, TextIOWrapper):  # a key need not fit the locale's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     status = main()
     if threading.active_count() > 1:  # such as a cluster's, which the interpreter waits for
         sys.exit(status)
     atexit._run_exitfuncs()
-    for stream in filter(None, (sys.stdout, sys.stderr)):  # None if it was closed at the start
+    for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):  # `main` has reported that
             stream.flush()
     os._exit(status)
