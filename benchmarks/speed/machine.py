@@ -44,7 +44,7 @@ FIRST_RUNS = {"a forest": (first_score,), "`detect`": (live.command, "detect", 1
 for verb, sizes in analyses.SIZES.items():
     FIRST_RUNS[f"`{verb}`"] = (analyses.command, verb, "auto", "csv", "csv", sizes[0])
 add("first compile", "command", compiling, FIRST_RUNS, once=True)
-add_two = partial(add, interface="library", jobs=two_cores, target=1.7, once=True)
+add_two = partial(add, interface="library", jobs=two_cores, target=1.7)
 MORE_SHAPES = {"times": [*analyses.TIMES[3:], (2900, 610, 1, 24)], "rows": [(1, 610_000, 23, 0)]}
 add_two("two cores, forest", shapes={"1,300,000 x 11": (detectors.forest, "bulk", 1_300_000, 11)})
 for verb, sizes in analyses.SIZES.items():
