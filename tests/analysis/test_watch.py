@@ -170,6 +170,10 @@ def test_a_collapse_is_found_in_its_own_series_and_ends_at_the_next(window):
     assert (starts / window).tolist() == [3, 6, 19, 22] and (stops / window).tolist() == [7, 8, 23, 24]
 
 
+def test_a_series_that_rests_at_the_least_float_is_judged():
+    assert watch(np.r_[np.full(50, 5e-324), 1.0]).table["anomaly"][36:].to_list() == [False] * 14 + [True]
+
+
 def test_a_flat_series_flags_its_steps_until_they_are_usual():
     y = np.full(300, 7.0)
     y[60::30] = 8

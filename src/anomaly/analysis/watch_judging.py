@@ -86,7 +86,7 @@ def _judge(
     values: Floats, mean: Floats, sd: Floats, doubt: Floats, scale: Scale, edges: Integers, tail: TailName, alpha: float
 ) -> _Verdicts:
     rounding = _ROUNDING * np.abs(mean)
-    sd = doubt * np.where(sd <= rounding, _FIRST_STEP * np.where(mean == 0, 1.0, np.abs(mean)), sd)
+    sd = doubt * np.where(sd <= rounding, _FIRST_STEP * np.where(rounding == 0, 1.0, np.abs(mean)), sd)
     errors = scale.errors(values, mean, sd)
     errors[errors <= rounding] = 0.0
     with np.errstate(over="ignore"):
