@@ -80,6 +80,18 @@ def test_models_in_step_take_turns_to_checkpoint_and_a_last_one_changes_no_verdi
         assert store.model("m").ingest_many(points[430:]) == reference(points, preset="light")[430:]
 
 
+def test_forests_that_stay_open_checkpoint_less_often_until_they_are_opened_again(tmp_path):
+    points, settings, behind = as_points(noise(2400)), {"schedule": {"below_max": 500}}, []
+    with Store(tmp_path) as store:
+        for start in range(0, 2300, 100):
+            store.model("m", **settings).ingest_many(points[start : start + 100])
+            behind.append(store.sessions.cache.get("m").n_to_replay)
+    assert behind[-1] > 400 and max(behind) <= 1600
+    with Store(tmp_path) as store:
+        assert store.model("m").ingest_many(points[2300:]) == reference(points, **settings)[2300:]
+        assert store.sessions.cache.get("m").n_to_replay == 0
+
+
 def test_two_stores_on_one_folder_take_turns_like_one(tmp_path):
     points, rng = eventful(300), np.random.default_rng(2)
     with Store(tmp_path) as first, Store(tmp_path) as second:
@@ -238,13 +250,11 @@ def test_models_whose_kernels_run_together_get_the_verdicts_of_one_by_one(tmp_pa
         for at, point in enumerate(points[:280]):
             arrivals = [(name, point | {"c1": point["c1"] + shift}, str(at)) for shift, name in enumerate(settings)]
             arrivals += [("m4", point)] * (at % 9 == 0)
-            for (name, given, *_), verdict in zip(
-                arrivals, store.ingest_batch(arrivals, lambda: waits.append(None)), strict=True
-            ):
+            for (name, given, *_), verdict in zip(arrivals, store.ingest_batch(arrivals, waits.append), strict=True):
                 fed[name].append(given)
                 answered[name].append(verdict)
-        assert len(waits) > 280 + 150
-        refused, *retried = store.ingest_batch([("m0", {"c0": "text"}), *arrivals[1:7]], lambda: None)
+        assert waits == [False, True] * 280
+        refused, *retried = store.ingest_batch([("m0", {"c0": "text"}), *arrivals[1:7]], lambda _: None)
         assert isinstance(refused, InputError) and retried[:3] == [answered[name][-1] for name in ("m1", "m2", "m3")]
     with Store(tmp_path) as store:
         for name, kind in settings.items():
@@ -257,6 +267,6 @@ def test_a_commit_that_fails_between_the_halves_of_its_points_changes_nothing(tm
     with Store(tmp_path) as store:
         store.ingest_batch((name, point) for point in points[:80] for name in names)
         with pytest.raises(ZeroDivisionError):
-            store.ingest_batch([(name, {"c0": 99.0}) for name in names], lambda: 1 / 0)
+            store.ingest_batch([(name, {"c0": 99.0}) for name in names], lambda _: 1 / 0)
         for point, verdict in zip(points[80:], reference(points)[80:], strict=True):
-            assert store.ingest_batch([(name, point) for name in names], lambda: None) == [verdict] * 4
+            assert store.ingest_batch([(name, point) for name in names], lambda _: None) == [verdict] * 4

@@ -156,23 +156,40 @@ def test_a_retry_with_the_same_key_gets_the_first_answer_and_stores_nothing(http
     assert pump.metadata()["n_points_seen"] == 62
 
 
-def test_concurrent_requests_share_a_commit_and_a_bad_one_spoils_none(store, monkeypatch):
-    commits, ingest_batch = [], Store.ingest_batch
+@pytest.fixture
+def commits(monkeypatch):
+    """The number of points in each."""
+    sizes, ingest_batch = [], Store.ingest_batch
 
     def counted(self, arrivals, before_waiting):
-        commits.append(len(arrivals))
+        sizes.append(len(arrivals))
         return ingest_batch(self, arrivals, before_waiting)
 
+    monkeypatch.setattr(Store, "ingest_batch", counted)
+    return sizes
+
+
+def test_concurrent_requests_share_a_commit_and_a_bad_one_spoils_none(store, commits):
     async def post_all(points):
         async with async_client(store) as client:
             return await asyncio.gather(*(client.post("/detect/pump", json=point) for point in points))
 
-    monkeypatch.setattr(Store, "ingest_batch", counted)
     points = [*noise(20), {"timestamp": "noon"}, *noise(40)[20:]]
     responses = asyncio.run(post_all(points))
     assert [response.status_code for response in responses] == [202] * 20 + [400] + [202] * 20
-    assert commits == [21, 20]  # so that one half can be answered while the other is judged
+    assert commits == [41]
     assert store.model("pump").points() == noise(40)
+
+
+def test_senders_are_served_in_halves_only_after_a_commit_for_many_models_with_forests(store, commits):
+    async def post_rounds(*n_models):
+        async with async_client(store) as client:
+            for count in n_models:
+                posts = (client.post(f"/detect/m{at % count}", json={"temp": at}) for at in range(20))
+                assert all(response.is_success for response in await asyncio.gather(*posts))
+
+    asyncio.run(post_rounds(20, 20, 1, 1))
+    assert commits == [20, 10, 10, 10, 10, 20]
 
 
 @pytest.mark.parametrize("method", ["GET", "POST"])

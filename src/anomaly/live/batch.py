@@ -14,8 +14,10 @@ _FEWEST_FORESTS = 4  # the kernels of fewer models, or of light ones, are over b
 
 
 class Batch:
-    def __init__(self, connection: Connection, trainer: BackgroundTrainer | None) -> None:
-        self._connection, self._trainer = connection, trainer
+    def __init__(
+        self, connection: Connection, trainer: BackgroundTrainer | None, before_waiting: Callable[[bool], object] | None
+    ) -> None:
+        self._connection, self._trainer, self._before_waiting = connection, trainer, before_waiting
         self._begun: dict[OpenModel, Begun] = {}
 
     def add(self, model: OpenModel, point: Point, now: float, retry_key: str | None) -> Verdict | InputError:
@@ -31,9 +33,9 @@ class Batch:
         self._begun[model] = begun
         return begun.verdict
 
-    def end(self, before_waiting: Callable[[], object] | None = None) -> None:
-        if before_waiting and sum(model.state.holds_ring for model in self._begun) >= _FEWEST_FORESTS:
-            before_waiting()
+    def end(self) -> None:
+        if self._before_waiting and sum(model.state.holds_ring for model in self._begun) >= _FEWEST_FORESTS:
+            self._before_waiting(False)
         run_together([begun.program for begun in self._begun.values() if begun.program], True)
         for model, begun in self._begun.items():
             model.end(self._connection, begun)

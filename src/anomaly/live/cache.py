@@ -29,9 +29,11 @@ class ModelCache:
             return [model for model, *_ in self._entries.values()]
 
     def put(self, model: "OpenModel") -> None:
-        """Keep `model`, at its present size. It stays even if it alone is over the budget."""
+        """Keep `model` if it is stored, at its present size. It stays even if it alone is over the budget."""
+        if model.head is None:
+            return
         # Its size changes little between trainings, and measuring it costs a tenth of a point.
-        stage, entry = (model.head and model.head.revision, model.state.has_forests), self._entries.get(model.name)
+        stage, entry = (model.head.revision, model.state.has_forests), self._entries.get(model.name)
         if entry and entry[0] is model and entry[2] == stage:
             return
         size = model.nbytes

@@ -4,7 +4,7 @@ import hashlib
 import math
 import sys
 from datetime import UTC
-from typing import Any, NamedTuple
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -31,7 +31,7 @@ class Column(Struct, frozen=True):
     """More categories came than are kept, as from an id."""
 
 
-class EncodedPoint(NamedTuple):
+class EncodedPoint(Struct, gc=False):
     row: list[float]
     """Per column: the number, the category's code, or local clock seconds. NaN is missing."""
     changed: dict[int, Column]
@@ -70,7 +70,7 @@ class Columns:
         n_categories = self._n_categories
         for name, value in point.items():
             if (place := numeric.get(name)) is not None:  # the usual cases first, as they need no checks
-                if type(value) is float and value - value == 0:
+                if type(value) is float and value - value == 0.0:
                     row[place] = value
                     continue
                 if type(value) is int and value.bit_length() < 1000:

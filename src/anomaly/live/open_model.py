@@ -27,7 +27,7 @@ from anomaly.store import points as stored_points
 from anomaly.store.points import Appender, StoredPoint
 from anomaly.store.queries import Head
 
-_LONGEST_REPLAY, _TURN_STRIDE = 400, 7
+_LONGEST_REPLAY, _LONGER_IF_KEPT_OPEN, _TURN_STRIDE = 400, 4, 7
 _LIVE_SECONDS = 600  # a point that is older when it arrives is history, and says nothing of its source's health
 
 
@@ -51,7 +51,7 @@ class OpenModel:
         self.lock = threading.RLock()
         self.ahead_of_store = False
         """True from the first change until its commit. If it stays so, the commit failed and this copy is void."""
-        self._saved_until = saved_until
+        self._saved_until, self._opened_at = saved_until, state.n_seen
         self._labels: str | None = None
         self._reported = -math.inf
         self._appender = Appender()
@@ -82,9 +82,9 @@ class OpenModel:
 
     def catch_up(self, connection: Connection, head: Head | None) -> bool:
         """Take in the points that another process has added. False if this copy is too old for that."""
-        if self.ahead_of_store or head is None or self.head is None or head[:3] != self.head[:3]:
+        if self.ahead_of_store or head is None or self.head is None:
             return False
-        if head.n_seen > self.head.n_seen:
+        if head.n_seen > self.head.n_seen and head[:3] == self.head[:3]:
             self.ahead_of_store = True
             checkpoint.replay(connection, head, self.state)
             self.head, self.ahead_of_store = head, False
@@ -243,9 +243,7 @@ class OpenModel:
         if not self.ahead_of_store:
             return
         head, state = self.stored(connection), self.state
-        # Models that move in step take turns, or one round would wait for all their checkpoints.
-        turn = (state.n_seen + _TURN_STRIDE * head.id) % _LONGEST_REPLAY
-        if self._needs_checkpoint or self.n_to_replay > turn:
+        if self._needs_checkpoint or self._checkpoint_due(head.id):
             checkpoint.save(connection, head.id, state, self._saved_until)
             self._saved_until, self._needs_description = state.n_seen, True
         if self._needs_description:
@@ -255,6 +253,14 @@ class OpenModel:
         self.head = Head(head.id, head.generation, head.revision, state.n_seen, state.ring_start)
         queries.save_head(connection, self.head, self._appender.flush(connection, head.id))
         self._needs_checkpoint = self._needs_description = False
+
+    def _checkpoint_due(self, model: int) -> bool:
+        n_seen, interval = self.state.n_seen, _LONGEST_REPLAY
+        # Models with forests have large checkpoints and are few, and one that is kept open is seldom replayed.
+        if self.state.holds_ring and n_seen - self._opened_at > interval:
+            interval *= _LONGER_IF_KEPT_OPEN
+        # Models that move in step take turns, or one round would wait for all their checkpoints.
+        return self.n_to_replay > (n_seen + _TURN_STRIDE * model * interval // _LONGEST_REPLAY) % interval
 
     def _record_incident(self, connection: Connection, model: int, verdict: Verdict, now: float) -> None:
         if verdict.alerted_at is None:

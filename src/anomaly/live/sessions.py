@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from sqlite3 import Connection
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from anomaly.errors import ModelNotFoundError, TooManyModelsError
 from anomaly.live.cache import ModelCache
@@ -28,10 +28,7 @@ class Session:
         self._sessions = sessions
         self._heads: dict[str, Head] = {}
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def release(self) -> None:
         for model in self._locked:
             model.lock.release()
 
@@ -77,30 +74,33 @@ class Sessions:
         self.database, self.cache, self.clock, self.max_models = database, cache, clock, max_models
 
     @contextmanager
-    def writing(self, before_sync: Callable[[], object] | None = None) -> Iterator[Session]:
-        with Session(self) as session:
+    def writing(self, before_waiting: Callable[[bool], object] | None = None) -> Iterator[Session]:
+        session = Session(self)
+        try:
             with self.database.writing() as session.connection:
                 yield session
                 for model in session.opened.values():
                     model.flush(session.connection)
-                if before_sync:
-                    before_sync()
+                if before_waiting:
+                    before_waiting(True)
             for model in session.opened.values():
                 model.ahead_of_store = False
-            self._keep(session)
+                self.cache.put(model)
+        finally:
+            session.release()
 
     @contextmanager
     def reading(self) -> Iterator[Session]:
-        with Session(self) as session, self.database.reading() as session.connection:
-            try:
-                yield session
-            finally:
-                self._keep(session)
-
-    def _keep(self, session: Session) -> None:
-        for model in session.opened.values():
-            if model.head:
-                self.cache.put(model)
+        session = Session(self)
+        try:
+            with self.database.reading() as session.connection:
+                try:
+                    yield session
+                finally:
+                    for model in session.opened.values():
+                        self.cache.put(model)
+        finally:
+            session.release()
 
 
 def not_found(name: str) -> ModelNotFoundError:

@@ -113,12 +113,12 @@ class Store:
         self.sessions.database.erase_log()
 
     def ingest_batch(
-        self, arrivals: Iterable[Arrival], before_waiting: Callable[[], object] | None = None, /, **settings: Any
+        self, arrivals: Iterable[Arrival], before_waiting: Callable[[bool], object] | None = None, /, **settings: Any
     ) -> list[Verdict | AnomalyError]:
         """Points for any models, in one commit. Each gets its verdict, or the error that refused it alone.
 
         `settings` apply to the models that this creates. `before_waiting` is called before each long stretch that
-        needs no GIL: the kernels of many models, and the sync.
+        needs no GIL: with False before the kernels of many models, and with True before the sync.
         """
         from anomaly.live.batch import Batch  # late, as it loads Numba
 
@@ -127,7 +127,7 @@ class Store:
         given = [each if type(each) is Arrival else Arrival(*each) for each in arrivals]
         with self.sessions.writing(before_waiting) as session:
             session.expect({name for name, *_ in given if isinstance(name, str) and name.isascii()})
-            batch = Batch(session.connection, self._trainer)
+            batch = Batch(session.connection, self._trainer, before_waiting)
             for name, point, key, own_settings, labels in given:
                 try:
                     check_name(name)
@@ -136,7 +136,7 @@ class Store:
                     answers.append(error)
                 else:
                     answers.append(batch.add(model, point, clock(), key))
-            batch.end(before_waiting)
+            batch.end()
         return answers
 
     def retire(self, names: Iterable[str]) -> None:

@@ -72,8 +72,7 @@ class Database:
             began = time.monotonic()
             if self._log:
                 self._keep_log_short(self._log)
-            with self._transaction(self._writer, "BEGIN IMMEDIATE"):
-                yield self._writer
+            yield from self._transacting(self._writer, "BEGIN IMMEDIATE")
             self.seconds_writing += time.monotonic() - began
 
     @contextmanager
@@ -85,8 +84,7 @@ class Database:
             return
         connection = self._take_reader()
         try:
-            with self._transaction(connection, "BEGIN"):
-                yield connection
+            yield from self._transacting(connection, "BEGIN")
         finally:
             self._return_reader(connection)
 
@@ -201,19 +199,20 @@ class Database:
         else:
             self._idle_readers.append(connection)
 
-    @contextmanager
-    def _transaction(self, connection: sqlite3.Connection, begin: str) -> Iterator[None]:
+    def _transacting(self, connection: sqlite3.Connection, begin: str) -> Iterator[sqlite3.Connection]:
         self._check_open()
         try:
             self._execute_when_free(connection, begin)
             try:
-                yield
+                yield connection
                 connection.commit()
             except BaseException:
                 connection.rollback()
                 raise
         except sqlite3.Error as error:
             raise self._failure(error) from error
+
+    _transaction = contextmanager(_transacting)
 
     def _execute_when_free(self, connection: sqlite3.Connection, statement: str) -> None:
         """SQLite's own waiting backs off to 100 ms, and so starves beside a busy writer."""

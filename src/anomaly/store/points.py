@@ -72,7 +72,7 @@ class Appender:
         size = len(self._encoded)
         _ENCODER.encode_into(point, self._encoded, size)
         self._stop, self._time = point.position + 1, point.time
-        too_large = len(self._encoded) > min(size + _LARGEST_ENTRY_BYTES, _LARGEST_RUN_BYTES)
+        too_large = (grown := len(self._encoded)) > size + _LARGEST_ENTRY_BYTES or grown > _LARGEST_RUN_BYTES
         # The id spreads the runs of a fleet that moves in step over its rounds.
         if (self._stop + model) % RUN_POINTS == 0 or too_large:
             if connection.execute("SELECT in_runs FROM models WHERE id = ?", (model,)).fetchone()[0] == self._start:
@@ -90,7 +90,8 @@ class Appender:
         time, self._time = self._time, None
         if self._flushed == self._stop:
             return None, time
-        entry = connection.execute(_ADD_ENTRY, (model, *self._take())).lastrowid
+        start, stop, points = self._take()
+        entry = connection.execute(_ADD_ENTRY, (model, start, stop, bytearray(points))).lastrowid  # bytes bind slowly
         if entry and entry % _ENTRIES_PER_CUT == 0:
             _cut_journal(connection, entry)
         return entry, time
