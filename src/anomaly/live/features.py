@@ -1,7 +1,7 @@
 """Encoded rows as features: one-hot categories, calendar parts, their names and their scaler."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,14 +18,8 @@ _CYCLE_DAYS = {_HOUR: 1, _DAY: 31, _MONTH: 365, _WEEKDAY: 7}
 _PROFILE_ROWS = 256
 _ABSURD = 1e6
 
-
-class Feature(NamedTuple):
-    """Features are told apart by these numbers; two may well have the same name."""
-
-    place: int
-    kind: int
-    detail: int = _PLAIN
-    """A category's code, or the form of a calendar part."""
+Feature: TypeAlias = tuple[int, int, int]
+"""A column's place, a kind, and a category's code or the form of a calendar part. Two may have the same name."""
 
 
 class Layout:
@@ -33,7 +27,7 @@ class Layout:
 
     def __init__(self, features: list[Feature]) -> None:
         # With no features at all, one constant stands in, and every point is alike.
-        features = features or [Feature(0, _CONSTANT)]
+        features = features or [(0, _CONSTANT, _PLAIN)]
         self._table = np.array(features, np.int64)
         self._is_identity = features == [(place, _VALUE, _PLAIN) for place in range(len(features))]
 
@@ -70,19 +64,16 @@ class Scaler(NamedTuple):
     std: list[float]
 
 
-def profile(rows: Floats) -> Profile:
-    ordered = rows.take(spread_sample(len(rows), _PROFILE_ROWS), axis=0).T.copy()
+def sample_of(ring: Floats, places: Integers, width: int) -> tuple[Floats, Profile, bool]:
+    """Those rows, their profile, and whether they have holes.
+
+    A value a million times its column's size away would ruin any fit, and becomes a hole.
+    """
+    ordered = ring.take(places[spread_sample(len(places), _PROFILE_ROWS)], axis=0)[:, :width].T.copy()
     ordered.sort()
-    levels = np.empty((3, len(ordered)))
+    levels, rows = np.empty((3, width)), np.empty((len(places), width))
     _read_levels(ordered, levels)
-    return Profile(*levels)
-
-
-def without_absurd(rows: Floats, usual: Profile) -> Floats:
-    """`rows` with NaN for values a million times their column's size away, which would ruin any fit."""
-    kept = np.empty(rows.shape)
-    _blank_absurd(rows, *usual, kept)
-    return kept
+    return rows, Profile(*levels), _take_plausible(ring, places, levels, rows) > 0
 
 
 def fit_scaler(columns: list[Column], ring: Floats) -> Scaler:
@@ -90,39 +81,37 @@ def fit_scaler(columns: list[Column], ring: Floats) -> Scaler:
     named = [pair for place, column in enumerate(columns) for pair in _named_features(place, column)]
     if not named:
         return Scaler([], [], [])
-    rows = ring.take(spread_sample(len(ring)), axis=0)
+    rows, *_ = sample_of(ring, spread_sample(len(ring)), ring.shape[1])
     mean, std = np.zeros((2, len(named)))
-    _fill_moments(Layout([feature for _, feature in named]).apply(without_absurd(rows, profile(rows))), mean, std)
+    _fill_moments(Layout([feature for _, feature in named]).apply(rows), mean, std)
     return Scaler([name for name, _ in named], mean.tolist(), std.tolist())
 
 
 def forest_layout(columns: list[Column], rows: Floats, circular: bool) -> Layout:
     """The features that say something about `rows`. A category seen once is as unknown as a new one."""
-    features = []
+    features: list[Feature] = []
     for place, column in enumerate(columns):
-        values = rows[:, place]
         if column.type == "numeric":
-            features.append(Feature(place, _VALUE))
+            features.append((place, _VALUE, _PLAIN))
         elif column.type == "categorical":
-            counts = np.bincount(values[values >= 0].astype(np.int64))
-            features += [Feature(place, _CATEGORY, code) for code in np.flatnonzero(counts > 1).tolist()]
+            counts = np.bincount(rows[rows[:, place] >= 0, place].astype(np.int64))
+            features += [(place, _CATEGORY, code) for code in np.flatnonzero(counts > 1).tolist()]
         elif circular:
-            days = (np.fmax.reduce(values) - np.fmin.reduce(values)) / 86_400
+            days = (np.fmax.reduce(rows[:, place]) - np.fmin.reduce(rows[:, place])) / 86_400
             cycles = [kind for kind, length in _CYCLE_DAYS.items() if days >= 2 * length]
-            features += [Feature(place, kind, form) for kind in cycles for form in (_SINE, _COSINE)]
+            features += [(place, kind, form) for kind in cycles for form in (_SINE, _COSINE)]
         else:
-            features += [Feature(place, kind) for kind in _CALENDAR_NAMES]
+            features += [(place, kind, _PLAIN) for kind in _CALENDAR_NAMES]
     return Layout(features)
 
 
 def _named_features(place: int, column: Column) -> list[tuple[str, Feature]]:
     if column.type == "numeric":
-        return [(column.name, Feature(place, _VALUE))]
+        return [(column.name, (place, _VALUE, _PLAIN))]
     if column.type == "timestamp":
-        return [(f"{column.name}_{name}", Feature(place, kind)) for kind, name in _CALENDAR_NAMES.items()]
+        return [(f"{column.name}_{name}", (place, kind, _PLAIN)) for kind, name in _CALENDAR_NAMES.items()]
     return sorted(
-        (f"{column.name}_{category}", Feature(place, _CATEGORY, code))
-        for code, category in enumerate(column.categories)
+        (f"{column.name}_{category}", (place, _CATEGORY, code)) for code, category in enumerate(column.categories)
     )
 
 
@@ -138,15 +127,19 @@ def _read_levels(ordered: Floats, levels: Floats) -> None:
 
 
 @kernel
-def _blank_absurd(rows: Floats, typical: Floats, lower: Floats, upper: Floats, kept: Floats) -> None:
-    most = np.empty(len(typical))
+def _take_plausible(ring: Floats, places: Integers, levels: Floats, kept: Floats) -> int:
+    """Returns the number of holes."""
+    typical, most, n_holes = levels[0], np.empty(levels.shape[1]), 0
     for column in range(len(typical)):
-        size = max(upper[column] - lower[column], abs(typical[column]))
+        size = max(levels[2, column] - levels[1, column], abs(typical[column]))
         most[column] = (size if size > 0 else 1e9) * _ABSURD
-    for row in range(len(rows)):
+    for row in range(len(places)):
+        given = ring[places[row]]
         for column in range(len(typical)):
-            value = rows[row, column]
-            kept[row, column] = math.nan if abs(value - typical[column]) > most[column] else value
+            value = math.nan if abs(given[column] - typical[column]) > most[column] else given[column]
+            kept[row, column] = value
+            n_holes += value != value
+    return n_holes
 
 
 @kernel

@@ -9,7 +9,7 @@ from anomaly.detectors.isolation_scores import score_rows
 from anomaly.detectors.isolation_trees import grow_trees
 from anomaly.jit import kernel
 from anomaly.live.columns import Column
-from anomaly.live.features import forest_layout, profile, without_absurd
+from anomaly.live.features import forest_layout, sample_of
 from anomaly.live.history import Span, spread_sample
 from anomaly.live.settings import Settings, VersionSettings
 from anomaly.live.versions import Finding
@@ -27,11 +27,17 @@ class _Grove:
     """Trees grown on one set of rows. Versions with that window each use as many as they are set to."""
 
     def __init__(
-        self, columns: list[Column], rows: Floats, versions: dict[int, VersionSettings], circular: bool
+        self,
+        columns: list[Column],
+        ring: Floats,
+        places: Integers,
+        versions: dict[int, VersionSettings],
+        circular: bool,
     ) -> None:
         """`versions` are by their number among the model's forests."""
-        self._profile = profile(rows)
-        rows = _filled_from_neighbours(without_absurd(rows, self._profile))
+        rows, self._profile, has_holes = sample_of(ring, places, len(columns))
+        if has_holes:
+            _fill_from_neighbours(rows)
         self._columns = columns
         self.layout = forest_layout(columns, rows, circular)
         counts, max_samples = (
@@ -90,10 +96,7 @@ class Forests:
             first, count, sample = _window(ring.times, newest, version, settings.min_points, in_order)
             windows.setdefault((first, count, version.max_samples), (sample, {}))[1][number] = version
         circular = settings.calendar == "circular"
-        self._groves = [
-            _Grove(columns, np.ascontiguousarray(ring.rows.take(sample, axis=0)[:, : len(columns)]), versions, circular)
-            for sample, versions in windows.values()
-        ]
+        self._groves = [_Grove(columns, ring.rows, sample, versions, circular) for sample, versions in windows.values()]
         self.nbytes = sum(grove.trees.nbytes for grove in self._groves)
 
     def steps(self, rows: Floats, strangeness: Floats) -> list[Step]:
@@ -170,16 +173,12 @@ def _window(
     return len(times) - count, count, len(times) - count + spread_sample(count)
 
 
-def _filled_from_neighbours(rows: Floats) -> Floats:
+def _fill_from_neighbours(rows: Floats) -> None:
     """Holes take values that their column really had. One fixed filler would make all real values look rare."""
     missing = np.isnan(rows)
-    if not missing.any():
-        return rows
-    rows = rows.copy()
     for place in np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0)):
         holes, known = np.flatnonzero(missing[:, place]), np.flatnonzero(~missing[:, place])
         rows[holes, place] = rows[known[(known.searchsorted(holes) + np.arange(len(holes))) % len(known)], place]
-    return rows
 
 
 def _usual_values(columns: list[Column], rows: Floats, medians: Floats) -> Floats:

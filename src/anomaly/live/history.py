@@ -59,9 +59,10 @@ class History:
     def _make_room(self, width: int) -> None:
         times, rows = self.span(self.start, self.stop)
         room = len(times) + len(times) // 4 + 32
-        self._times, self._rows = np.empty(room), np.full((room, width), np.nan)
+        self._times, self._rows = np.empty(room), np.empty((room, width))
         self._times[: len(times)] = times
         self._rows[: len(rows), : rows.shape[1]] = rows
+        self._rows[: len(rows), rows.shape[1] :] = np.nan
         self._origin, self._width = self.start, width
 
 

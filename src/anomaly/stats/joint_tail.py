@@ -164,14 +164,15 @@ class JointTail:
             self._fit()
 
     def _fit(self) -> None:
-        rises = self._rises.fitted.astype(float)
-        ordered = np.sort(rises, axis=0)
-        centres, high, higher = (ordered[int(level * len(rises))] for level in (0.5, 0.9, 0.999))
+        rises = self._rises.fitted.T.copy()  # by detector, which halves the time of the passes below
+        ranks = [int(level * rises.shape[1]) for level in (0.5, 0.9, 0.999)]
+        centres, high, higher = np.sort(rises)[:, ranks].T.astype(float)
         bounded = self._scales[_UNBOUNDED] == 0
         bounded_spreads = _BOUNDED_DISCOUNT * np.maximum(high - centres, (higher - centres) / _NORMAL_Q999_SPREADS)
         spreads = np.maximum(np.where(bounded, bounded_spreads, high - centres), [u.least_spread for u in self._units])
         self._scales[_CENTRE], self._scales[_SPREAD] = centres, spreads
-        self._tail = AveragedTail(((rises - centres) / spreads).max(axis=1, initial=-1e9), _RESOLUTION, self._table)
+        largest = ((rises - centres[:, None]) / spreads[:, None]).max(axis=0, initial=-1e9)
+        self._tail = AveragedTail(largest, _RESOLUTION, self._table)
         self.set_alpha(self._alpha)
 
 
