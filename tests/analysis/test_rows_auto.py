@@ -200,6 +200,20 @@ def test_a_value_that_is_far_even_on_the_log_scale_is_flagged_in_a_small_group()
     assert (in_groups(tables)[:, ROW] < 0.001).mean() >= 0.95
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda rng, shape: rng.normal(size=shape) + 6 * (rng.random(shape) < 0.3),
+        lambda rng, shape: rng.gamma(3, size=shape),
+    ],
+    ids=["two clusters", "gamma"],
+)
+def test_a_lopsided_column_with_a_short_tail_is_not_taken_for_log_normal(make):
+    tables = make(np.random.default_rng(0), (100, 150, 4))
+    tables[:, ROW, 0] = tables.mean() + 12 * tables.std()
+    assert (in_groups(tables)[:, ROW] < 0.001).mean() >= 0.85
+
+
 def test_few_rows_of_thousands_of_columns_are_seldom_flagged_but_a_spike_is(monkeypatch):
     monkeypatch.setattr("anomaly.stats.sampling.MOST_RELATED", 100)  # for speed
     table = np.random.default_rng(5000).normal(size=(500, 5000))

@@ -17,8 +17,9 @@ def normal():
 @pytest.mark.parametrize("side", [1, -1])
 def test_the_farthest_log_normal_value_gets_about_the_deviation_of_its_logarithm(normal, side):
     normal[:, 0] = 4
-    eased = side * ease(standard(side * np.exp(normal)), 101)[:, 0]
-    assert 4 < np.median(eased) < 5.5 and eased.max() < 8
+    signed = standard(side * np.exp(normal))
+    eased = ease(signed, 101)[:, 0]
+    assert 4 < np.median(side * eased) < 5.5 and (eased / signed[:, 0] < 0.5).all()
 
 
 def test_spikes_among_normal_values_stay_far(normal):
