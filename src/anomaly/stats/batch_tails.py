@@ -111,7 +111,7 @@ def _judge(
     top = np.empty(room)
     for row in range(len(asked)):
         total = rows[2, row] + new if rows[2, row] else np.nan
-        count, reached, before, least, above = 0, 0, 0, TINY, np.int64(0)
+        count, reached, before, least, above = 0, 0, 0, TINY, int(np.int64(0))
         while asked[row, above] > tails.threshold[row]:
             above += 1
         survival(tails, row, asked, above, top)

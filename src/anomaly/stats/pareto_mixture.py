@@ -129,9 +129,9 @@ def _average(
             row, width = rows[at], stop - start
             _log_ratio(sums, 2 * at * width, sums, (2 * at + 1) * width, log_survival, row * nodes + start, width)
             lowest = log_survival[row, start - 1] if start else 0.0
-            for node in range(np.uint64(start), np.uint64(stop)):
-                own = log_survival[row, node]
-                log_survival[row, node] = lowest = own if own < lowest else lowest
+            for place in range(np.uint64(start), np.uint64(stop)):
+                own = log_survival[row, place]
+                log_survival[row, place] = lowest = own if own < lowest else lowest
             fill(log_survival, row * nodes + stop, lowest, nodes - stop)
             if reach[row] >= stop - 1 or lowest >= floors[row]:
                 copy(weights, at * cells, weights, going * cells, cells)
