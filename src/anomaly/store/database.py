@@ -41,7 +41,7 @@ class Database:
         self._write_lock = threading.RLock()
         self._idle_readers: list[sqlite3.Connection] = []
         self._refusal: str | None = None
-        self._log: str | None = None
+        self._log: file.Log | None = None
         self._next_wait_bytes = _LONG_LOG_BYTES
         self.seconds_writing = 0.0
         """How long this process has spent in its write transactions."""
@@ -120,6 +120,8 @@ class Database:
         with self._write_lock:
             self._refusal = "The store is closed."
             _open.discard(self)
+            if self._log:
+                self._log.close()
             self._disconnect()
 
     def _connect(self, timeout: float) -> sqlite3.Connection:
@@ -141,17 +143,20 @@ class Database:
         if version < len(schema.MIGRATIONS):
             with self.writing() as connection:
                 schema.migrate(connection)
-        self._log = file.log_of(self.folder / FILE_NAME) if self.folder else None
+        try:
+            self._log = file.Log(self.folder / FILE_NAME) if self.folder else None
+        except OSError as error:
+            raise self._failure(error) from error
 
     def _limit_log(self, size: int) -> None:
         """The log's file is cut to this size whenever the log starts again."""
         self._execute_when_free(self._writer, f"PRAGMA journal_size_limit = {size}")
 
-    def _keep_log_short(self, log: str) -> None:
+    def _keep_log_short(self, log: file.Log) -> None:
         self._check_open()
         try:
-            size = os.stat(log).st_size  # noqa: PTH116 - once for each commit
-        except OSError as error:  # SQLite would go on writing to deleted files
+            size = log.size()
+        except OSError as error:
             raise self._failure(error) from error
         if size <= _LOG_BYTES:
             self._next_wait_bytes = _LONG_LOG_BYTES
