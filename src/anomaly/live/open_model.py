@@ -51,7 +51,7 @@ class OpenModel:
         self.lock = threading.RLock()
         self.ahead_of_store = False
         """True from the first change until its commit. If it stays so, the commit failed and this copy is void."""
-        self._saved_until, self._opened_at = saved_until, state.n_seen
+        self._saved_until, self._has_flushed = saved_until, False
         self._labels: str | None = None
         self._reported = -math.inf
         self._appender = Appender()
@@ -253,14 +253,13 @@ class OpenModel:
         self.head = Head(head.id, head.generation, head.revision, state.n_seen, state.ring_start)
         queries.save_head(connection, self.head, self._appender.flush(connection, head.id))
         self._needs_checkpoint = self._needs_description = False
+        self._has_flushed = True
 
     def _checkpoint_due(self, model: int) -> bool:
-        n_seen, interval = self.state.n_seen, _LONGEST_REPLAY
         # Models with forests have large checkpoints and are few, and one that is kept open is seldom replayed.
-        if self.state.holds_ring and n_seen - self._opened_at > interval:
-            interval *= _LONGER_IF_KEPT_OPEN
+        longer = _LONGER_IF_KEPT_OPEN if self._has_flushed and self.state.holds_ring else 1
         # Models that move in step take turns, or one round would wait for all their checkpoints.
-        return self.n_to_replay > (n_seen + _TURN_STRIDE * model * interval // _LONGEST_REPLAY) % interval
+        return self.n_to_replay > (self.state.n_seen + longer * _TURN_STRIDE * model) % (longer * _LONGEST_REPLAY)
 
     def _record_incident(self, connection: Connection, model: int, verdict: Verdict, now: float) -> None:
         if verdict.alerted_at is None:
