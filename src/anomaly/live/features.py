@@ -10,12 +10,14 @@ from anomaly.live.columns import Column
 from anomaly.live.history import spread_sample
 from anomaly.program import Step
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.lanes.aligned import CACHE_LINE
+from anomaly.stats.lanes.hints import prefetch
 
 _VALUE, _CATEGORY, _CONSTANT, _HOUR, _DAY, _MONTH, _WEEKDAY = range(7)
 _PLAIN, _SINE, _COSINE = range(3)
 _CALENDAR_NAMES = {_HOUR: "hour", _DAY: "day", _MONTH: "month", _WEEKDAY: "weekday"}
 _CYCLE_DAYS = {_HOUR: 1, _DAY: 31, _MONTH: 365, _WEEKDAY: 7}
-_PROFILE_ROWS = 256
+_PROFILE_ROWS, _ROWS_AHEAD = 256, 12
 _ABSURD = 1e6
 
 Feature: TypeAlias = tuple[int, int, int]
@@ -134,6 +136,9 @@ def _take_plausible(ring: Floats, places: Integers, levels: Floats, kept: Floats
         size = max(levels[2, column] - levels[1, column], abs(typical[column]))
         most[column] = (size if size > 0 else 1e9) * _ABSURD
     for row in range(len(places)):
+        ahead = ring[places[min(row + _ROWS_AHEAD, len(places) - 1)]]
+        for column in range(0, len(typical), CACHE_LINE // 8):
+            prefetch(ahead, column)
         given = ring[places[row]]
         for column in range(len(typical)):
             value = math.nan if abs(given[column] - typical[column]) > most[column] else given[column]
