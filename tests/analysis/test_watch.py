@@ -119,6 +119,12 @@ def test_a_spike_is_still_found_in_amounts_that_are_not_skewed(noise):
     assert by_series(watch(monthly(values), period=0, refit_every=12), "anomaly", 100)[:, 50].sum() >= 95
 
 
+def test_an_hour_that_is_closed_each_day_does_not_hide_a_doubling():
+    values = np.random.default_rng(0).normal(200, 12, 480) * (np.arange(480) % 24 > 0)
+    values[[420, 470]] *= 2
+    assert flagged(watch(timed(values, 60)))[-2:] == [420, 470]
+
+
 def test_a_gross_break_is_flagged_at_once_and_alone():
     values = ets_values(3, 30, 40)
     values[:, 36] += 200

@@ -45,3 +45,17 @@ def test_spikes_and_shifts_do_not_argue_for_a_logarithm(places):
 def test_data_below_zero_or_mostly_tied_keeps_its_scale():
     values = np.random.default_rng(0).lognormal(size=200)
     assert [last_power(each) for each in (values, values - 1, values * (values > 1))] == [0, 1, 1]
+
+
+@pytest.mark.parametrize(("period", "closed"), [(7, 1), (7, 2), (24, 1), (24, 6)])
+def test_closures_in_each_cycle_keep_the_plain_scale_but_zeros_at_random_do_not(period, closed):
+    noise, is_open = np.random.default_rng(0).normal(size=900), np.arange(900) % period >= closed
+    assert last_power((200 + 12 * noise) * is_open, (period,)) == 1
+    assert last_power(np.exp(5 + 0.7 * noise) * np.random.default_rng(1).permutation(is_open), (period,)) < 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_outages_do_not_change_the_power(seed):
+    noise, working = np.random.default_rng(seed).normal(size=900), np.arange(900) % 97 != 50
+    assert last_power((100 + 10 * noise) * working) == 1
+    assert last_power(np.exp(5 + 0.3 * noise) * working) == last_power(np.exp(5 + 0.3 * noise)) < 1

@@ -21,6 +21,8 @@ _MEMORY, _LONGEST_WAIT = 1000, 200
 # and so are moves of this many times the upper quartile of all.
 _SPIKE_SHARE, _JUMP = 0.03, 5.0
 _MOST_TIED, _UNIT_SHARE = 0.3, 0.03
+# Values this far below the rest, in logarithms, are closures if they come each cycle, and outages if they are few.
+_GAP = 1.0
 
 
 class Powers(NamedTuple):
@@ -68,7 +70,13 @@ def _likeliest(window: Floats, unit: float, periods: tuple[int, ...]) -> float:
     tied = math.ceil(_MOST_TIED * len(ranked))
     if ranked[0] < 0 or (ranked[tied:] == ranked[:-tied]).any() or ranked[-1] / LARGEST > unit:
         return 1.0
-    places = np.flatnonzero(window <= ranked[-1 - math.ceil(_SPIKE_SHARE * len(ranked))])
+    down = window < _lowest_above_gap(ranked, unit)
+    # Bending would stretch the fall into each closure, and the least misfit of that season would drown the noise.
+    if any(2 * np.count_nonzero(down[lag:] & down[:-lag]) > np.count_nonzero(down[lag:]) for lag in periods):
+        return 1.0
+    spikes = math.ceil(_SPIKE_SHARE * len(ranked))
+    outages = down & (np.count_nonzero(down) <= spikes)
+    places = np.flatnonzero(~outages & (window <= ranked[-1 - spikes]))
     bent = np.array([BentScale(power, unit).bent(window[places]) for power in _POWERS.tolist()])
     ticks = places - places.mean()
     variances = [(bent - np.outer(bent @ ticks / (ticks @ ticks), ticks)).var(axis=1)]
@@ -85,3 +93,9 @@ def _likeliest(window: Floats, unit: float, periods: tuple[int, ...]) -> float:
     scores = (1 - _POWERS) * bent[-1].sum() - len(places) / 2 * np.log(least)
     scores[0] += _EVIDENCE
     return float(_POWERS[scores.argmax()])
+
+
+def _lowest_above_gap(ranked: Floats, unit: float) -> float:
+    """The value just over a gap that takes up most of the lower half, or else the lowest."""
+    gaps = np.diff(np.log1p(ranked[: len(ranked) // 2] / unit))
+    return float(ranked[gaps.argmax() + 1 if gaps.max() > max(_GAP, gaps.sum() / 2) else 0])
