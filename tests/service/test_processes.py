@@ -4,6 +4,7 @@ import itertools
 import random
 import signal
 import socket
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -191,3 +192,26 @@ def test_damage_deeper_in_the_store_is_a_503_that_writes_nothing(tmp_path):
         assert service.client.get("/models/dynamic").status_code == 503
         assert service.stop() == 0
     assert file.read_bytes() == damaged
+
+
+def test_no_point_or_review_has_to_load_a_kernel_or_scipy_after_the_start():
+    script = """
+import gc, sys, numpy
+from numba.core.registry import CPUDispatcher
+from anomaly import Store
+from anomaly.live.monitor import Monitor
+from anomaly.service.server import load_kernels
+
+def loaded():
+    kernels = [each for each in gc.get_objects() if type(each) in CPUDispatcher.__subclasses__()]
+    return sum(len(each.overloads) for each in kernels), {name for name in sys.modules if name.startswith("scipy")}
+
+load_kernels()
+before, store = loaded(), Store(":memory:")
+points = [{"x": x, "y": y} for x, y in numpy.random.default_rng(0).normal(size=(300, 2)).tolist()] + [{"x": 9, "y": 9}]
+for preset in ("default", "classic", "light"):
+    assert store.model(preset, preset=preset).ingest_many(points)[-1].reasons
+Monitor(store, 1.0).review()
+assert before[0] > 10 and loaded() == before
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -76,6 +76,9 @@ def _summary(options: ServiceOptions) -> str:
 
 def load_kernels() -> None:
     """Take the time of loading, or of a first compile, before any request has to."""
+    import scipy.special  # noqa: F401 - for the monitor, whose first review comes a second after the start
+
     with Store(":memory:") as store:
         points = [{"number": float(n), "other": float(-n), "category": "ab"[n % 2]} for n in range(6)]
-        store.model("warm_up", min_points=5).ingest_many(points)
+        # With this margin a forest flags, and has to give its reasons.
+        store.model("warm_up", min_points=5, margins={"daily": -1.0}).ingest_many(points)
