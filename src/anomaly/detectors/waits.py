@@ -93,6 +93,7 @@ def _learn(state: Floats, ended: bool, slack: float) -> None:
     if ended:
         # Waits far shorter than the longest, as between the pulses of a flag, say little of it.
         weight = 1.0 if wait >= _SHORT_WAIT * (longest - slack) else _SHORT_WAIT
-        longest = max(longest, min(wait, 2 * (longest + slack)) if _surprisal(wait, state, slack) > _FLAGGED else wait)
+        if wait > longest:
+            longest = min(wait, 2 * (longest + slack)) if _surprisal(wait, state, slack) > _FLAGGED else wait
         state[_WAITS] = min(state[_WAITS] + weight, _MOST_WAITS)
     state[_LONGEST] = longest

@@ -1,6 +1,7 @@
 """The encoded points of a model, in memory."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -66,8 +67,12 @@ class History:
         self._origin, self._width = self.start, width
 
 
+@lru_cache(maxsize=16)
 def spread_sample(count: int, size: int = SAMPLE_SIZE) -> Integers:
-    """At most `size` of the places 0 to `count`, one from each stretch, so that no cost grows with the ring."""
+    """At most `size` of the places 0 to `count`, one from each stretch, so that no cost grows with the ring.
+
+    Callers share the array, and must not change it.
+    """
     if count <= size:
         return np.arange(count)
     edges = np.arange(size + 1) * count // size
