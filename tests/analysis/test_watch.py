@@ -14,6 +14,7 @@ from scipy.stats import binom, norm
 from anomaly import fit_ets, watch
 from anomaly.errors import InputError, SettingError
 from anomaly.stats import past_forecasts
+from anomaly.stats.past_cleaning import clean_past
 from anomaly.stats.past_collapses import find_collapses
 
 TAILS = ["auto", "assumed", "gpd", "empirical"]
@@ -141,6 +142,27 @@ def test_an_absurd_value_or_shift_blinds_nothing(places, added):
     values[:, 55] += 200
     flags = by_series(watch(monthly(values), refit_every=5), "anomaly", 10)
     assert flags[:, 55].all() and flags[:, 44:55].sum() <= 2
+
+
+@pytest.mark.parametrize("start", range(91, 98))
+def test_an_outage_of_five_days_does_not_hide_the_next(start):
+    values = 100 + 20 * np.sin(np.arange(150) * 2 * np.pi / 7) + np.random.default_rng(0).normal(0, 2, 150)
+    values[start : start + 5] = values[140] = 0
+    assert 140 in flagged(watch(values, period=7))
+
+
+@pytest.mark.parametrize("start", range(70, 77))
+def test_a_shift_is_measured_apart_from_the_move_of_the_season(start):
+    values = 100 * np.sin(np.arange(100) * 2 * np.pi / 7) + np.random.default_rng(0).normal(0, 0.5, 100)
+    values[start:] += 15
+    assert clean_past(values, np.array([0, 100]), (7,), 36).offset[-1] == pytest.approx(15, abs=4)
+
+
+@pytest.mark.parametrize("closed", range(7))
+def test_the_day_on_which_a_series_opens_does_not_widen_its_band(closed):
+    values = np.random.default_rng(0).normal(200, 10, 100) * np.where(np.arange(100) % 7 == closed, 0.1, 1)
+    table = watch(values, period=7).table
+    assert (table["upper"] - table["expected"]).median() < 50
 
 
 def test_one_large_error_leaves_the_band_of_a_young_series_narrow():

@@ -21,7 +21,7 @@ from anomaly.tables.panel import Panel
 
 _ROUNDING, _FIRST_STEP = 1e-12, 1e-4
 # A seasonal model chosen on n values is taken to err by 1 + this / n times what it claims.
-_OPTIMISM = 2.0
+_OPTIMISM = 5.0
 
 
 class Watched(NamedTuple):

@@ -31,7 +31,8 @@ _OUTLIER_DENSITY = 1e-4
 _RESTART_CHANCE = 2e-4
 # Errors up to this many nodes above the present scale are small.
 _BODY_NODES = 11
-_EXTREME, _LONGEST_EVENT = 0.01, 4
+# An outage breaks its forecasts twice, as it starts and as it ends, so an event that opens grossly may last longer.
+_EXTREME, _LONGEST_EVENT, _LONGEST_GROSS_EVENT = 0.01, 4, 12
 _GROSS, _UNHEARD_OF, _PARDON_EVERY = 8.0, 3e-4, 500
 _LARGE, _YOUTH = 5.0, 60
 _NEARLY, _MEMORY, _RECENT = 0.7, 4000, 300
@@ -135,7 +136,7 @@ def _learn(
     log_alpha = math.log(alpha)
     for series in range(len(edges) - 1):
         weights, body, line = prior.copy(), int(-_LEAST_LOG / _STEP) + _BODY_NODES, _NODES // 3
-        run, next_pardon, youth = 0, 0, _YOUTH
+        run, next_pardon, youth, longest = 0, 0, _YOUTH, _LONGEST_EVENT
         for place in range(edges[series], edges[series + 1]):
             deviation = deviations[place]
             if math.isnan(deviation):
@@ -159,7 +160,9 @@ def _learn(
 
             youth -= 1
             run = run + 1 if probability[place] < _EXTREME else 0
-            if 1 < run <= _LONGEST_EVENT:  # one event is one piece of evidence
+            if run == 1:
+                longest = _LONGEST_GROSS_EVENT if deviation > _GROSS else _LONGEST_EVENT
+            if 1 < run <= longest:  # one event is one piece of evidence
                 continue
             if deviation > _GROSS and probability[place] < _UNHEARD_OF and place >= next_pardon:
                 next_pardon = place + _PARDON_EVERY  # a lone one is an anomaly, not a heavy tail

@@ -87,6 +87,11 @@ def _clean(
         for at in range(min(warm_up, 5)):
             sample[at] = y[places[at]]
         level, before, offset, run = _median_of_first(sample, min(warm_up, 5)), places[0], 0.0, 0
+        # A first value far from that median may be a season's peak or trough. The first past any spike can tell.
+        witness = places[_LONGEST_SPIKE]
+        move = y[witness] - y[before]
+        if abs(move - _nearest_move(y, before, witness, move, lags, warm)) <= _GROSS * typical:
+            level = y[before]
         for place in places[:count]:
             offsets[start + place], misses[start + place] = offset, typical
             move = y[place] - level
@@ -97,8 +102,8 @@ def _clean(
                 if place <= warm:  # a hole here would put off the first forecast
                     clean[start + place] = level + (usual if abs(usual) < _ABSURD * typical else 0.0) - offset
             else:
-                if run:
-                    offset += move - (usual if abs(usual) < miss else 0.0)
+                if run:  # the season's part of the move, by a past that has no spikes or shifts to mistake for it
+                    offset += move - _nearest_move(clean[start:], before, place, move, lags, place - 1)
                 clean[start + place], level, before, run = y[place] - offset, y[place], place, 0
             if miss > rounding and place > warm:
                 learned = min(learned + 1, _MEMORY)
