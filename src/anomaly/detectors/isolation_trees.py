@@ -17,7 +17,8 @@ from anomaly.stats.lanes.hints import prefetch
 
 _TYPICAL_SAMPLE = 255
 _USUAL_NODES = 168  # room for a tree of 256 rows, on average
-_CACHED_BYTES = 1 << 20  # rows are fetched ahead when the matrix exceeds this and a sample fits with ease
+# A tree's rows are fetched ahead when the matrix is too large to stay in a cache, and its sample is not.
+_CACHED_MATRIX_BYTES, _CACHED_SAMPLE_BYTES = 4 << 20, 1 << 18
 _ONE = np.uint64(1)
 
 
@@ -146,7 +147,7 @@ def _grow(
         if starts[tree] + 2 * sample_size > len(nodes):
             return tree
         state = _draw_sample(stream_start(seed, tree), n_rows, width, taken, sample)
-        if cells.nbytes > _CACHED_BYTES > 4 * sample_size * width * cells.itemsize:
+        if cells.nbytes > _CACHED_MATRIX_BYTES and sample_size * width * cells.itemsize < _CACHED_SAMPLE_BYTES:
             _prefetch_rows(cells, sample, width)
         for i in range(width):
             features[i] = i
