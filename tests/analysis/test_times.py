@@ -244,6 +244,16 @@ def test_a_spike_a_sale_at_night_and_an_outage_are_found_among_closed_hours():
     assert "shifts down to a level of about 0, from the usual 1" in result.table["reason"][21 * 24 + 12]
 
 
+def test_a_halved_hour_is_found_in_a_shop_that_is_closed_more_than_it_is_open():
+    hours = np.arange(56 * 24)
+    is_open = (hours % 24 >= 8) & (hours % 24 < 20) & (hours // 24 % 7 < 6)
+    usual = 200 * (1 + 0.7 * np.sin((hours - 8) * np.pi / 12)) * is_open
+    for seed in range(10):
+        sales = np.random.default_rng(seed).poisson(usual)
+        sales[16 * 24 + 10] //= 2
+        assert 16 * 24 + 10 in flagged(anomaly.times(sales, period=[24, 168]))
+
+
 @pytest.mark.parametrize("days", [12, 13])
 def test_half_a_week_is_no_period_of_under_two_weeks_with_closed_weekends(days):
     for seed in range(7):

@@ -43,6 +43,15 @@ def closed_slots(values: Floats, periods: tuple[int, ...]) -> NDArray[np.bool_]:
     return np.asarray(closed & ((closed.mean(axis=1) >= _LEAST_CLOSED) & (idle < _MOST_IDLE * opened))[:, None])
 
 
+def closed_places(values: Floats, edges: Integers, periods: tuple[int, ...], chosen: NDArray[np.bool_]) -> Integers:
+    """The same as places, in the `chosen` ones of many series end to end."""
+    starts, lengths, found = edges[:-1][chosen], np.diff(edges)[chosen], [np.empty(0, np.int64)]
+    for length in set(lengths.tolist()) if periods else ():
+        places = starts[lengths == length, None] + np.arange(length)
+        found.append(places[closed_slots(values[places], periods)])
+    return np.concatenate(found)
+
+
 def in_open_hours(
     found: list[tuple[int, Change]], values: Floats, level: Floats, calm: Floats, closed: NDArray[np.bool_]
 ) -> Iterator[tuple[int, Change]]:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from anomaly.analysis.calibration import per_series
 from anomaly.analysis.times_methods.fit import Adjusted, Fit, MethodOptions, Series
+from anomaly.detectors.closed_hours import closed_places
 from anomaly.detectors.counters import counter_rates
 from anomaly.detectors.local_level import screen, steady_scale
 from anomaly.detectors.neighbours import expect_from_neighbours
@@ -27,6 +28,7 @@ _LEAST_OFFSET = 0.01  # of the mean
 _CLEAR_RISE = 2.0  # about three standard errors
 # In log-likelihood: what logarithms or roots must gain, for the series and for each of its points.
 _GAIN, _GAIN_PER_POINT = 3.0, 0.01
+_NOWHERE = np.empty(0, np.int64)
 
 
 class _Fit(NamedTuple):
@@ -61,7 +63,7 @@ def _best_fit(series: Series) -> _Fit:
 
 def _in_best_units(series: Series) -> _Fit:
     """Fit each series as it is and, if it is never negative, in logarithms or roots where they fit clearly better."""
-    values, edges, _ = series
+    values, edges, periods = series
     lengths = np.diff(edges)
     lowest, highest = (per_series(extreme, values, edges, np.nan) for extreme in (np.fmin, np.fmax))
     never_negative, positive = lowest >= 0, values > 0
@@ -69,15 +71,17 @@ def _in_best_units(series: Series) -> _Fit:
     if not (varied := never_negative & (highest > _LEAST_RANGE * least)).any():
         return _floored(_additive_fit(series), never_negative, lengths)
     counts = per_series(np.add, ~np.isnan(values), edges, 0.0)
-    fits = [partial(_additive_fit, series)]
-    if (chosen := varied & (per_series(np.add, positive, edges, 0.0) > _POSITIVE_SHARE * counts)).any():
+    seldom_zero = per_series(np.add, positive, edges, 0.0) > _POSITIVE_SHARE * counts
+    closed = closed_places(values, edges, periods, varied & ~seldom_zero)
+    fits = [partial(_additive_fit, series, closed)]
+    if (chosen := varied & seldom_zero).any():
         fits.append(partial(_fit_in_logs, series, np.repeat(np.where(chosen, least, np.nan), lengths)))
     best, *rivals = in_threads(lambda task: task(), fits, worthwhile=len(values) >= _CELLS_FOR_THREADS)
     best = _floored(best, never_negative, lengths)
     if (chosen := varied & _noise_follows_level(values, edges, best)).any():
         mean = per_series(np.add, np.nan_to_num(best.expected), edges, 0.0) / np.maximum(counts, 1)
         offset = np.maximum(_ANSCOMBE * least, _LEAST_OFFSET * mean)
-        rivals.append(_fit_in_roots(series, np.repeat(np.where(chosen, offset, np.nan), lengths)))
+        rivals.append(_fit_in_roots(series, np.repeat(np.where(chosen, offset, np.nan), lengths), closed))
     misfit, needed = _misfit(values, best), _GAIN + _GAIN_PER_POINT * counts
     for rival in rivals:
         gains = per_series(np.add, np.nan_to_num(misfit - _misfit(values, rival)), edges, 0.0)
@@ -99,10 +103,10 @@ def _fit_in_logs(series: Series, floor: Floats) -> _Fit:
     return fitted._replace(expected=expected, scale=expected * fitted.scale)
 
 
-def _fit_in_roots(series: Series, offset: Floats) -> _Fit:
+def _fit_in_roots(series: Series, offset: Floats, closed: Integers) -> _Fit:
     """For the noise of counts, whose variance grows with the level. The `offset` leaves some noise at 0."""
     roots = np.sqrt(series.values + offset)
-    fitted = _additive_fit(series._replace(values=roots))
+    fitted = _additive_fit(series._replace(values=roots), closed)
     root = np.maximum(fitted.expected, np.sqrt(offset))
     expected = np.where(fitted.expected == roots, series.values, np.maximum(root**2 - offset, 0.0))
     return fitted._replace(expected=expected, scale=2 * root * fitted.scale)
@@ -119,7 +123,7 @@ def _noise_follows_level(values: Floats, edges: Integers, fitted: _Fit) -> NDArr
     return np.asarray(rise > _CLEAR_RISE * np.sqrt(spread))
 
 
-def _additive_fit(series: Series) -> _Fit:
+def _additive_fit(series: Series, closed: Integers = _NOWHERE) -> _Fit:
     """Spikes and short bursts are judged, but kept out of what is expected of any other point."""
     values, edges, periods = series
     screened = screen(values, edges)
@@ -134,8 +138,18 @@ def _additive_fit(series: Series) -> _Fit:
     unfitted = np.flatnonzero(np.isnan(level))  # too few trusted neighbours to give a slope
     level[unfitted], width[unfitted] = screened.level[unfitted], 1.0
     expected = np.where(np.abs(adjusted - level) <= grain / 10, values, level + season)
-    scale = width * steady_scale((values - expected) / width, edges)
+    scale = width * _scale_when_open((values - expected) / width, edges, closed)
     return _Fit(expected, np.where(scale > 0, np.maximum(scale, grain), scale), adjusted, screened.outlying)
+
+
+def _scale_when_open(residuals: Floats, edges: Integers, closed: Integers) -> Floats:
+    """Closed hours have no noise, and would shrink the scale of the open ones. Overwrites the `residuals`."""
+    scale = steady_scale(residuals, edges)
+    if len(closed):
+        residuals[closed] = np.nan
+        opened = steady_scale(residuals, edges)
+        np.copyto(scale, opened, where=~np.isnan(opened))
+    return scale
 
 
 def _misfit(values: Floats, fitted: _Fit) -> Floats:
