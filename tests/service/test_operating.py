@@ -37,8 +37,12 @@ def test_health_needs_no_token_and_may_be_asked_by_address(store, pump):
 
 
 @on_linux
-def test_health_fails_without_naming_the_store_once_its_file_is_gone(http, store):
-    (store.folder / "anomaly.db").unlink()
+@pytest.mark.parametrize("name", ["anomaly.db", "anomaly.db-wal"])
+@pytest.mark.parametrize("replaced", [False, True])
+def test_health_fails_without_naming_the_store_once_its_file_is_gone(http, store, name, replaced):
+    (store.folder / name).unlink()
+    if replaced:
+        (store.folder / name).touch()
     response = http("GET", "/healthz")
     assert (response.status_code, response.headers["retry-after"]) == (503, "5")
     assert response.json() == {"status": "error", "message": "The store cannot be used."}

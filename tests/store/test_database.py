@@ -2,6 +2,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 
 import numpy as np
@@ -129,6 +130,35 @@ def test_a_store_that_was_deleted_while_open_takes_no_point(tmp_path):
         shutil.rmtree(store.folder)
         with pytest.raises(StoreError, match="cannot be used"):
             store.model("m").ingest({"x": 1})
+
+
+@pytest.mark.parametrize("name", ["anomaly.db", "anomaly.db-wal"])
+@pytest.mark.parametrize("replaced", [False, True])
+@pytest.mark.parametrize("pause", [0, 0.05], ids=["new folder", "settled folder"])
+def test_a_store_whose_file_was_deleted_or_replaced_takes_no_point(tmp_path, name, replaced, pause):
+    with Store(tmp_path) as store:
+        time.sleep(pause)
+        store.model("m").ingest({"x": 1})
+        (tmp_path / name).unlink()
+        if replaced:
+            (tmp_path / name).touch()
+        for _ in range(2):
+            with pytest.raises(StoreError, match=name):
+                store.model("m").ingest({"x": 2})
+
+
+def test_a_store_takes_points_again_once_its_folder_is_back_and_not_while_another_is_in_its_place(tmp_path):
+    folder = tmp_path / "store"
+    with Store(folder) as store:
+        store.model("m").ingest({"x": 1})
+        folder.rename(tmp_path / "aside")
+        with Store(folder), pytest.raises(StoreError, match="replaced"):
+            store.model("m").ingest({"x": 2})
+        shutil.rmtree(folder)
+        (tmp_path / "aside").rename(folder)
+        store.model("m").ingest({"x": 3})
+    with Store(folder) as store:
+        assert [point["x"] for point in store.model("m").points()] == [1, 3]
 
 
 def test_the_files_are_private_in_a_folder_that_is_not(tmp_path):

@@ -43,7 +43,7 @@ class Health:
         try:
             vitals.try_reading(self._database)
             return self._failures == self._failures_outlived or self._can_write()
-        except (StoreError, OSError):
+        except StoreError:
             return False
 
     def _can_write(self) -> bool:

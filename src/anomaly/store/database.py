@@ -101,6 +101,14 @@ class Database:
         finally:
             self._return_reader(connection)
 
+    def check_in_place(self) -> None:
+        """That the folder still holds the files that were opened. Each write checks this too."""
+        try:
+            if self._log:
+                self._log.check_in_place()
+        except OSError as error:
+            raise self._failure(error) from error
+
     def erase_log(self) -> None:
         """Leave no copy of what was just deleted. If the log is in use or the disk is full, later writes do that."""
         if self._log is None:

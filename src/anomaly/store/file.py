@@ -16,6 +16,7 @@ _PAGE_BYTES, _LOG_HEADER_BYTES = 4096, 32
 _FRAME_BYTES = 24 + _PAGE_BYTES
 _LOCK_PAGE = (1 << 30) // _PAGE_BYTES + 1  # never written
 _LOOKS, _SECONDS_BETWEEN_LOOKS = 25, 0.01
+_LONGEST_TICK_SECONDS = 0.02
 
 
 def log_of(file: Path) -> str:
@@ -26,16 +27,28 @@ class Log:
     """The log of an open database. It carries no locks, so it may be opened here."""
 
     def __init__(self, file: Path) -> None:
-        self._path = log_of(file)
-        self._descriptor = os.open(self._path, os.O_RDONLY)
+        self._files = {path: path.stat() for path in (file.resolve(), Path(log_of(file)))}
+        self._folder = str(file.resolve().parent)
+        self._folder_as_checked: tuple[int, int] | None = None
+        self._descriptor = os.open(log_of(file), os.O_RDONLY)
         self.close = finalize(self, os.close, self._descriptor)
         self.close.atexit = False
 
     def size(self) -> int:
         """Not by `stat`, after which Linux gives the next write a new time, and its sync takes 40% longer."""
-        if not os.access(self._path, os.F_OK):  # SQLite would go on writing to deleted files
-            raise FileNotFoundError(f"{Path(self._path).name} is gone")
+        self.check_in_place()
         return os.lseek(self._descriptor, 0, os.SEEK_END)
+
+    def check_in_place(self) -> None:
+        """SQLite would go on writing to files that were deleted or replaced. Either changes their folder."""
+        folder = os.stat(self._folder)  # noqa: PTH116 - once for each commit
+        if (present := (folder.st_ino, folder.st_ctime_ns)) == self._folder_as_checked:
+            return
+        settled = abs(time.time() - folder.st_ctime) > _LONGEST_TICK_SECONDS  # or the next change may get the same time
+        for path, opened in self._files.items():
+            if not os.path.samestat(path.stat(), opened):
+                raise OSError(f"{path.name} was replaced while the store was open")
+        self._folder_as_checked = present if settled else None
 
 
 def create(file: Path) -> None:

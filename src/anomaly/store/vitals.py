@@ -3,7 +3,6 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from anomaly.errors import StoreError
 from anomaly.store import queries
 from anomaly.store.database import Database
 from anomaly.store.file import FILE_NAME
@@ -31,9 +30,7 @@ def contents(database: Database) -> Contents:
 
 
 def try_reading(database: Database) -> None:
-    # Open connections go on working on a deleted file, and all that they write is lost.
-    if database.folder and not (database.folder / FILE_NAME).exists():
-        raise StoreError(f"The store's file is gone from {database.folder}.")
+    database.check_in_place()
     database.fetch_one("SELECT generation FROM models LIMIT 1", ())
 
 
