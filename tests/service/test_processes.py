@@ -4,16 +4,19 @@ import itertools
 import random
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import httpx
 import pytest
 from running import PATIENCE_SECONDS, call, json_lines, noise, run, serving, started
 
 from anomaly import Store
+from anomaly.store import database
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses signals and prlimit")
 
@@ -99,6 +102,18 @@ def test_the_demo_answers_and_cleans_up_on_sigterm(tmp_path):
         assert len(list(tmp_path.glob("anomaly-demo-*"))) == 1
         assert demo.stop() == 0
     assert list(tmp_path.glob("anomaly-demo-*")) == []
+
+
+def test_a_stop_does_not_wait_for_a_store_that_another_process_has_locked(tmp_path):
+    with serving("-s", tmp_path, "--preset", "light") as running:
+        for point in noise(90):  # enough since the last checkpoint to be worth another
+            running.client.post("/detect/pump", json=point).raise_for_status()
+        with closing(sqlite3.connect(tmp_path / "anomaly.db")) as other:
+            other.execute("BEGIN IMMEDIATE")
+            running.process.terminate()
+            assert running.process.wait(database.PATIENCE_SECONDS / 2) == 0
+    with Store(tmp_path) as store:
+        assert len(store.model("pump").points()) == 90
 
 
 def test_the_command_and_the_service_write_to_one_model_at_once(tmp_path):
@@ -199,6 +214,7 @@ def test_no_point_or_review_has_to_load_a_kernel_or_scipy_after_the_start():
 import gc, sys, numpy
 from numba.core.registry import CPUDispatcher
 from anomaly import Store
+from anomaly.store import database
 from anomaly.live.monitor import Monitor
 from anomaly.service.server import load_kernels
 

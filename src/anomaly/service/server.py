@@ -16,7 +16,7 @@ from anomaly.service.logs import log, logging_to_stderr
 from anomaly.service.notifier import Notifier
 from anomaly.service.options import ServiceOptions, is_loopback
 
-_STOP_SECONDS = 10
+_STOP_SECONDS, _LAST_PATIENCE_SECONDS = 10, 1.0
 
 
 class _Uvicorn(uvicorn.Server):
@@ -37,7 +37,7 @@ class Server:
             if not options.token:
                 raise SettingError(f"{host} can be reached from other machines, so set a token in ANOMALY_TOKEN")
             options = replace(options, allowed_hosts=(*options.allowed_hosts, host, socket.gethostname()))
-        self._service = Service(store, options)
+        self._service, self._database = Service(store, options), store.sessions.database
         self._options, self._notifier = options, Notifier(store, options, self._service.counts)
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -66,6 +66,8 @@ class Server:
                 with self._listener, suppress(KeyboardInterrupt), self._notifier:
                     _Uvicorn(config).run([self._listener])
             finally:
+                # No request is left to answer, and each queued write would wait its minute for a locked store.
+                self._database.patience_seconds = _LAST_PATIENCE_SECONDS
                 log.info("stopped")
 
 

@@ -43,6 +43,8 @@ class Database:
         self._refusal: str | None = None
         self._log: file.Log | None = None
         self._next_wait_bytes = _LONG_LOG_BYTES
+        self.patience_seconds = PATIENCE_SECONDS
+        """How long a write waits for another process. A change applies to one that is already waiting."""
         self.seconds_writing = 0.0
         """How long this process has spent in its write transactions."""
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
@@ -229,13 +231,14 @@ class Database:
 
     def _execute_when_free(self, connection: sqlite3.Connection, statement: str) -> None:
         """SQLite's own waiting backs off to 100 ms, and so starves beside a busy writer."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        began = time.monotonic()
         while True:
             try:
                 connection.execute(statement)
                 return
             except sqlite3.OperationalError as error:
-                if getattr(error, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                busy = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+                if not busy or time.monotonic() - began > self.patience_seconds:
                     raise
                 time.sleep(_POLL_SECONDS)
 
