@@ -244,6 +244,27 @@ def test_a_spike_a_sale_at_night_and_an_outage_are_found_among_closed_hours():
     assert "shifts down to a level of about 0, from the usual 1" in result.table["reason"][21 * 24 + 12]
 
 
+@pytest.mark.parametrize("zeros", [100, 302, 500])
+def test_a_launch_is_flagged_at_its_first_sale_and_the_zeros_before_it_hide_no_season(zeros):
+    hours = np.arange(1008)
+    usual = 300 * (1 + 0.7 * np.sin(hours * np.pi / 12)) * np.where(hours // 24 % 7 > 4, 0.5, 1)
+    sales = np.random.default_rng(0).poisson(usual * (hours >= zeros))
+    sales[805] *= 2
+    table = pl.DataFrame({"hour": np.datetime64("2024-01-01", "ms") + hours * 3_600_000, "sales": sales})
+    result = anomaly.times(table)
+    assert {zeros, 805} <= set(flagged(result)) and len(flagged(result)) <= 5 and min(flagged(result)) == zeros
+    assert "shifts up to a level of about" in result.table["reason"][zeros]
+    assert (result.table["expected"][:zeros] == 0).all()
+
+
+def test_a_launch_is_placed_in_its_own_series_and_column():
+    values = np.random.default_rng(1).normal(50, 1, (600, 2))
+    values[200:290, 1] = 0
+    table = pl.DataFrame(values, ["a", "b"]).with_columns(shop=pl.Series(["x", "y", "z"]).gather(np.arange(600) // 200))
+    reasons = anomaly.times(table, by="shop").table["reason"]
+    assert reasons[290].startswith("b shifts up") and reasons[200:290].null_count() == 90
+
+
 def test_a_halved_hour_is_found_in_a_shop_that_is_closed_more_than_it_is_open():
     hours = np.arange(56 * 24)
     is_open = (hours % 24 >= 8) & (hours % 24 < 20) & (hours // 24 % 7 < 6)

@@ -80,18 +80,18 @@ def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria:
     fit: Callable[[Series, MethodOptions], Fit] = import_module(f"anomaly.analysis.times_methods.{method}").fit
     columns = Deviations(*np.empty((3, *rows.values.shape)))
     survey, pooled, (n_slots, width) = None, METHODS[method].pooled, grid.values.shape
+    fitting = partial(_fit_in_batches, fit, options)
     together = max(_CELLS_IN_HAND // max(n_slots, 1), 1)
     for first in range(0, width, together):
         progress.report(f"judging {grid.names[first]}", 0.3 + 0.6 * first / width)
         count = min(together, width - first)
         edges, held = _end_to_end(grid.edges, count), slice(first, first + count)
         series = Series(grid.values[:, held].T.ravel(), edges, grid.periods)
-        fitting = partial(_fit_in_batches, fit, series, options)
         if method == "auto":
             survey = survey or Survey(grid.edges, _baseline_slots(grid.edges, rows, criteria), grid.periods, width)
             fitted = survey.add(series, fitting, count)
         else:
-            fitted = whole().remembered(fitting) if pooled else fitting()
+            fitted = whole().remembered(partial(fitting, series)) if pooled else fitting(series)
         _judge_rows(fitted, rows.values[held], rows, Deviations._make(field[held].ravel() for field in columns))
         del fitted
     progress.report("calibrating", 0.9)
@@ -136,7 +136,7 @@ def _closed(survey: Survey, grid: Grid, rows: Rows) -> Integers:
     return found
 
 
-def _fit_in_batches(fit: Callable[[Series, MethodOptions], Fit], series: Series, options: MethodOptions) -> Fit:
+def _fit_in_batches(fit: Callable[[Series, MethodOptions], Fit], options: MethodOptions, series: Series) -> Fit:
     def fit_batch(edges: Integers) -> Fit:
         values = bounded(series.values[edges[0] : edges[-1]])
         return fit(Series(values, edges - edges[0], series.periods), options)

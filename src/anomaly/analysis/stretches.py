@@ -15,6 +15,7 @@ from anomaly.detectors.broken_relations import broken_relations
 from anomaly.detectors.changes import Change, Kind, frozen, odd_shapes
 from anomaly.detectors.closed_hours import closed_slots, in_open_hours
 from anomaly.detectors.counters import counter_rates
+from anomaly.detectors.launches import OPENING_VALUES, Launch, from_launches
 from anomaly.detectors.routine_shifts import is_routine
 from anomaly.detectors.shifts import shifts
 from anomaly.detectors.strange_windows import CALM_VIEWS, PLAIN_VIEWS, WIDTHS, Scores, window_scores
@@ -29,6 +30,7 @@ from anomaly.threads import in_threads
 _FEWEST_FOR_CHANGES, _FEWEST_FOR_WINDOWS = 40, 256
 _BAR_PER_LOG_COLUMN = 0.1  # more columns have more chances
 _REACH = 12
+_LAUNCH_STRENGTH = 2.0
 _CELLS_AT_ONCE, _CELLS_FOR_THREADS = 1 << 16, 10_000
 
 
@@ -69,8 +71,10 @@ class Survey:
         self._found: list[Stretch] = []
         self._closures: list[Integers] = []
 
-    def add(self, series: Series, fitting: Callable[[], Fit], n_columns: int) -> Fit:
+    def add(self, series: Series, fit: Callable[[Series], Fit], n_columns: int) -> Fit:
         """The next columns, end to end, and what fits them. Gives that fit."""
+        series, launches = self._from_launches(series)
+        fitting = partial(fit, series)
         alone = len(series.edges) == 2 and len(series.values) >= _CELLS_FOR_THREADS
         fitted, scores = self._scored_while_fitted(series, fitting) if alone else (fitting(), [])
         adjusted, first = cast(Adjusted, fitted.adjusted), len(self._columns)
@@ -82,7 +86,20 @@ class Survey:
             self._closures.append(closed)
             for number, vote in votes:
                 self._votes[number] = vote.plus(self._votes[number]) if number in self._votes else vote
+        for launch in launches:
+            fitted.expected[launch.zeros] = fitted.scale[launch.zeros] = 0.0
         return fitted
+
+    def _from_launches(self, series: Series) -> tuple[Series, list[Launch]]:
+        """Notes each as a shift of level. A baseline says that the zeros before one are what is normal."""
+        if self._baselines.any():
+            return series, []
+        values, launches = from_launches(series.values, series.edges)
+        for launch in launches:
+            column, start = divmod(launch.zeros.stop, int(self._edges[-1]))
+            shift = Change(start, start + 1, "level", _LAUNCH_STRENGTH, OPENING_VALUES)
+            self._found.append(Stretch(len(self._columns) + column, shift, bounded(np.array([launch.level]))[0], 0.0))
+        return series._replace(values=values), launches
 
     def _scored_while_fitted(self, series: Series, fitting: Callable[[], Fit]) -> tuple[Fit, list[Scores]]:
         """The fit of one series keeps only one core busy, and most views of its windows need not wait for it."""

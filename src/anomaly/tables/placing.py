@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from anomaly.detectors.launches import from_launches
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.periods import find_periods
 from anomaly.tables.seasons import Period, calendar_periods, describe_periods, given_periods
@@ -102,7 +103,8 @@ def _shown_periods(parts: Sequence[tuple[Floats, Integers]], calendar: tuple[int
     for batch, pieces in groupby(_pieces(parts), key=lambda piece: piece[0]):
         _, grids, lengths = zip(*pieces, strict=True)
         grid = np.concatenate(grids) if len(grids) > 1 else grids[0]
-        found = find_periods(grid, np.append(0, np.concatenate(lengths).cumsum()), calendar)
+        edges = np.append(0, np.concatenate(lengths).cumsum())
+        found = find_periods(from_launches(grid, edges)[0], edges, calendar)
         periods.update(period for period in found if not batch or period in calendar)
         if periods.issuperset(calendar):
             break
