@@ -231,6 +231,14 @@ def test_a_value_is_flagged_just_when_it_leaves_its_band(tail, shape):
     assert outside.to_list() == table["anomaly"].to_list() and 8 <= outside.sum() <= 36
 
 
+@pytest.mark.parametrize("shape", ["daily", "rising"])
+def test_the_start_of_the_second_week_is_ordinary(shape):
+    hours = np.arange(220)
+    usual = {"daily": 300 + 180 * np.sin((hours - 8) * np.pi / 12), "rising": 100 + 3.0 * hours}[shape]
+    series = np.random.default_rng(0).poisson(usual, (12, 220)).astype(float)
+    assert sum(watch(timed(y, 60, None)).table["anomaly"][168:].sum() for y in series) <= 3
+
+
 def test_columns_are_judged_together_and_filters_only_take_flags_away():
     a, b = np.random.default_rng(7).normal(size=(2, 70))
     a[50], b[60] = 15, -25

@@ -10,15 +10,17 @@ from anomaly.stats.arrays import Floats, Integers
 _CYCLES = 8
 # An estimate within this many of its variances of 0 is taken for noise.
 _DOUBT = 2.0
+_CLEAR_RISE = 3.0  # in standard errors
 
 
 def past_season(values: Floats, edges: Integers, period: int, noise: Floats) -> Floats:
-    """A trimmed mean of the same slot in the last 8 cycles, each less its moving average; 0 in the first cycle.
+    """A trimmed mean of the same slot in the last 8 cycles, each less its moving average; 0 in the first cycle
+    and at the step after it.
 
     `noise` is the standard deviation of a value about its season, as known before each place.
 
     >>> past_season(np.tile([1.0, 5.0, 3.0], 3), np.array([0, 9]), 3, np.zeros(9)).tolist()
-    [0.0, 0.0, 0.0, -2.0, 2.0, 0.0, -2.0, 2.0, 0.0]
+    [0.0, 0.0, 0.0, 0.0, 2.0, 0.0, -2.0, 2.0, 0.0]
     """
     season = np.zeros(len(values))
     _estimate(values, edges, period, noise, season)
@@ -30,7 +32,9 @@ def _estimate(values: Floats, edges: Integers, period: int, noise: Floats, seaso
     detrended = np.empty(len(values))
     for series in range(len(edges) - 1):
         start, stop = edges[series], edges[series + 1]
-        total, count, end = 0.0, 0, start
+        while start < stop and math.isnan(values[start]):
+            start += 1
+        total, count, end, risen, pairs = 0.0, 0, start, 0.0, 0
         for place in range(start + period, stop):
             newest = place - period
             while end < max(newest + period // 2 + 1, start + period):
@@ -40,6 +44,16 @@ def _estimate(values: Floats, edges: Integers, period: int, noise: Floats, seaso
                     total, count = total - values[end - period], count - 1
                 end += 1
             detrended[newest] = values[newest] - total / count
+            # The first half cycle lies before the middle of its average, so some trend is left in it. The rise from
+            # one cycle to the next shows how much, from the second slot on.
+            early = start + (period - 1) / 2 - newest
+            if early > 0:
+                if newest == start:
+                    detrended[newest] = math.nan
+                elif not math.isnan(values[place - 1] - values[newest - 1]):
+                    risen, pairs = risen + values[place - 1] - values[newest - 1], pairs + 1
+                if risen**2 > _CLEAR_RISE**2 * 2 * pairs * noise[place] ** 2:
+                    detrended[newest] += risen / pairs * early / period
             summed, least, most, cycles = 0.0, math.inf, -math.inf, 0
             for earlier in range(newest, max(start - 1, newest - _CYCLES * period), -period):
                 one = detrended[earlier]
