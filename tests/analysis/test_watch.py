@@ -239,6 +239,19 @@ def test_the_start_of_the_second_week_is_ordinary(shape):
     assert sum(watch(timed(y, 60, None)).table["anomaly"][168:].sum() for y in series) <= 3
 
 
+@pytest.mark.parametrize(("minutes", "cycle"), [(5, 288), (1440, 365)])
+def test_a_long_season_sets_in_without_a_jump(minutes, cycle):
+    usual = 500 + 300 * np.cos(np.arange(cycle + 30) * 2 * np.pi / cycle)
+    series = np.random.default_rng(0).poisson(usual, (8, len(usual))).astype(float)
+    assert sum(watch(timed(y, minutes, None)).table["anomaly"][cycle:].sum() for y in series) < len(series)
+
+
+def test_the_week_does_not_replay_what_the_second_day_missed():
+    hours = np.arange(230)
+    series = np.random.default_rng(0).poisson(np.where((hours - 9) % 24 < 8, 300, 30), (12, 230)).astype(float)
+    assert sum(watch(timed(y, 60, None)).table["anomaly"][168:].sum() for y in series) <= 3
+
+
 def test_columns_are_judged_together_and_filters_only_take_flags_away():
     a, b = np.random.default_rng(7).normal(size=(2, 70))
     a[50], b[60] = 15, -25

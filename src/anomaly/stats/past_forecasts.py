@@ -68,8 +68,8 @@ def _forecasts(values: Floats, edges: Integers, plan: Plan, first: Integers) -> 
         ages = np.arange(len(values)) - np.repeat(edges[:-1] + _first_values(values, edges), np.diff(edges))
         for period in plan.periods:
             season = past_season(rest, edges, period, _NOISE_PER_MISS * cleaned.miss)
-            # The first cycle keeps its season, which a longer one would take for its own.
-            rest = np.where(ages < period, np.nan, rest - season)
+            # The first two cycles keep some of their season, which a longer one would take for its own.
+            rest = np.where(ages < 2 * period, np.nan, rest - season)
             if period != plan.ets_period:
                 learned, known = learned - season, known + season
     young_refit, old_refit = plan.refits

@@ -11,16 +11,19 @@ _CYCLES = 8
 # An estimate within this many of its variances of 0 is taken for noise.
 _DOUBT = 2.0
 _CLEAR_RISE = 3.0  # in standard errors
+_OPENING_SLOTS = 3
 
 
 def past_season(values: Floats, edges: Integers, period: int, noise: Floats) -> Floats:
-    """A trimmed mean of the same slot in the last 8 cycles, each less its moving average; 0 in the first cycle
-    and at the step after it.
+    """A trimmed mean of the same slot in the last 8 cycles, each less its moving average; 0 in the first cycle.
+
+    A forecaster's level has followed the season until then, so the second cycle starts from 0 and not with a jump:
+    it lacks the season of its opening slots, less and less as it goes on.
 
     `noise` is the standard deviation of a value about its season, as known before each place.
 
-    >>> past_season(np.tile([1.0, 5.0, 3.0], 3), np.array([0, 9]), 3, np.zeros(9)).tolist()
-    [0.0, 0.0, 0.0, 0.0, 2.0, 0.0, -2.0, 2.0, 0.0]
+    >>> past_season(np.tile([1.0, 5.0, 3.0], 4), np.array([0, 12]), 3, np.zeros(12))[6:].tolist()
+    [-2.0, 2.0, 0.0, -2.0, 2.0, 0.0]
     """
     season = np.zeros(len(values))
     _estimate(values, edges, period, noise, season)
@@ -35,6 +38,7 @@ def _estimate(values: Floats, edges: Integers, period: int, noise: Floats, seaso
         while start < stop and math.isnan(values[start]):
             start += 1
         total, count, end, risen, pairs = 0.0, 0, start, 0.0, 0
+        estimate, opening, seen = 0.0, 0.0, 0
         for place in range(start + period, stop):
             newest = place - period
             while end < max(newest + period // 2 + 1, start + period):
@@ -59,10 +63,12 @@ def _estimate(values: Floats, edges: Integers, period: int, noise: Floats, seaso
                 one = detrended[earlier]
                 if not math.isnan(one):
                     summed, least, most, cycles = summed + one, min(least, one), max(most, one), cycles + 1
-            if not cycles:
-                season[place] = season[place - 1]
-                continue
-            mean = (summed - least - most) / (cycles - 2) if cycles > 2 else summed / cycles
-            doubt = _DOUBT * noise[place] ** 2 / cycles
-            if mean * mean > doubt:
-                season[place] = mean - doubt / mean
+            if cycles:
+                mean = (summed - least - most) / (cycles - 2) if cycles > 2 else summed / cycles
+                doubt = _DOUBT * noise[place] ** 2 / cycles
+                estimate = mean - doubt / mean if mean * mean > doubt else 0.0
+                seen += 1
+                # The least of a few, since one may hold a sharp event.
+                if seen == 1 or (seen <= _OPENING_SLOTS and abs(estimate) < abs(opening)):
+                    opening = estimate
+            season[place] = estimate - opening * max(start + period - newest, 0) / (period - 1)
