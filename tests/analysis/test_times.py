@@ -257,6 +257,29 @@ def test_a_launch_is_flagged_at_its_first_sale_and_the_zeros_before_it_hide_no_s
     assert (result.table["expected"][:zeros] == 0).all()
 
 
+def test_a_count_of_rare_events_has_no_launch():
+    errors = np.cumsum(np.isin(np.arange(1000), np.random.default_rng(0).choice(np.arange(60, 1000, 5), 20)))
+    assert not flagged(anomaly.times(errors))
+
+
+@pytest.mark.parametrize(
+    ("shape", "reason"),
+    [
+        ("switch", "y shifts up to a level of about 1,"),
+        ("counter", "the growth of y shifts up to a level of about 5"),
+        ("ramp", "y shifts up to a level of about "),
+    ],
+)
+def test_leaving_zero_is_told_as_a_shift_up(shape, reason):
+    age, rng = np.arange(1000) - 300, np.random.default_rng(0)
+    y = {
+        "ramp": rng.poisson(np.maximum(age, 0) / 2),
+        "switch": 1.0 * (age >= 0),
+        "counter": np.cumsum(rng.poisson(550, 1000) * (age >= 0)),
+    }[shape]
+    assert anomaly.times(pl.DataFrame({"y": y}), value="y").table["reason"].drop_nulls()[0].startswith(reason)
+
+
 def test_a_launch_is_placed_in_its_own_series_and_column():
     values = np.random.default_rng(1).normal(50, 1, (600, 2))
     values[200:290, 1] = 0

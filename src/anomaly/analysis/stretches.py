@@ -15,7 +15,7 @@ from anomaly.detectors.broken_relations import broken_relations
 from anomaly.detectors.changes import Change, Kind, frozen, odd_shapes
 from anomaly.detectors.closed_hours import closed_slots, in_open_hours
 from anomaly.detectors.counters import counter_rates
-from anomaly.detectors.launches import OPENING_VALUES, Launch, from_launches
+from anomaly.detectors.launches import Launch, from_launches
 from anomaly.detectors.routine_shifts import is_routine
 from anomaly.detectors.shifts import shifts
 from anomaly.detectors.strange_windows import CALM_VIEWS, PLAIN_VIEWS, WIDTHS, Scores, window_scores
@@ -44,6 +44,7 @@ class Stretch(NamedTuple):
     """The column's typical value in the stretch, and what it would usually be."""
     counted: bool = False
     """Whether those are the growth of a counter."""
+    launch: bool = False
 
 
 class _Batch(NamedTuple):
@@ -73,7 +74,10 @@ class Survey:
 
     def add(self, series: Series, fit: Callable[[Series], Fit], n_columns: int) -> Fit:
         """The next columns, end to end, and what fits them. Gives that fit."""
-        series, launches = self._from_launches(series)
+        launches: list[Launch] = []
+        if not self._baselines.any():  # a baseline says that the zeros before a launch are what is normal
+            values, launches = from_launches(series.values, series.edges)
+            series = series._replace(values=values)
         fitting = partial(fit, series)
         alone = len(series.edges) == 2 and len(series.values) >= _CELLS_FOR_THREADS
         fitted, scores = self._scored_while_fitted(series, fitting) if alone else (fitting(), [])
@@ -88,18 +92,14 @@ class Survey:
                 self._votes[number] = vote.plus(self._votes[number]) if number in self._votes else vote
         for launch in launches:
             fitted.expected[launch.zeros] = fitted.scale[launch.zeros] = 0.0
+            self._found.append(self._as_shift(launch, adjusted, first))
         return fitted
 
-    def _from_launches(self, series: Series) -> tuple[Series, list[Launch]]:
-        """Notes each as a shift of level. A baseline says that the zeros before one are what is normal."""
-        if self._baselines.any():
-            return series, []
-        values, launches = from_launches(series.values, series.edges)
-        for launch in launches:
-            column, start = divmod(launch.zeros.stop, int(self._edges[-1]))
-            shift = Change(start, start + 1, "level", _LAUNCH_STRENGTH, OPENING_VALUES)
-            self._found.append(Stretch(len(self._columns) + column, shift, bounded(np.array([launch.level]))[0], 0.0))
-        return series._replace(values=values), launches
+    def _as_shift(self, launch: Launch, adjusted: Adjusted, first_column: int) -> Stretch:
+        column, start = divmod(launch.zeros.stop, int(self._edges[-1]))
+        shift = Change(start, start + 1, "level", _LAUNCH_STRENGTH, len(launch.opening))
+        level, counted = _middle(adjusted.values[launch.opening]), bool(adjusted.counted[launch.zeros.stop])
+        return Stretch(first_column + column, shift, level, 0.0, counted, launch=True)
 
     def _scored_while_fitted(self, series: Series, fitting: Callable[[], Fit]) -> tuple[Fit, list[Scores]]:
         """The fit of one series keeps only one core busy, and most views of its windows need not wait for it."""
@@ -319,8 +319,9 @@ def _moved(change: Change, offset: int) -> Change:
 
 def _joined(group: list[Stretch]) -> Stretch:
     """Named after the most telling kind. Any change is also an odd shape, whose bounds are vaguer."""
-    main = min(group, key=lambda one: (get_args(Kind).index(one.change.kind), -one.change.strength))
-    if main.change.kind == "level":  # the first edge leads away from what was usual, and a later one back
+    main = min(group, key=lambda one: (not one.launch, get_args(Kind).index(one.change.kind), -one.change.strength))
+    # The first edge leads away from what was usual, and a later one back.
+    if main.change.kind == "level" and not main.launch:
         main = next(one for one in group if one.change.kind == "level")
     changes = [one.change for one in group]
     shapes = [change for change in changes if change.kind == "shape"]

@@ -11,23 +11,24 @@ from anomaly.detectors.changes import longest_stretch
 from anomaly.stats.arrays import Floats, Integers
 
 _FEWEST_ZEROS, _FEWEST_AFTER = 12, 40
-OPENING_VALUES = 8
+_OPENING_VALUES = 8
 
 
 class Launch(NamedTuple):
     zeros: slice
     """The places before it."""
-    level: float
-    """At which the series opens."""
+    opening: list[int]
+    """The places of the first few moves to a value other than 0."""
 
 
 def from_launches(values: Floats, edges: Integers) -> tuple[Floats, list[Launch]]:
     """`values`, of shape [slots] or [slots, columns], with holes for the zeros before each launch; and the launches.
 
-    The zeros must be over twice as many as in any later run, and what follows must last and be mostly not 0.
+    The zeros must be over twice as many as the values of any later pause, at 0 or at another value, as a switch or a
+    count of rare events makes. What follows must last and be mostly not 0.
 
     >>> from_launches(np.r_[np.ones(60), np.zeros(20), 1:41], np.array([0, 60, 120]))[1]
-    [Launch(zeros=slice(60, 80, None), level=5.0)]
+    [Launch(zeros=slice(60, 80, None), opening=[80, 81, 82, 83, 84, 85, 86, 87])]
     """
     table, found = values[:, None] if values.ndim == 1 else values, list[Launch]()
     long = (edges[1:] - edges[:-1] >= _FEWEST_ZEROS + _FEWEST_AFTER).nonzero()[0]
@@ -38,10 +39,10 @@ def from_launches(values: Floats, edges: Integers) -> tuple[Floats, list[Launch]
         active = np.flatnonzero(table[known, column])
         if len(active) < _FEWEST_AFTER or active[0] < _FEWEST_ZEROS:
             continue
-        after, longest_pause = len(known) - active[0], np.diff(active, append=len(known)).max() - 1
+        moves = active[table[known[active], column] != table[known[active - 1], column]]
+        after, longest_pause = len(known) - active[0], np.diff(moves, append=len(known)).max() - 1
         if longest_stretch(len(known)) < after < 2 * len(active) and active[0] > 2 * longest_pause:
             table, zeros = table if found else table.copy("K"), slice(start, int(known[active[0]]))
-            level = np.sort(table[known[active[:OPENING_VALUES]], column])[OPENING_VALUES // 2]
             table[zeros, column] = np.nan
-            found.append(Launch(zeros, float(level)))
+            found.append(Launch(zeros, known[moves[:_OPENING_VALUES]].tolist()))
     return table.reshape(values.shape), found
