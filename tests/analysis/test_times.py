@@ -288,6 +288,18 @@ def test_a_launch_is_placed_in_its_own_series_and_column():
     assert reasons[290].startswith("b shifts up") and reasons[200:290].null_count() == 90
 
 
+@pytest.mark.parametrize(("start", "minutes"), [("2024-10-22", 5), ("2024-10-07", 60), ("2024-03-26", 5)])
+def test_counters_are_not_flagged_when_the_clock_changes(start, minutes):
+    stamps = pl.Series(np.datetime64(start, "ms") + np.arange(2000) * minutes * 60_000)
+    stamps = stamps.dt.replace_time_zone("UTC").dt.convert_time_zone("Europe/Berlin")
+    usual = 200 + 100 * np.sin(stamps.dt.hour().to_numpy() * np.pi / 12)
+    growth = np.random.default_rng(0).poisson(usual, (140, 2000))
+    growth[:, 1800] *= 3
+    hosts = {"host": np.arange(140).repeat(2000), "time": pl.concat([stamps] * 140), "n": growth.cumsum(axis=1).ravel()}
+    flags = anomaly.times(pl.DataFrame(hosts), by="host").table["anomaly"].to_numpy().reshape(growth.shape)
+    assert flags[:, 1800].all() and flags[:, :1800].mean(axis=0).max() < 0.1
+
+
 def test_a_halved_hour_is_found_in_a_shop_that_is_closed_more_than_it_is_open():
     hours = np.arange(56 * 24)
     is_open = (hours % 24 >= 8) & (hours % 24 < 20) & (hours // 24 % 7 < 6)

@@ -63,6 +63,8 @@ class Rows(NamedTuple):
     slots: Integers
     """Their places on the grid."""
     edges: Integers
+    at_clock_change: Integers = np.empty(0, np.int64)
+    """The rows whose distance on the grid from the one before may not be the time that passed."""
 
 
 class Judgement(NamedTuple):
@@ -93,6 +95,8 @@ def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria:
         else:
             fitted = whole().remembered(partial(fitting, series)) if pooled else fitting(series)
         _judge_rows(fitted, rows.values[held], rows, Deviations._make(field[held].ravel() for field in columns))
+        if fitted.adjusted is not None and len(rows.at_clock_change):
+            _excuse_counters(fitted.adjusted.counted.reshape(count, n_slots), first, rows, columns)
         del fitted
     progress.report("calibrating", 0.9)
     deviations = np.fmax.reduce(columns.deviation) if width > 1 else columns.deviation[0]
@@ -175,6 +179,14 @@ def _judge_rows(fit: Fit, values: Floats, rows: Rows, into: Deviations) -> None:
 
     parts = batches(_end_to_end(rows.edges, len(values)), _CELLS_AT_ONCE)
     in_threads(judge_batch, parts, worthwhile=len(cells) > _CELLS_IN_HAND // 2)
+
+
+def _excuse_counters(counted: NDArray[np.bool_], first_column: int, rows: Rows, columns: Deviations) -> None:
+    """A counter does not grow in the hour that a clock skips, and grows twice in the one that it repeats."""
+    held, at = counted[:, rows.slots[rows.at_clock_change]].nonzero()
+    cells = first_column + held, rows.at_clock_change[at]
+    columns.expected[cells] = rows.values[cells]
+    columns.deviation[cells] *= 0
 
 
 def _baseline_slots(grid_edges: Integers, rows: Rows, criteria: Criteria) -> Integers:

@@ -17,6 +17,7 @@ from anomaly.analysis.result import Result
 from anomaly.analysis.times_methods.fit import MethodOptions
 from anomaly.analysis.times_parts import judge_and_explain
 from anomaly.errors import SettingError
+from anomaly.stats.arrays import Integers
 from anomaly.stats.tails import TailName
 from anomaly.tables.frames import load
 from anomaly.tables.options import ReadOptions
@@ -98,7 +99,8 @@ def _find(panel: Panel, method: str, options: MethodOptions, criteria: Criteria,
     values = np.ascontiguousarray(rows.arranged(panel.numbers).T)
     signed = whole().agreed(lambda parts: reduce(np.logical_or, parts), (values < 0).any(axis=1))
     grid = Grid(panel.grid, panel.values, panel.edges, panel.periods)
-    columns, calibration, verdicts = judge_and_explain(method, grid, options, Rows(values, slots, rows.edges), criteria)
+    placed = Rows(values, slots, rows.edges, _at_clock_changes(panel, rows, timezone))
+    columns, calibration, verdicts = judge_and_explain(method, grid, options, placed, criteria)
     notes = note_short_series(calibration, rows.edges, bool(panel.by))
     reach = calibration.critical if known.by_distance else normal_reach(calibration.alpha, len(values))
     verdicts = rows.restored_table(verdicts)
@@ -107,6 +109,19 @@ def _find(panel: Panel, method: str, options: MethodOptions, criteria: Criteria,
     return panel_findings(
         "times", panel, bands, verdicts, method=method, tail=criteria.tail, alpha=calibration.alpha, notes=notes
     )
+
+
+def _at_clock_changes(panel: Panel, rows: Arrangement, timezone: str | None) -> Integers:
+    """The first row after a skipped hour; and a repeated hour's rows, whose two passes alternate, with the next."""
+    column = panel.table[panel.time] if panel.time else None
+    if column is None or (timezone or getattr(column.dtype, "time_zone", None)) in (None, "UTC"):
+        return np.empty(0, np.int64)
+    clock = read_clock(column, timezone)
+    changes = np.diff(rows.arranged(clock.local - clock.elapsed), prepend=0).nonzero()[0]
+    changes = np.setdiff1d(changes, rows.edges)
+    slots = rows.arranged(panel.slot)
+    repeats = changes[slots[changes] == slots[changes - 1]]
+    return np.union1d(changes, np.r_[repeats - 1, np.setdiff1d(repeats + 1, rows.edges)])
 
 
 def _note_unknown_week(panel: Panel, flags: pl.Series, timezone: str | None) -> list[str]:

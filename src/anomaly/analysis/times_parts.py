@@ -45,7 +45,8 @@ def judge_and_explain(method: str, grid: Grid, options: MethodOptions, rows: Row
         progress.report("judging the series", 0.3 + 0.6 * ends[0] / cuts[-1])
         slots, edges = grid.edges[ends[0] : ends[1] + 1], rows.edges[ends[0] : ends[1] + 1]
         own = slice(edges[0], edges[-1])
-        part = Rows(rows.values[:, own], rows.slots[own] - slots[0], edges - edges[0])
+        changes = rows.at_clock_change[slice(*rows.at_clock_change.searchsorted([own.start, own.stop]))]
+        part = Rows(rows.values[:, own], rows.slots[own] - slots[0], edges - edges[0], changes - edges[0])
         with progress.unheard():
             found = explain(grid._replace(values=grid.values[slots[0] : slots[-1]], edges=slots - slots[0]), part)
         np.stack(found.columns, out=columns[:, :, own])
