@@ -99,7 +99,7 @@ def _find(panel: Panel, method: str, options: MethodOptions, criteria: Criteria,
     values = np.ascontiguousarray(rows.arranged(panel.numbers).T)
     signed = whole().agreed(lambda parts: reduce(np.logical_or, parts), (values < 0).any(axis=1))
     grid = Grid(panel.grid, panel.values, panel.edges, panel.periods)
-    placed = Rows(values, slots, rows.edges, _at_clock_changes(panel, rows, timezone))
+    placed = Rows(values, slots, rows.edges, _at_clock_changes(panel.zone_offsets, rows, slots))
     columns, calibration, verdicts = judge_and_explain(method, grid, options, placed, criteria)
     notes = note_short_series(calibration, rows.edges, bool(panel.by))
     reach = calibration.critical if known.by_distance else normal_reach(calibration.alpha, len(values))
@@ -111,15 +111,11 @@ def _find(panel: Panel, method: str, options: MethodOptions, criteria: Criteria,
     )
 
 
-def _at_clock_changes(panel: Panel, rows: Arrangement, timezone: str | None) -> Integers:
+def _at_clock_changes(offsets: Integers | None, rows: Arrangement, slots: Integers) -> Integers:
     """The first row after a skipped hour; and a repeated hour's rows, whose two passes alternate, with the next."""
-    column = panel.table[panel.time] if panel.time else None
-    if column is None or (timezone or getattr(column.dtype, "time_zone", None)) in (None, "UTC"):
+    if offsets is None:
         return np.empty(0, np.int64)
-    clock = read_clock(column, timezone)
-    changes = np.diff(rows.arranged(clock.local - clock.elapsed), prepend=0).nonzero()[0]
-    changes = np.setdiff1d(changes, rows.edges)
-    slots = rows.arranged(panel.slot)
+    changes = np.setdiff1d(np.diff(rows.arranged(offsets), prepend=0).nonzero()[0], rows.edges)
     repeats = changes[slots[changes] == slots[changes - 1]]
     return np.union1d(changes, np.r_[repeats - 1, np.setdiff1d(repeats + 1, rows.edges)])
 

@@ -37,6 +37,8 @@ class Panel:
     """[rows, values], NaN where missing. Here and in `grid`, each column lies in one piece."""
     series: Integers
     """Each row's series, numbered in order of first appearance."""
+    zone_offsets: Integers | None
+    """How far each row's local clock is ahead of UTC; None without a zone."""
     slot: Integers
     """Each row's place on the grid, or -1 if it has no time."""
     order: Integers
@@ -117,7 +119,9 @@ def as_panel(
     times = [] if timeline is None or len(parts) == 1 else [timeline.column]
     kept = pl.DataFrame([*(table[name] for name in (*keys, *parts)), *times, *measured])
     name = None if timeline is None else timeline.column.name
-    return Panel(kept, keys, name, values, cells is not None, numbers, series, *placed[:7], notes + placed.notes)
+    offsets = clock.local - clock.elapsed if clock and clock.zone else None
+    notes += placed.notes
+    return Panel(kept, keys, name, values, cells is not None, numbers, series, offsets, *placed[:7], notes)
 
 
 def given_roles(table: pl.DataFrame, time: object, value: object, by: object) -> tuple[list[str], list[str], list[str]]:
