@@ -67,8 +67,9 @@ def watch_column(
         mean, sd = past_forecasts(followed, panel.edges, plan, first, scale_of(power, powers.unit))
         mean, scale = np.where(needed, mean, np.nan)[slots], scale_of(power, powers.unit[slots])
         verdicts = _judge(values, mean, sd[slots], doubt, scale, rows.edges, tail, alpha)
+        chosen = has_it[slots]
         for into, own in zip(merged, verdicts, strict=True):
-            np.copyto(into, own, where=has_it[slots])
+            np.copyto(into, own, where=chosen)
 
     probability, deviations, critical, middle, below, above = merged
     middle[np.isnan(probability)] = np.nan

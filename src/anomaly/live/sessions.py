@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from sqlite3 import Connection
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from anomaly.errors import ModelNotFoundError, TooManyModelsError
 from anomaly.live.cache import ModelCache
@@ -28,7 +28,10 @@ class Session:
         self._sessions = sessions
         self._heads: dict[str, Head] = {}
 
-    def release(self) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
         for model in self._locked:
             model.lock.release()
 
@@ -75,8 +78,7 @@ class Sessions:
 
     @contextmanager
     def writing(self, before_waiting: Callable[[bool], object] | None = None) -> Iterator[Session]:
-        session = Session(self)
-        try:
+        with Session(self) as session:
             with self.database.writing() as session.connection:
                 yield session
                 for model in session.opened.values():
@@ -86,21 +88,15 @@ class Sessions:
             for model in session.opened.values():
                 model.ahead_of_store = False
                 self.cache.put(model)
-        finally:
-            session.release()
 
     @contextmanager
     def reading(self) -> Iterator[Session]:
-        session = Session(self)
-        try:
-            with self.database.reading() as session.connection:
-                try:
-                    yield session
-                finally:
-                    for model in session.opened.values():
-                        self.cache.put(model)
-        finally:
-            session.release()
+        with Session(self) as session, self.database.reading() as session.connection:
+            try:
+                yield session
+            finally:
+                for model in session.opened.values():
+                    self.cache.put(model)
 
 
 def not_found(name: str) -> ModelNotFoundError:

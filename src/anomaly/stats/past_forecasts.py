@@ -64,8 +64,9 @@ def _forecasts(values: Floats, edges: Integers, plan: Plan, first: Integers) -> 
     cleaned = clean_past(values, edges, plan.periods, plan.min_history)
     known = cleaned.offset if plan.robust else np.zeros(len(values))
     learned, rest = cleaned.values if plan.robust else values, cleaned.values
+    lengths, openings = np.diff(edges), _first_values(values, edges)
     if set(plan.periods) - {plan.ets_period}:
-        ages = np.arange(len(values)) - np.repeat(edges[:-1] + _first_values(values, edges), np.diff(edges))
+        ages = np.arange(len(values)) - np.repeat(edges[:-1] + openings, lengths)
         for period in plan.periods:
             season = past_season(rest, edges, period, _NOISE_PER_MISS * cleaned.miss)
             # The first two cycles keep some of their season, which a longer one would take for its own.
@@ -74,8 +75,7 @@ def _forecasts(values: Floats, edges: Integers, plan: Plan, first: Integers) -> 
                 learned, known = learned - season, known + season
     young_refit, old_refit = plan.refits
     roll = partial(rolling_forecasts, period=plan.ets_period, min_history=plan.min_history)
-    lengths = np.diff(edges)
-    youth = np.minimum(lengths, _first_values(values, edges) + _YOUTH) if young_refit != old_refit else lengths
+    youth = np.minimum(lengths, openings + _YOUTH) if young_refit != old_refit else lengths
     mean, sd = roll(learned, edges, refit_every=old_refit, first=np.maximum(first, youth))
     young = np.arange(len(values)) < np.repeat(edges[:-1] + youth, lengths)
     mean[young], sd[young] = roll(learned[young], np.r_[0, np.cumsum(youth)], refit_every=young_refit, first=first)

@@ -1,11 +1,10 @@
 """Distances with heavy or short tails, bent until they can be compared with normal ones."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from anomaly.jit import inlined, kernel, kernel_or_plain
+from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats
 from anomaly.stats.lanes.code import LANES
 from anomaly.stats.lanes.folds import marked
@@ -31,10 +30,10 @@ def logarithmic(values: Lanes, knee: Lanes | float, bend: Lanes) -> Lanes:
     return (values > knee).choose(log2(bend * (values - knee) + 1) * (math.log(2) / bend) + knee, values)
 
 
-@kernel_or_plain
-def _normal_reach(share: Any) -> Any:
+@inlined
+def _normal_reach(share: float) -> float:
     """The distance that this share of normal values passes, within 1%, by Tukey's lambda distribution."""
-    return 4.91 * ((1 - share / 2) ** 0.14 - (share / 2) ** 0.14)
+    return float(4.91 * ((1 - share / 2) ** 0.14 - (share / 2) ** 0.14))
 
 
 @inlined
