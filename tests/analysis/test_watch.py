@@ -368,3 +368,45 @@ def test_what_cannot_be_done_names_its_cause(shops, options, error, said):
 )
 def test_the_note_says_in_words_what_since_leaves(since, words):
     assert f"Only the {words} judged." in watch(np.random.default_rng(0).normal(size=45), since=since).notes
+
+
+def running_total(seed, length, cycle):
+    return np.random.default_rng(seed).poisson(5000 + 2000 * np.sin(np.arange(length) * 2 * np.pi / cycle)).cumsum()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_counter_is_judged_by_its_growth_and_not_at_a_reset_or_after_a_hole(seed):
+    y = running_total(seed, 400, 24).astype(float)
+    y[200:] -= y[200] - 700
+    y[250:256] = np.nan
+    y[380:] -= y[380] - y[379]
+    table = watch(timed(y, 60), alpha=1e-5).table
+    assert table["anomaly"].arg_true().to_list() == [380]
+    assert (table["probability"][36:].is_null().arg_true() + 36).to_list() == [200, *range(250, 257)]
+    assert y[379] < table["lower"][380] < table["expected"][380] < table["upper"][380] < y[379] + 8000
+
+
+@pytest.mark.parametrize("start", ["2024-03-26", "2024-10-22"])
+@pytest.mark.parametrize("minutes", [15, 60])
+def test_a_change_of_the_clock_is_no_event_in_a_counter_and_changes_no_earlier_result(start, minutes):
+    y = np.random.default_rng(0).normal(1e6, 1e3, 6 * 1440 // minutes).cumsum()
+    times = pl.Series(np.datetime64(start, "us") + np.timedelta64(minutes, "m") * np.arange(len(y)))
+    table = pl.DataFrame({"t": times.dt.replace_time_zone("UTC").dt.convert_time_zone("Europe/Paris"), "y": y})
+    whole, change = watch(table, alpha=1e-5).table, 121 * 60 // minutes
+    assert not whole["anomaly"].any() and whole["probability"][change] is None
+    assert_frame_equal(watch(table[:change], alpha=1e-5).table, whole[:change], check_exact=True)
+
+
+@pytest.mark.parametrize("factor", [0.0, 0.8, 1.5])
+def test_one_bad_reading_of_a_daily_total_is_flagged_once(factor):
+    y = running_total(1, 120, 7).astype(float)
+    y[100] *= factor
+    assert flagged(watch(timed(y, 1440), alpha=1e-5)) == [100]
+
+
+def test_no_later_value_changes_whether_a_series_was_a_counter():
+    y = running_total(2, 300, 24) % 400_000.0
+    y[[120, 170]] = np.nan, 0.9 * y[170]
+    whole = watch(timed(np.r_[y, np.random.default_rng(0).normal(size=100)], 60)).table
+    for cut in (37, 49, 81, 122, 171, 172, 300):
+        assert_frame_equal(watch(timed(y[:cut], 60)).table, whole[:cut], check_exact=True)

@@ -11,13 +11,16 @@ from anomaly.analysis.calibration import normal_reach, per_series
 from anomaly.analysis.deviations import LARGEST_DEVIATION, Deviations, bounded, in_own_units
 from anomaly.analysis.findings import Band
 from anomaly.analysis.flags import JudgedColumn
+from anomaly.analysis.watch_counters import find_growth
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.box_cox import Scale, scale_of
 from anomaly.stats.error_tail import learned_tail, precedent_shares, refitted_tail
+from anomaly.stats.past_counts import count_so_far
 from anomaly.stats.past_forecasts import Plan, past_forecasts
 from anomaly.stats.past_powers import past_powers, plain_powers
 from anomaly.stats.tails import TailName
 from anomaly.tables.panel import Panel
+from anomaly.tables.steps import DAY
 
 _ROUNDING, _FIRST_STEP = 1e-12, 1e-4
 # A seasonal model chosen on n values is taken to err by 1 + this / n times what it claims.
@@ -51,36 +54,63 @@ def watch_column(
     """Rows that are not `wanted` may go without a verdict."""
     given, slots = rows.arranged(panel.numbers[:, at]), rows.arranged(panel.slot)
     values, grid = bounded(given), bounded(panel.grid[:, at])
-    grid[_count_so_far(np.abs(grid) > 0, panel.edges) == 0] = np.nan
-    history = _count_so_far(~np.isnan(grid), panel.edges)[slots]
+    zones = _first_passes(panel, rows, slots, values, grid)
+    grid[count_so_far(np.abs(grid) > 0, panel.edges) == 0] = np.nan
+    history = count_so_far(~np.isnan(grid), panel.edges)[slots]
     first_slots = per_series(np.fmin, np.where(wanted, slots, np.nan), rows.edges, np.nan)
     first = np.fmin(first_slots, panel.edges[1:]).astype(np.int64) - panel.edges[:-1]
-    powers = past_powers(grid, panel.edges, plan.periods, plan.min_history) if plan.robust else plain_powers(len(grid))
     doubt = 1 + (tail == "auto" and plan.ets_period > 1) * _OPTIMISM / np.maximum(history, 1)
-
-    # Each scale has a tail of its own, so a series is followed on it from its start to the last place that has it.
     merged = _Verdicts(*np.full((len(_Verdicts._fields), len(values)), np.nan))
-    for power in np.unique(powers.power).tolist():
-        has_it = powers.power == power
-        needed = _count_so_far(has_it[::-1], len(grid) - panel.edges[::-1])[::-1] > 0
-        followed = np.where(needed, grid, np.nan)
-        mean, sd = past_forecasts(followed, panel.edges, plan, first, scale_of(power, powers.unit))
-        mean, scale = np.where(needed, mean, np.nan)[slots], scale_of(power, powers.unit[slots])
-        verdicts = _judge(values, mean, sd[slots], doubt, scale, rows.edges, tail, alpha)
-        chosen = has_it[slots]
-        for into, own in zip(merged, verdicts, strict=True):
-            np.copyto(into, own, where=chosen)
+
+    def follow(values: Floats, grid: Floats, places: NDArray[np.bool_], plan: Plan) -> None:
+        """Each scale has a tail of its own, so a series is followed on it up to the last of `places` that has it."""
+        grid = np.where(_up_to_last(places, panel.edges), grid, np.nan)
+        powers = (
+            past_powers(grid, panel.edges, plan.periods, plan.min_history) if plan.robust else plain_powers(len(grid))
+        )
+        for power in np.unique(powers.power[places]).tolist():
+            has_it = places & (powers.power == power)
+            needed = _up_to_last(has_it, panel.edges)
+            mean, sd = past_forecasts(
+                np.where(needed, grid, np.nan), panel.edges, plan, first, scale_of(power, powers.unit)
+            )
+            mean, scale = np.where(needed, mean, np.nan)[slots], scale_of(power, powers.unit[slots])
+            verdicts = _judge(values, mean, sd[slots], doubt, scale, rows.edges, tail, alpha)
+            for into, own in zip(merged, verdicts, strict=True):
+                np.copyto(into, own, where=has_it[slots])
+
+    # Machines restart at any hour, but a daily or monthly total that falls away for the first time is news.
+    resets_are_usual = (panel.step.ticks_in(DAY) or 2) > 1
+    growth = find_growth(grid, panel.edges, zones, plan.min_history, resets_are_usual)
+    counted, floor = growth.counted & plan.robust, np.where(count_so_far(values < 0, rows.edges), -np.inf, 0.0)
+    follow(values, grid, ~counted & ~np.isnan(grid), plan)
+    if counted.any():
+        before = growth.before[slots]
+        if panel.zone_offsets is not None:
+            before[rows.arranged(panel.zone_offsets) != zones[slots]] = np.nan
+        follow(values - before, grid - growth.before, counted, plan._replace(min_history=plan.min_history - 1))
+        np.copyto(floor, before, where=counted[slots])
+        np.copyto(merged.expected, before + merged.expected, where=counted[slots])
 
     probability, deviations, critical, middle, below, above = merged
     middle[np.isnan(probability)] = np.nan
     (expected, below), (_, above) = in_own_units(middle, below), in_own_units(middle, above)
     with np.errstate(over="ignore"):
-        lower, upper = expected - below, expected + above
-    never_negative = _count_so_far(values < 0, rows.edges) == 0
-    lower = np.maximum(lower, np.where(never_negative, np.minimum(expected, 0.0), -np.inf))
+        lower, upper = np.maximum(expected - below, np.minimum(expected, floor)), expected + above
     judged = JudgedColumn(panel.values[at], given, Deviations(expected, above, deviations / np.fmax(critical, 1e-9)))
     surprisal = np.where(np.isnan(probability), np.nan, (deviations**2 + math.log(2 * math.pi)) / 2)
     return Watched(judged, surprisal, probability, (expected, lower, upper), history)
+
+
+def _first_passes(panel: Panel, rows: Arrangement, slots: Integers, values: Floats, grid: Floats) -> Integers:
+    """Each slot's offset from UTC. Of an hour that the clock repeats, only the first pass is left in `grid`."""
+    zones = np.full(len(grid), -DAY)
+    if panel.zone_offsets is not None:
+        np.maximum.at(zones, slots, offsets := rows.arranged(panel.zone_offsets))
+        again = offsets < zones[slots]
+        first = ~again & np.isin(slots, slots[again])
+        grid[slots[first]] = values[first]
+    return zones
 
 
 def _judge(
@@ -111,7 +141,5 @@ def _calibrate(deviations: Floats, edges: Integers, tail: TailName, alpha: float
     return 2 * ndtr(-deviations), normal_reach(np.array([alpha]))
 
 
-def _count_so_far(marks: NDArray[np.bool_], edges: Integers) -> Integers:
-    """Within each series, up to and including each place."""
-    counts = np.r_[0, np.cumsum(marks)]
-    return np.asarray(counts[1:] - np.repeat(counts[edges[:-1]], np.diff(edges)))
+def _up_to_last(marks: NDArray[np.bool_], edges: Integers) -> NDArray[np.bool_]:
+    return count_so_far(marks[::-1], len(marks) - edges[::-1])[::-1] > 0

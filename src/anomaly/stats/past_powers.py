@@ -12,11 +12,11 @@ import numpy as np
 
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.box_cox import LARGEST, BentScale
+from anomaly.stats.past_counts import reviews
 
 _POWERS = np.array([1.0, 0.5, 0.25, 0.0])
 # The log likelihood by which another power must beat the plain scale.
 _EVIDENCE = 0.5
-_MEMORY, _LONGEST_WAIT = 1000, 200
 # Spikes and shifts would argue for the logarithm that hides them. So this share of the largest values is left out,
 # and so are moves of this many times the upper quartile of all.
 _SPIKE_SHARE, _JUMP = 0.03, 5.0
@@ -37,7 +37,7 @@ def plain_powers(count: int) -> Powers:
 
 
 def past_powers(values: Floats, edges: Integers, periods: tuple[int, ...], warm_up: int) -> Powers:
-    """Chosen after a series' first `warm_up` values, and again whenever their number has grown by a third, or by 200.
+    """Chosen after a series' first `warm_up` values, and again at each of its `reviews`.
 
     >>> noise = np.random.default_rng(0).normal(size=100)
     >>> past_powers(np.r_[5 + noise, np.exp(noise)], np.array([0, 100, 200]), (), 36).power[[99, 199]].tolist()
@@ -45,14 +45,13 @@ def past_powers(values: Floats, edges: Integers, periods: tuple[int, ...], warm_
     """
     powers = plain_powers(len(values))
     for start, stop in pairwise(edges.tolist()):
-        seen, count = start + np.flatnonzero(~np.isnan(values[start:stop])), warm_up
+        seen = start + np.flatnonzero(~np.isnan(values[start:stop]))
         if len(seen) < warm_up:
             continue
         powers.unit[start:stop] = unit = _unit(values[seen[:warm_up]])
-        while count <= len(seen):
+        for oldest, count in reviews(len(seen), warm_up):
             known = seen[count - 1] + 1
-            powers.power[known:stop] = _likeliest(values[seen[max(count - _MEMORY, 0)] : known], unit, periods)
-            count += min(count // 3, _LONGEST_WAIT)
+            powers.power[known:stop] = _likeliest(values[seen[oldest] : known], unit, periods)
     return powers
 
 
