@@ -257,6 +257,44 @@ def test_a_launch_is_flagged_at_its_first_sale_and_the_zeros_before_it_hide_no_s
     assert (result.table["expected"][:zeros] == 0).all()
 
 
+def hourly_sales(kind, length=1008):
+    hours = np.arange(length)
+    weekend, wave = hours // 24 % 7 > 4, 1 + 0.7 * np.sin(hours * np.pi / 12)
+    office = ~weekend & (hours % 24 >= 8) & (hours % 24 < 18)
+    return np.random.default_rng(2).poisson(200 * wave * (office if kind == "office" else 1 - weekend / 2))
+
+
+def by_the_hour(values):
+    hours = np.datetime64("2024-01-01", "ms") + np.arange(len(values)) * 3_600_000
+    return anomaly.times(pl.DataFrame({"hour": hours, "sales": values}), value="sales")
+
+
+@pytest.mark.parametrize("total", [np.asarray, np.cumsum])
+@pytest.mark.parametrize(("kind", "stray"), [("shop", 1), ("office", 0), ("office", 1)])
+def test_a_launch_is_found_after_a_test_sale_and_in_an_office(kind, stray, total):
+    sales = hourly_sales(kind)
+    sales[:512], sales[250] = 0, stray
+    found = flagged(by_the_hour(total(sales)))
+    assert found[0] == 512 and len(found) <= 5
+
+
+@pytest.mark.parametrize("total", [np.asarray, np.cumsum])
+@pytest.mark.parametrize(("kind", "first_missed"), [("shop", 456), ("office", 512)])
+@pytest.mark.parametrize("resumed", [850, 1176])
+def test_a_long_halt_is_flagged_at_its_ends_and_spoils_no_other_week(kind, first_missed, resumed, total):
+    sales = hourly_sales(kind, 1176)
+    sales[456:resumed] = 0
+    result = by_the_hour(total(sales))
+    assert {first_missed, resumed} - {1176} <= set(flagged(result)) and len(flagged(result)) <= 8
+    assert "shifts down to a level of about 0" in result.table["reason"][first_missed]
+
+
+def test_a_series_that_starts_with_holes_is_judged_as_without_them():
+    sales = hourly_sales("office", 504).astype(float)
+    late = by_the_hour(np.r_[np.full(504, np.nan), sales]).table["probability"][504:]
+    assert late.equals(by_the_hour(sales).table["probability"])
+
+
 def test_a_count_of_rare_events_has_no_launch():
     errors = np.cumsum(np.isin(np.arange(1000), np.random.default_rng(0).choice(np.arange(60, 1000, 5), 20)))
     assert not flagged(anomaly.times(errors))

@@ -15,7 +15,7 @@ from anomaly.detectors.broken_relations import broken_relations
 from anomaly.detectors.changes import Change, Kind, frozen, odd_shapes
 from anomaly.detectors.closed_hours import closed_slots, in_open_hours
 from anomaly.detectors.counters import counter_rates
-from anomaly.detectors.launches import Launch, from_launches
+from anomaly.detectors.launches import SHORTEST_PAUSE, Pause, leave_out_pauses
 from anomaly.detectors.routine_shifts import is_routine
 from anomaly.detectors.shifts import shifts
 from anomaly.detectors.strange_windows import CALM_VIEWS, PLAIN_VIEWS, WIDTHS, Scores, window_scores
@@ -30,7 +30,7 @@ from anomaly.threads import in_threads
 _FEWEST_FOR_CHANGES, _FEWEST_FOR_WINDOWS = 40, 256
 _BAR_PER_LOG_COLUMN = 0.1  # more columns have more chances
 _REACH = 12
-_LAUNCH_STRENGTH = 2.0
+_PAUSE_STRENGTH = 2.0
 _CELLS_AT_ONCE, _CELLS_FOR_THREADS = 1 << 16, 10_000
 
 
@@ -44,13 +44,12 @@ class Stretch(NamedTuple):
     """The column's typical value in the stretch, and what it would usually be."""
     counted: bool = False
     """Whether those are the growth of a counter."""
-    launch: bool = False
+    at_pause: bool = False
 
 
 class _Batch(NamedTuple):
     """Series of one length, out of several columns end to end."""
 
-    numbers: Integers
     firsts: Integers
     length: int
 
@@ -58,6 +57,7 @@ class _Batch(NamedTuple):
 class _Seen(NamedTuple):
     stretches: Sequence[Stretch] = ()
     votes: Sequence[tuple[int, Vote]] = ()
+    """Each with its first slot."""
     closed: Integers = np.empty(0, np.int64)
 
 
@@ -68,16 +68,16 @@ class Survey:
         """`baselines` says how many of each series' first slots are mostly normal. `width` columns will come."""
         self._edges, self._baselines, self._periods, self._width = edges, baselines, periods, width
         self._columns: list[Floats] = []
-        self._votes: dict[int, Vote] = {}
+        self._votes: dict[tuple[int, int], Vote] = {}
         self._found: list[Stretch] = []
         self._closures: list[Integers] = []
 
     def add(self, series: Series, fit: Callable[[Series], Fit], n_columns: int) -> Fit:
         """The next columns, end to end, and what fits them. Gives that fit."""
-        launches: list[Launch] = []
+        given, pauses = series.values, list[Pause]()
         if not self._baselines.any():  # a baseline says that the zeros before a launch are what is normal
-            values, launches = from_launches(series.values, series.edges)
-            series = series._replace(values=values)
+            values, pauses = leave_out_pauses(given, series.edges)
+            series = Series(values, _cut_at_empty_ends(values, series.edges), series.periods)
         fitting = partial(fit, series)
         alone = len(series.edges) == 2 and len(series.values) >= _CELLS_FOR_THREADS
         fitted, scores = self._scored_while_fitted(series, fitting) if alone else (fitting(), [])
@@ -88,18 +88,35 @@ class Survey:
         for found, votes, closed in in_threads(call, jobs, worthwhile=len(series.values) >= _CELLS_FOR_THREADS):
             self._found += found
             self._closures.append(closed)
-            for number, vote in votes:
-                self._votes[number] = vote.plus(self._votes[number]) if number in self._votes else vote
-        for launch in launches:
-            fitted.expected[launch.zeros] = fitted.scale[launch.zeros] = 0.0
-            self._found.append(self._as_shift(launch, adjusted, first))
+            for start, vote in votes:
+                ends = start, start + len(vote.squares)
+                self._votes[ends] = vote.plus(self._votes[ends]) if ends in self._votes else vote
+        for pause in pauses:
+            self._add_pause(pause, given, fitted, first)
         return fitted
 
-    def _as_shift(self, launch: Launch, adjusted: Adjusted, first_column: int) -> Stretch:
-        column, start = divmod(launch.zeros.stop, int(self._edges[-1]))
-        shift = Change(start, start + 1, "level", _LAUNCH_STRENGTH, len(launch.opening))
-        level, counted = _middle(adjusted.values[launch.opening]), bool(adjusted.counted[launch.zeros.stop])
-        return Stretch(first_column + column, shift, level, 0.0, counted, launch=True)
+    def _add_pause(self, pause: Pause, given: Floats, fitted: Fit, first_column: int) -> None:
+        """Its ends are changes. Between them all is closed and as expected, but for the strays."""
+        (places, closing, strays, opening), adjusted = pause, cast(Adjusted, fitted.adjusted)
+        column, first = divmod(places.start, int(self._edges[-1]))
+        counted = bool(adjusted.counted[np.r_[closing, opening]].any())
+        fitted.expected[places], fitted.scale[places] = given[places], 0.0
+        fitted.expected[strays] = np.append(np.nanmin(given[places]), given[strays])[:-1] if counted else 0.0
+        self._closures.append(first + np.flatnonzero(fitted.expected[places] == given[places]))
+        rest = _middle(given[places]) if len(closing) and not counted else 0.0
+
+        def add(place: int, now: float, usual: float) -> None:
+            start = first + place - places.start
+            change = Change(start, start + 1, "frozen" if rest else "level", _PAUSE_STRENGTH, 1)
+            self._found.append(Stretch(first_column + column, change, now, usual, counted, at_pause=True))
+
+        if len(closing):  # an office that closes on a Friday is first missed on Monday
+            cycle = max((period for period in self._periods if period <= first), default=1)
+            busy = np.abs(adjusted.values[places.start - cycle : places.start]) > 0
+            missed = np.resize(busy, places.stop - places.start) & ~np.isnan(given[places])
+            add(places.start + int(missed.argmax()), rest, _middle(adjusted.values[closing]))
+        if len(opening) and not rest:
+            add(int(opening[0]), _middle(adjusted.values[opening]), 0.0)
 
     def _scored_while_fitted(self, series: Series, fitting: Callable[[], Fit]) -> tuple[Fit, list[Scores]]:
         """The fit of one series keeps only one core busy, and most views of its windows need not wait for it."""
@@ -124,9 +141,9 @@ class Survey:
         if not (enough := batch.length - holes.sum(axis=1, dtype=np.int32) >= _FEWEST_FOR_CHANGES).all():
             if not enough.any():
                 return _Seen()
-            batch = _Batch(batch.numbers[enough], batch.firsts[enough], batch.length)
+            batch = _Batch(batch.firsts[enough], batch.length)
             values, holes = values[enough], holes[enough]
-        columns, series = (each.tolist() for each in np.divmod(batch.numbers, len(self._baselines)))
+        columns, starts = np.divmod(batch.firsts, self._edges[-1])
         spikes, stretches = holes | _rows_of(adjusted.outlying, batch), []
         votes: list[tuple[int, Vote]] = []
         level = _bridged(given := _rows_of(adjusted.level, batch), holes)
@@ -143,12 +160,12 @@ class Survey:
             wholes, calms = _bridged(values, holes), _calm(adjusted, batch, holes)
             if not len(rows := np.flatnonzero(wholes.min(axis=1) < wholes.max(axis=1))):
                 return []
-            some, numbers = rows if len(rows) < len(values) else slice(None), np.array(series)[rows]
-            given = holes[some], self._baselines[numbers]
+            some = rows if len(rows) < len(values) else slice(None)
+            given = holes[some], self._baseline_at(starts[some])
             if not (seen := scores):
                 seen = window_scores(wholes[some], *given, PLAIN_VIEWS) + window_scores(calms[some], *given, CALM_VIEWS)
             switches = ((wholes == 0) | (wholes == 1) | holes).all(axis=1)
-            votes.extend(zip(numbers.tolist(), column_votes(seen, spikes[some], switches[some]), strict=True))
+            votes.extend(zip(starts[some].tolist(), column_votes(seen, spikes[some], switches[some]), strict=True))
             # In mostly tied data any move is an odd shape.
             shapes = ((int(rows[at]), change) for at, change in _shapes(seen, holes[some]))
             return [(at, change) for at, change in shapes if 2 * np.count_nonzero(np.diff(calms[at])) > batch.length]
@@ -163,10 +180,13 @@ class Survey:
             if change.kind == "level" and is_routine(own, change, now, usual):
                 continue
             counted = bool(adjusted.counted[batch.firsts[at] + change.start])
-            change = _moved(change, int(self._edges[series[at]]))
-            stretches.append(Stretch(first_column + columns[at], change, now, usual, counted))
+            change = _moved(change, int(starts[at]))
+            stretches.append(Stretch(first_column + int(columns[at]), change, now, usual, counted))
         rows, offsets = np.divmod(np.flatnonzero(closed), batch.length)
-        return _Seen(stretches, votes, self._edges[series][rows] + offsets)
+        return _Seen(stretches, votes, starts[rows] + offsets)
+
+    def _baseline_at(self, slots: Integers | int) -> Integers:
+        return np.asarray(self._baselines[self._edges.searchsorted(slots, "right") - 1])
 
     def closed(self) -> Integers:
         """The slots at which every column rests, as it does in each cycle."""
@@ -176,10 +196,10 @@ class Survey:
     def strangeness(self) -> Floats:
         """For each slot; 0 where its surroundings are ordinary."""
         strangeness = np.zeros(self._edges[-1])
-        for series, vote in self._votes.items():
+        for (first, last), vote in self._votes.items():
             if vote.stands_out():
-                first, last = self._edges[series : series + 2]
-                strangeness[first:last] = joint_strangeness(vote, int(self._baselines[series]))
+                part = strangeness[first:last]
+                np.maximum(part, joint_strangeness(vote, int(self._baseline_at(first))), out=part)
         return strangeness
 
     def stretches(self) -> list[Stretch]:
@@ -228,8 +248,7 @@ class Survey:
                 continue
             table = table[np.ix_(columns, rows)] if holes.any() else table
             for at, change, now, usual in broken_relations(table, int(rows.searchsorted(self._baselines[series]))):
-                placed = change._replace(start=int(rows[change.start]), stop=int(rows[change.stop - 1]) + 1)
-                found.append(Stretch(int(columns[at]), _moved(placed, first), now, usual))
+                found.append(Stretch(int(columns[at]), _moved(change.placed(rows), first), now, usual))
         return _Seen(found)
 
 
@@ -249,13 +268,24 @@ def _shapes(scores: list[Scores], all_holes: np.ndarray) -> Iterator[tuple[int, 
             yield at, change
 
 
+def _cut_at_empty_ends(values: Floats, edges: Integers) -> Integers:
+    """A long run of holes at either end becomes a series of its own. In the rest it would pass for calm cycles."""
+    cuts, long = [], np.flatnonzero(edges[1:] - edges[:-1] > SHORTEST_PAUSE)
+    for series in long[np.isnan(values[edges[long]] + values[edges[long + 1] - 1])].tolist():
+        start, stop = edges[series : series + 2].tolist()
+        if len(known := start + np.flatnonzero(~np.isnan(values[start:stop]))):
+            ends = (known[0], start), (known[-1] + 1, stop)
+            cuts += [cut for cut, end in ends if abs(cut - end) >= SHORTEST_PAUSE]
+    return np.sort(np.append(edges, cuts)) if cuts else edges
+
+
 def _equal_lengths(edges: Integers) -> Iterator[_Batch]:
     lengths = np.diff(edges)
     for length in sorted(set(lengths[lengths >= _FEWEST_FOR_CHANGES].tolist())):
         alike = np.flatnonzero(lengths == length)
         count = min(batch_count(len(alike) * length, _CELLS_AT_ONCE), len(alike))
         for numbers in (alike[len(alike) * at // count : len(alike) * (at + 1) // count] for at in range(count)):
-            yield _Batch(numbers, edges[numbers], length)
+            yield _Batch(edges[numbers], length)
 
 
 def _rows_of(values: np.ndarray, batch: _Batch) -> np.ndarray:
@@ -319,9 +349,9 @@ def _moved(change: Change, offset: int) -> Change:
 
 def _joined(group: list[Stretch]) -> Stretch:
     """Named after the most telling kind. Any change is also an odd shape, whose bounds are vaguer."""
-    main = min(group, key=lambda one: (not one.launch, get_args(Kind).index(one.change.kind), -one.change.strength))
+    main = min(group, key=lambda one: (not one.at_pause, get_args(Kind).index(one.change.kind), -one.change.strength))
     # The first edge leads away from what was usual, and a later one back.
-    if main.change.kind == "level" and not main.launch:
+    if main.change.kind == "level" and not main.at_pause:
         main = next(one for one in group if one.change.kind == "level")
     changes = [one.change for one in group]
     shapes = [change for change in changes if change.kind == "shape"]

@@ -32,6 +32,10 @@ class Change(NamedTuple):
     width: int
     """How many rows it took to see it."""
 
+    def placed(self, slots: Integers) -> "Change":
+        """Among all slots, if it was found in these alone."""
+        return self._replace(start=int(slots[self.start]), stop=int(slots[self.stop - 1]) + 1)
+
 
 def longest_stretch(n_rows: int) -> int:
     """Anything longer is the new normal."""
@@ -52,8 +56,8 @@ def frozen(values: Floats) -> Iterator[tuple[int, Change]]:
     counts = same.cumsum(axis=1)
     for series in np.flatnonzero((counts[:, reach:] - counts[:, :-reach] == reach).any(axis=1)).tolist():
         bounds = np.flatnonzero(np.concatenate([[True], ~same[series], [True]]))
-        lengths = np.diff(bounds)
-        order = lengths.argsort(kind="stable")[::-1]
+        lengths = np.diff(bounds) * ~np.isnan(values[series, bounds[:-1]])
+        order = lengths.argsort(kind="stable")[::-1][: np.count_nonzero(lengths)]
         # Up to three such runs do not excuse each other.
         others = lengths[order[3:]]
         if len(others) < 30 or (usual := (others @ others) / others.sum()) > 4:

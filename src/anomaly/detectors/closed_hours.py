@@ -66,19 +66,15 @@ def in_open_hours(
         holes, slots = np.isnan(values[at]), np.flatnonzero(~closed[at])
         own = shifts(level[None, at, slots], calm[None, at, slots], holes[None, slots])
         changes = [
-            *(_placed(one, slots) for one in _outages(values[at, slots] == np.nanmin(values[at]))),
+            *(one.placed(slots) for one in _outages(values[at, slots] == np.nanmin(values[at]))),
             *(one for one in theirs[at] if _borne_out(level[at], ~closed[at] & ~holes, one)),
-            *(_placed(one, slots) for _, one in own),
+            *(one.placed(slots) for _, one in own),
         ]
         kept: list[Change] = []
         for one in sorted(changes, key=lambda one: one.stop == one.start + 1):
             if not any(one.start - one.width < other.stop and other.start < one.stop + one.width for other in kept):
                 kept.append(one)
                 yield at, one
-
-
-def _placed(change: Change, slots: Integers) -> Change:
-    return change._replace(start=int(slots[change.start]), stop=int(slots[change.stop - 1]) + 1)
 
 
 def _outages(resting: NDArray[np.bool_]) -> Iterator[Change]:

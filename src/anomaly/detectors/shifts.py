@@ -19,6 +19,7 @@ _WIDTHS = (8, 24, 48, 96)
 _WINDOWS_FOR_NOISE = 3
 _ALONE, _PAIRED = 6.0, 4.5  # in deviations: for one edge, and for each of two that undo each other
 _AT_AN_END = 7.0
+_LONG_GAP, _KEPT_OF_GAP = 1 / 8, 48  # of the row; holes
 _PEER = 3.5  # smaller peaks are chance
 
 
@@ -30,6 +31,26 @@ class _Edge(NamedTuple):
 
 def shifts(values: Floats, calm: Floats, holes: NDArray[np.bool_]) -> Iterator[tuple[int, Change]]:
     """The shifts in each row of `values`, with its number. `calm` has no spikes, and both are bridged over `holes`."""
+    shortened = dict(_with_short_gaps(holes))
+    yield from (found for found in _shifts(values, calm, holes) if found[0] not in shortened)
+    for at, slots in shortened.items():
+        for _, change in _shifts(values[None, at, slots], calm[None, at, slots], holes[None, at, slots]):
+            yield at, change.placed(slots)
+
+
+def _with_short_gaps(holes: NDArray[np.bool_]) -> Iterator[tuple[int, Integers]]:
+    """The rows with long gaps, and their slots without most of those, whose calm would make the rest stand out."""
+    long = max(_LONG_GAP * holes.shape[1], 2 * _KEPT_OF_GAP)
+    for at in np.flatnonzero(np.count_nonzero(holes, axis=1) > long).tolist() if holes.any() else ():
+        gaps = np.flatnonzero(np.diff(holes[at], prepend=False, append=False)).reshape(-1, 2)
+        kept = np.ones_like(holes[at])
+        for start, stop in gaps[gaps[:, 1] - gaps[:, 0] > long].tolist():
+            kept[start:stop] = np.arange(stop - start) % ((stop - start) // _KEPT_OF_GAP) == 0
+        if not kept.all():
+            yield at, np.flatnonzero(kept)
+
+
+def _shifts(values: Floats, calm: Floats, holes: NDArray[np.bool_]) -> Iterator[tuple[int, Change]]:
     n = values.shape[1]
     narrowest = min(_WIDTHS[0], n // WINDOWS_FOR_LEVEL)
     widths = np.array([width for width in (narrowest, *_WIDTHS[1:]) if _WINDOWS_FOR_NOISE * width <= n])

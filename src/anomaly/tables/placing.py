@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from anomaly.detectors.launches import from_launches
+from anomaly.detectors.launches import without_pauses
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.periods import find_periods
 from anomaly.tables.seasons import Period, calendar_periods, describe_periods, given_periods
@@ -104,7 +104,7 @@ def _shown_periods(parts: Sequence[tuple[Floats, Integers]], calendar: tuple[int
         _, grids, lengths = zip(*pieces, strict=True)
         grid = np.concatenate(grids) if len(grids) > 1 else grids[0]
         edges = np.append(0, np.concatenate(lengths).cumsum())
-        found = find_periods(from_launches(grid, edges)[0], edges, calendar)
+        found = find_periods(without_pauses(grid, edges), edges, calendar)
         periods.update(period for period in found if not batch or period in calendar)
         if periods.issuperset(calendar):
             break
