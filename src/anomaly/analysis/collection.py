@@ -9,7 +9,7 @@ import polars as pl
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.periods import find_periods
 from anomaly.tables.cells import listed
-from anomaly.tables.panel import Panel, as_panel
+from anomaly.tables.panel import Panel, as_panel, keys_of_series
 from anomaly.tables.seasons import Period
 
 
@@ -64,9 +64,8 @@ def as_collection(
         notes.append(f"Each of the {count:,} value columns is a series, of {length:,} times down the rows.")
         keys, edges = pl.DataFrame({"series": panel.values}), np.arange(count + 1) * length
         return Collection(keys, panel.grid.T.reshape(-1, 1), edges, ["value"], times, shortest, notes)
-    rows = np.empty(len(panel.edges) - 1, np.uint32)
-    rows[panel.series] = np.arange(len(panel.series), dtype=np.uint32)  # any row of a series has its keys
-    return Collection(panel.table.select(panel.by)[rows], panel.grid, panel.edges, panel.values, times, shortest, notes)
+    keys = keys_of_series([panel.table[name] for name in panel.by], panel.series, len(panel.edges) - 1)
+    return Collection(keys, panel.grid, panel.edges, panel.values, times, shortest, notes)
 
 
 def _row_names(table: pl.DataFrame, panel: Panel) -> list[str]:

@@ -113,7 +113,7 @@ def _shared_features(parts: Sequence[NDArray[np.bool_]]) -> NDArray[np.bool_]:
 
 
 def telling_features(
-    features: Floats, standard: Floats, ordered: Floats, words: list[str | None], rows: Integers
+    features: Floats, standard: Floats, ordered: Floats, alike: np.ndarray, words: list[str | None], rows: Integers
 ) -> list[tuple[int | None, str]]:
     """For each of `rows`, the feature that is furthest from its typical values, and the furthest few in words."""
     if not len(rows):
@@ -122,7 +122,6 @@ def telling_features(
     lower, upper = ordered[typical]
     beyond = np.maximum(standard[rows] - upper, lower - standard[rows])
     beyond[:, [word is None for word in words]] = 0.0
-    alike = np.abs(_rank_correlations(features[:: len(features) // _SAMPLED_SERIES + 1])) > _SAME_THING
 
     @cache
     def typical_ends(feature: int) -> list[float]:
@@ -150,10 +149,12 @@ def telling_features(
     return told
 
 
-def _rank_correlations(sample: Floats) -> Floats:
+def alike_features(features: Floats) -> NDArray[np.bool_]:
+    """For each pair, whether they say the same thing."""
+    sample = features[:: len(features) // _SAMPLED_SERIES + 1]
     columns = np.ascontiguousarray(sample.T)
     order = columns.argsort() + np.arange(0, columns.size, len(sample))[:, None]
     ordered, ranks = columns.take(order), np.empty(columns.size)
     rises = np.diff(ordered, prepend=ordered[:, :1]) > 0
     ranks[order] = np.maximum.accumulate(rises * np.arange(len(sample)), axis=1)  # ties share their lowest rank
-    return covariances(standardised(ranks.reshape(columns.shape).T))
+    return np.abs(covariances(standardised(ranks.reshape(columns.shape).T))) > _SAME_THING

@@ -19,7 +19,7 @@ from anomaly.analysis.times_methods.fit import Adjusted, Fit, MethodOptions, Ser
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.batches import batches
 from anomaly.tables.whole import whole
-from anomaly.threads import in_threads
+from anomaly.threads import in_threads, side_by_side
 
 
 class Method(NamedTuple):
@@ -42,7 +42,8 @@ METHODS = {
     "spectral": Method(),
     "cut_forest": Method(("window",), by_distance=False),
 }
-_CELLS_IN_HAND, _CELLS_AT_ONCE = 1 << 20, 1 << 16
+_CELLS_IN_HAND, _CELLS_AT_ONCE = 1 << 20, 1 << 17
+_ROWS_FOR_THREADS = 20_000
 
 
 class Grid(NamedTuple):
@@ -100,26 +101,14 @@ def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria:
         del fitted
     progress.report("calibrating", 0.9)
     deviations = np.fmax.reduce(columns.deviation) if width > 1 else columns.deviation[0]
-    calibrate = partial(calibrate_series, edges=rows.edges, criteria=criteria, n_columns=width, pooled=pooled)
-    if (
-        survey is not None
-        and criteria.tail == "auto"
-        and not criteria.baseline
-        and len(closed := _closed(survey, grid, rows))
-    ):
-        # Closed hours are no sample of the noise, and would make the open ones look like a heavy tail of anomalies.
-        in_open_hours = deviations.copy()
-        in_open_hours[closed] = np.nan
-        points = calibrate(in_open_hours)
-        points.surprisal[closed], points.probability[closed] = 0.0, 1.0
-    else:
-        points = calibrate(deviations)
     if survey is None:
+        points = calibrate_series(deviations, rows.edges, criteria, n_columns=width, pooled=pooled)
         return Judgement(columns, points, [], np.zeros(len(deviations), np.bool_))
-    if width == 1 and criteria.tail == "auto":
-        only = Deviations._make(field[0] for field in columns)
-        points = as_common_as_seen(rows.values[0], only, points, rows.edges, criteria.baseline)
-    strangeness = survey.strangeness()[rows.slots]
+    points, strangeness = side_by_side(
+        lambda: _as_single_values(deviations, columns, survey, grid, rows, criteria),
+        lambda: survey.strangeness()[rows.slots],
+        worthwhile=len(deviations) > _ROWS_FOR_THREADS,
+    )
     spans = backed(spans_of(survey.stretches(), rows.slots, points, rows.edges), strangeness, rows.edges)
     routine = routine_flips(rows.values, columns.deviation, points, rows.edges)
     routine |= beside_frozen(spans, deviations, points, rows.edges)
@@ -128,6 +117,25 @@ def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria:
     flagged = merged.flags(rows.edges)
     critical = np.fmax(points.critical, above_unflagged(deviations, flagged | np.isnan(probability), rows.edges))
     return Judgement(columns, merged._replace(critical=critical), spans, flagged & ~points.flags(rows.edges))
+
+
+def _as_single_values(
+    deviations: Floats, columns: Deviations, survey: Survey, grid: Grid, rows: Rows, criteria: Criteria
+) -> Calibration:
+    """The probabilities of `auto`, before changes and strange stretches have a say."""
+    calibrate = partial(calibrate_series, edges=rows.edges, criteria=criteria, n_columns=len(grid.names))
+    if criteria.tail == "auto" and not criteria.baseline and len(closed := _closed(survey, grid, rows)):
+        # Closed hours are no sample of the noise, and would make the open ones look like a heavy tail of anomalies.
+        in_open_hours = deviations.copy()
+        in_open_hours[closed] = np.nan
+        points = calibrate(in_open_hours)
+        points.surprisal[closed], points.probability[closed] = 0.0, 1.0
+    else:
+        points = calibrate(deviations)
+    if len(grid.names) > 1 or criteria.tail != "auto":
+        return points
+    only = Deviations._make(field[0] for field in columns)
+    return as_common_as_seen(rows.values[0], only, points, rows.edges, criteria.baseline)
 
 
 def _closed(survey: Survey, grid: Grid, rows: Rows) -> Integers:

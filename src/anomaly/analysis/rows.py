@@ -27,6 +27,7 @@ from anomaly.tables.frames import load
 from anomaly.tables.options import ReadOptions
 from anomaly.tables.panel import series_numbers
 from anomaly.tables.roles import column_names, find_values
+from anomaly.threads import one_crew
 
 _NAMED_IN_NOTES = 8
 
@@ -72,6 +73,7 @@ def rows(
     return Result(find_rows(loaded.table, criteria, method, value=value, by=by, time=time), loaded)
 
 
+@one_crew()
 def find_rows(
     table: pl.DataFrame,
     criteria: Criteria,

@@ -68,10 +68,10 @@ def by_views(group: Group) -> Judgement:
     run_in_slices(lambda part: _compress(values[part], cells[part]), len(cells), 2 * CELLS_AT_ONCE, None)
     views: list[Callable[[], tuple[Floats, ...]]] = [
         lambda: (_by_parts(signed, eased, numbers, codes, n_fitted, breaches),),
-        partial(_by_neighbours, compressed, n_fitted),
         lambda: (_by_core(compressed, numbers, n_fitted),),
+        partial(_by_neighbours, compressed, n_fitted),  # last, since it is the easiest to share
     ]
-    (parts,), (near, lone), (core,) = in_threads(lambda view: view(), views, worthwhile=signed.size > CELLS_AT_ONCE)
+    (parts,), (core,), (near, lone) = in_threads(lambda view: view(), views, worthwhile=signed.size > CELLS_AT_ONCE)
     # The whole row goes by the geometric mean of two distances.
     whole = _as_deviations(np.sqrt(np.multiply(near, core, out=core), out=core) if len(numbers) else near, n_fitted)
     np.maximum(whole, lone, out=whole)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from anomaly.analysis import progress
 from anomaly.analysis.assembly import VERDICT_COLUMNS
 from anomaly.analysis.collection import Collection, as_collection
-from anomaly.analysis.descriptions import Description, describe, extent, telling_features
+from anomaly.analysis.descriptions import Description, alike_features, describe, extent, telling_features
 from anomaly.analysis.findings import Findings
 from anomaly.analysis.options import FEWEST_ROWS, Criteria, check_choice, check_count
 from anomaly.analysis.series_judging import MOST_KERNELS, is_sampled, judge_series, off_map_distances
@@ -29,11 +29,15 @@ from anomaly.tables.frames import Loaded, load
 from anomaly.tables.options import ReadOptions
 from anomaly.tables.seasons import Period
 from anomaly.tables.whole import whole
+from anomaly.threads import one_crew, side_by_side
+
+_SERIES_FOR_THREADS = 1000
 
 _DEFAULT_ALPHA = 0.01
 _NOT_FOR_SERIES = ("direction", "min_deviation", "baseline")
 
 
+@one_crew()
 def series(
     data: Any,
     *,
@@ -157,17 +161,21 @@ def _compare(
             notes.append(f"Features that are left out, because most series are too short or too plain: {left_out}.")
         features = description.matrix.T[used].take(judged, axis=1).T  # each feature is contiguous
         standard = standardised(features)
-        found, ordered = principal_components(standard, components), sorted_columns(standard)
+        spread = len(judged) >= _SERIES_FOR_THREADS
+        found, ordered = side_by_side(
+            lambda: principal_components(standard, components), lambda: sorted_columns(standard), worthwhile=spread
+        )
         coordinates[judged] = found.scores
         words = [description.words[feature] for feature in used]
         counted = np.array([word is not None for word in words])
         off_map = off_map_distances(standard, ordered, found, counted) if method == criteria.tail == "auto" else None
         sparse, ranges = description.sparse[judged], description.ranges[:, judged]
-        verdicts[:, judged] = judge_series(found, kernel, criteria, off_map, sparse, ranges)
+        judging = partial(judge_series, found, kernel, criteria, off_map, sparse, ranges)
+        verdicts[:, judged], alike = side_by_side(judging, lambda: alike_features(features), worthwhile=spread)
         if is_sampled(len(judged), components):
             notes.append(f"With so many components, the density is that of at most {MOST_KERNELS:,} of the series.")
         flagged = np.flatnonzero(verdicts[1, judged] < criteria.alpha)
-        told = telling_features(features, standard, ordered, words, flagged)
+        told = telling_features(features, standard, ordered, alike, words, flagged)
         for row, (feature, text) in zip(judged[flagged], told, strict=True):
             reasons[row], shown[row] = text, used[feature or 0] // len(FEATURE_NAMES)
         if differing := np.count_nonzero(ordered[-1]):
@@ -178,9 +186,9 @@ def _compare(
     axes = [f"PC{number + 1}" for number in range(components)]
     numbers = np.hstack([description.matrix, coordinates, verdicts.T])
     names = [*description.names, *axes, *VERDICT_COLUMNS[:2]]
-    table = pl.DataFrame(numbers, names, orient="row", nan_to_null=True).with_columns(
-        anomaly=pl.col("probability") < criteria.alpha, reason=pl.Series(reasons, dtype=pl.String)
-    )
+    table = pl.DataFrame(numbers, names, orient="row", nan_to_null=True)
+    flags = (table["probability"] < criteria.alpha).alias("anomaly")
+    table = table.hstack([flags, pl.Series("reason", reasons, pl.String)])
     keys = collection.keys
     if clashing := set(keys.columns) & set(table.columns):
         keys = keys.rename({name: unused_name(f"{name}_input", {*table.columns, *keys.columns}) for name in clashing})

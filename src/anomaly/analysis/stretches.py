@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from operator import call
-from typing import Any, NamedTuple, cast, get_args
+from typing import NamedTuple, cast, get_args
 
 import numpy as np
 
@@ -18,14 +18,14 @@ from anomaly.detectors.counters import counter_rates
 from anomaly.detectors.launches import SHORTEST_PAUSE, Pause, leave_out_pauses
 from anomaly.detectors.routine_shifts import is_routine
 from anomaly.detectors.shifts import shifts
-from anomaly.detectors.strange_windows import CALM_VIEWS, PLAIN_VIEWS, WIDTHS, Scores, window_scores
+from anomaly.detectors.strange_windows import CALM_VIEWS, PLAIN_VIEWS, Scores, window_scores
 from anomaly.detectors.window_votes import Vote, column_votes, joint_strangeness
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.batches import batch_count
 from anomaly.stats.lanes.formulas import fill
 from anomaly.stats.loess import ONE, bridge
-from anomaly.threads import in_threads
+from anomaly.threads import in_threads, side_by_side
 
 _FEWEST_FOR_CHANGES, _FEWEST_FOR_WINDOWS = 40, 256
 _BAR_PER_LOG_COLUMN = 0.1  # more columns have more chances
@@ -130,9 +130,9 @@ class Survey:
             return fitted, window_scores(calm, holes, self._baselines, CALM_VIEWS)
 
         plain = partial(window_scores, _bridged(values, holes), holes, self._baselines, PLAIN_VIEWS)
-        jobs: list[Callable[[], Any]] = [after_fit, *(partial(plain, (width,)) for width in WIDTHS)]
-        (fitted, shapes), *others = in_threads(call, jobs)
-        return fitted, [*chain(*others), *shapes]
+        first, others = side_by_side(after_fit, plain)
+        fitted, shapes = first
+        return fitted, others + shapes
 
     def _search(self, adjusted: Adjusted, first_column: int, scores: list[Scores], batch: _Batch) -> _Seen:
         """`scores` are those of the batch's windows, if they are known."""

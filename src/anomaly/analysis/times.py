@@ -25,8 +25,10 @@ from anomaly.tables.panel import Panel, as_panel
 from anomaly.tables.steps import WEEK
 from anomaly.tables.timeline import read_clock
 from anomaly.tables.whole import whole
+from anomaly.threads import one_crew
 
 
+@one_crew()
 def times(
     data: Any,
     *,

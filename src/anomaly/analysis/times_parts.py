@@ -17,7 +17,7 @@ from anomaly.analysis.times_reasons import times_verdicts
 from anomaly.stats.batches import batch_cuts
 from anomaly.threads import in_threads
 
-_CELLS_IN_A_PART, _LARGEST_SHARE = 1 << 16, 0.3
+_CELLS_IN_A_PART = 1 << 17
 
 
 class Explained(NamedTuple):
@@ -36,8 +36,7 @@ def judge_and_explain(method: str, grid: Grid, options: MethodOptions, rows: Row
 
     # The relations of several columns hold the GIL, and do best beside the kernels of other steps.
     cuts = batch_cuts(grid.edges, _CELLS_IN_A_PART)
-    uneven = np.diff(grid.edges[cuts]).max(initial=0) >= _LARGEST_SHARE * grid.edges[-1]
-    if uneven or METHODS[method].pooled or len(grid.names) > 1:
+    if len(cuts) < 3 or METHODS[method].pooled or len(grid.names) > 1:
         return explain(grid, rows)
     columns = np.empty((3, *rows.values.shape))
 

@@ -53,11 +53,7 @@ class _Windows(NamedTuple):
 
 
 def window_scores(
-    values: Floats,
-    holes: NDArray[np.bool_],
-    baselines: Integers,
-    views: tuple[int, ...],
-    widths: tuple[int, ...] = WIDTHS,
+    values: Floats, holes: NDArray[np.bool_], baselines: Integers, views: tuple[int, ...]
 ) -> list[Scores]:
     """A series to a row, bridged over its `holes`. Its first `baselines` values are normal."""
     count, n = values.shape
@@ -73,7 +69,7 @@ def window_scores(
         _distances(source, missing, baselines, *windows, width, view, room, found)
         return [Scores(_VIEWS[view + at], width, windows.starts[windows.asked], found[at]) for at in range(len(found))]
 
-    tasks = [task for task in product(widths, views) if _FEWEST_WINDOWS * task[0] <= n and task != _SINGLE_VALUES]
+    tasks = [task for task in product(WIDTHS, views) if _FEWEST_WINDOWS * task[0] <= n and task != _SINGLE_VALUES]
     return list(chain(*in_threads(score, tasks, worthwhile=values.size >= _CELLS_FOR_THREADS)))
 
 

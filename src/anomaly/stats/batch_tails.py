@@ -12,7 +12,7 @@ from anomaly.stats.batches import batch_count
 from anomaly.stats.lanes.folds import marked
 from anomaly.stats.lanes.vectors import filled, load, store
 from anomaly.stats.pareto_mixture import TINY, Tails, fit_tails, survival
-from anomaly.threads import in_threads
+from anomaly.threads import in_threads, run_in_slices
 
 _CELLS_AT_ONCE = 1 << 16
 _EQUAL_ANOMALIES = 5
@@ -23,6 +23,18 @@ class Calibrated(NamedTuple):
     probabilities: Floats
     critical: Floats
     """Per series, about the score at which the probability is alpha; NaN where the tail cannot say."""
+
+
+class _Verdicts(NamedTuple):
+    """A row for each series. A score finds its own through bins that mostly hold a few, which beats a second sort."""
+
+    distinct: Floats
+    """The scores, descending, and then a `_GLANCE` of minus infinity."""
+    probabilities: Floats
+    bins: NDArray[np.uint32]
+    """Where each bin starts among the scores."""
+    layouts: Floats
+    """The least score, and the `bend` and `count` of `_bin`."""
 
 
 def calibrate(
@@ -56,8 +68,14 @@ def calibrate(
             critical[series] = np.where(
                 (levels < share) & (counts > 0), tails.score_at(np.minimum(levels / share, 1.0)), np.nan
             )
-        rows, ties = np.array([starts, stops, counts], np.int64), _EQUAL_ANOMALIES if resolution else 1
-        _judge(scores, rows, asked, fitted, tails, new, ties, probabilities)
+        shape, ties = (len(series), asked.shape[1] + _GLANCE), _EQUAL_ANOMALIES if resolution else 1
+        table = _Verdicts(np.empty(shape), np.empty(shape), np.empty(shape, np.uint32), np.empty((len(series), 3)))
+        _judge(asked, fitted, counts, tails, new, ties, table)
+
+        def hand_out(part: slice) -> None:
+            _hand_out(scores, starts + part.start, np.minimum(starts + part.stop, stops), table, probabilities)
+
+        run_in_slices(hand_out, asked.shape[1], 2 * _CELLS_AT_ONCE, None)
 
     in_threads(calibrate_batch, list(_similar_series(edges)), worthwhile=len(scores) > _CELLS_AT_ONCE)
     return Calibrated(probabilities, critical)
@@ -92,25 +110,12 @@ def _sorted_rows(scores: Floats, starts: Integers, stops: Integers) -> tuple[Flo
 
 
 @kernel
-def _judge(
-    scores: Floats,
-    rows: Integers,
-    asked: Floats,
-    fitted: Floats,
-    tails: Tails,
-    new: int,
-    ties: int,
-    probabilities: Floats,
-) -> None:
-    """Judge each distinct score of the sorted rows, by its share or else by its tail, and hand the verdicts out.
-
-    A score finds its own through bins that mostly hold a few, which is quicker than sorting the scores' places too.
-    """
-    room = asked.shape[1] + _GLANCE
-    distinct, verdicts, bins = np.empty(room), np.empty(room), np.empty(room, np.uint32)
-    top = np.empty(room)
+def _judge(asked: Floats, fitted: Floats, counts: Integers, tails: Tails, new: int, ties: int, out: _Verdicts) -> None:
+    """Judge each distinct score of the sorted rows, by its share or else by its tail."""
+    top = np.empty(asked.shape[1] + _GLANCE)
     for row in range(len(asked)):
-        total = rows[2, row] + new if rows[2, row] else np.nan
+        distinct, verdicts, bins = out.distinct[row], out.probabilities[row], out.bins[row]
+        total = counts[row] + new if counts[row] else np.nan
         count, reached, before, least, above = 0, 0, 0, TINY, int(np.int64(0))
         while asked[row, above] > tails.threshold[row]:
             above += 1
@@ -140,7 +145,15 @@ def _judge(
             bins[_bin(distinct[at] - low, bend, count) + 1] = at + 1
         for at in range(count + 2):
             bins[at] = first = max(first, bins[at])
-        own, found = scores[rows[0, row] : rows[1, row]], probabilities[rows[0, row] :]
+        out.layouts[row, 0], out.layouts[row, 1], out.layouts[row, 2] = low, bend, count
+
+
+@kernel
+def _hand_out(scores: Floats, starts: Integers, stops: Integers, table: _Verdicts, probabilities: Floats) -> None:
+    for row in range(len(starts)):
+        distinct, verdicts, bins = table.distinct[row], table.probabilities[row], table.bins[row]
+        low, bend, count = table.layouts[row, 0], table.layouts[row, 1], int(table.layouts[row, 2])
+        own, found = scores[starts[row] : stops[row]], probabilities[starts[row] :]
         for at in range(len(own)):
             score, held = own[at], _bin(own[at] - low, bend, count)
             place, stop = np.int64(bins[held]), np.int64(bins[held + 1])

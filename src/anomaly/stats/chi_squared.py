@@ -1,6 +1,7 @@
 """The chi-squared law for whole degrees of freedom, since importing SciPy for it would be a fifth of a command."""
 
 import math
+from functools import cache
 
 
 def share_above(degrees: int, value: float) -> float:
@@ -15,6 +16,7 @@ def share_above(degrees: int, value: float) -> float:
     return odd * math.erfc(math.sqrt(half)) + sum(terms)
 
 
+@cache
 def value_under(degrees: int, share: float) -> float:
     """The positive value that has this `share` of the law above it."""
     low, high = 0.0, 4.0 * degrees + 200

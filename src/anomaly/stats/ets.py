@@ -12,7 +12,7 @@ from anomaly.stats.ets_contest import MODELS, Contest
 from anomaly.stats.ets_recursion import LEVEL, SEASONALS, SLOPE
 from anomaly.stats.ragged import as_ragged
 from anomaly.stats.settings import whole
-from anomaly.threads import run_in_slices
+from anomaly.threads import in_threads
 
 LONGEST_PERIOD = 24
 HISTORY = 240
@@ -124,14 +124,13 @@ def rolling_forecasts(
     if offsets.shape != (count,) or offsets.dtype.kind not in "iu":
         raise InputError(f"first must hold a whole number for each of the {count} series")
     mean, sd = np.full(len(numbers), np.nan), np.full(len(numbers), np.nan)
-    waiting, spacing = iter(range(count)), min(int(refit_every), _NEVER)
+    spacing = min(int(refit_every), _NEVER)
 
-    def work(_: slice) -> None:
-        for index in waiting:  # series differ in cost, so each thread takes the next one that is free
-            span = slice(bounds[index], bounds[index + 1])
-            _roll(numbers[span], period, min_history, spacing, max(int(offsets[index]), 0), mean[span], sd[span])
+    def roll(index: int) -> None:
+        span = slice(bounds[index], bounds[index + 1])
+        _roll(numbers[span], period, min_history, spacing, max(int(offsets[index]), 0), mean[span], sd[span])
 
-    run_in_slices(work, count, 1, None)
+    in_threads(roll, range(count))
     return mean, sd
 
 

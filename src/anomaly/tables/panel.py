@@ -163,11 +163,16 @@ def _series_notes(parts: Sequence[tuple[int, list[list[str | None]]]], keys: lis
 
 def _spellings(keys: list[pl.Series], placed: Placing, series: Integers) -> tuple[int, list[list[str | None]]]:
     count = len(placed.edges) - 1
-    rows = np.zeros(count if count <= _MOST_SPELLINGS else 0, np.uint32)
-    if len(rows):
-        heads = np.append(0, (series[1:] != series[:-1]).nonzero()[0] + 1)
-        rows[series[heads]] = heads  # any row of a series has its keys
-    return count, [key.to_list() if key.dtype in TEXTS else [] for key in pl.DataFrame(keys)[rows]]
+    if count > _MOST_SPELLINGS:
+        return count, []
+    return count, [key.to_list() if key.dtype in TEXTS else [] for key in keys_of_series(keys, series, count)]
+
+
+def keys_of_series(keys: list[pl.Series], series: Integers, count: int) -> pl.DataFrame:
+    """A row for each of the `count` series."""
+    rows, heads = np.zeros(count, np.uint32), np.append(0, (series[1:] != series[:-1]).nonzero()[0] + 1)
+    rows[series[heads]] = heads  # any row of a series has its keys
+    return pl.DataFrame(keys)[rows]
 
 
 def _timed_rows(column: pl.Series) -> Integers | None:
