@@ -57,7 +57,6 @@ class _Batch(NamedTuple):
 class _Seen(NamedTuple):
     stretches: Sequence[Stretch] = ()
     votes: Sequence[tuple[int, Vote]] = ()
-    """Each with its first slot."""
     closed: Integers = np.empty(0, np.int64)
 
 
@@ -68,7 +67,7 @@ class Survey:
         """`baselines` says how many of each series' first slots are mostly normal. `width` columns will come."""
         self._edges, self._baselines, self._periods, self._width = edges, baselines, periods, width
         self._columns: list[Floats] = []
-        self._votes: dict[tuple[int, int], Vote] = {}
+        self._votes: dict[int, Vote] = {}
         self._found: list[Stretch] = []
         self._closures: list[Integers] = []
 
@@ -88,9 +87,8 @@ class Survey:
         for found, votes, closed in in_threads(call, jobs, worthwhile=len(series.values) >= _CELLS_FOR_THREADS):
             self._found += found
             self._closures.append(closed)
-            for start, vote in votes:
-                ends = start, start + len(vote.squares)
-                self._votes[ends] = vote.plus(self._votes[ends]) if ends in self._votes else vote
+            for number, vote in votes:
+                self._votes[number] = vote.plus(self._votes[number]) if number in self._votes else vote
         for pause in pauses:
             self._add_pause(pause, given, fitted, first)
         return fitted
@@ -144,6 +142,7 @@ class Survey:
             batch = _Batch(batch.firsts[enough], batch.length)
             values, holes = values[enough], holes[enough]
         columns, starts = np.divmod(batch.firsts, self._edges[-1])
+        series = self._edges.searchsorted(starts, "right") - 1
         spikes, stretches = holes | _rows_of(adjusted.outlying, batch), []
         votes: list[tuple[int, Vote]] = []
         level = _bridged(given := _rows_of(adjusted.level, batch), holes)
@@ -161,11 +160,12 @@ class Survey:
             if not len(rows := np.flatnonzero(wholes.min(axis=1) < wholes.max(axis=1))):
                 return []
             some = rows if len(rows) < len(values) else slice(None)
-            given = holes[some], self._baseline_at(starts[some])
+            given = holes[some], self._baselines[series[some]]
             if not (seen := scores):
                 seen = window_scores(wholes[some], *given, PLAIN_VIEWS) + window_scores(calms[some], *given, CALM_VIEWS)
             switches = ((wholes == 0) | (wholes == 1) | holes).all(axis=1)
-            votes.extend(zip(starts[some].tolist(), column_votes(seen, spikes[some], switches[some]), strict=True))
+            own = column_votes(seen, spikes[some], switches[some])
+            votes.extend(map(self._for_whole_series, series[some].tolist(), starts[some].tolist(), own))
             # In mostly tied data any move is an odd shape.
             shapes = ((int(rows[at]), change) for at, change in _shapes(seen, holes[some]))
             return [(at, change) for at, change in shapes if 2 * np.count_nonzero(np.diff(calms[at])) > batch.length]
@@ -185,8 +185,10 @@ class Survey:
         rows, offsets = np.divmod(np.flatnonzero(closed), batch.length)
         return _Seen(stretches, votes, starts[rows] + offsets)
 
-    def _baseline_at(self, slots: Integers | int) -> Integers:
-        return np.asarray(self._baselines[self._edges.searchsorted(slots, "right") - 1])
+    def _for_whole_series(self, series: int, start: int, vote: Vote) -> tuple[int, Vote]:
+        """With nothing strange in the empty ends that were cut off."""
+        ends = start - self._edges[series], self._edges[series + 1] - start - len(vote.squares)
+        return series, vote._replace(squares=np.pad(vote.squares, ends)) if any(ends) else vote
 
     def closed(self) -> Integers:
         """The slots at which every column rests, as it does in each cycle."""
@@ -196,10 +198,10 @@ class Survey:
     def strangeness(self) -> Floats:
         """For each slot; 0 where its surroundings are ordinary."""
         strangeness = np.zeros(self._edges[-1])
-        for (first, last), vote in self._votes.items():
+        for series, vote in self._votes.items():
             if vote.stands_out():
-                part = strangeness[first:last]
-                np.maximum(part, joint_strangeness(vote, int(self._baseline_at(first))), out=part)
+                first, last = self._edges[series : series + 2]
+                strangeness[first:last] = joint_strangeness(vote, int(self._baselines[series]))
         return strangeness
 
     def stretches(self) -> list[Stretch]:
