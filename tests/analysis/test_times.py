@@ -289,10 +289,19 @@ def test_a_long_halt_is_flagged_at_its_ends_and_spoils_no_other_week(kind, first
     assert "shifts down to a level of about 0" in result.table["reason"][first_missed]
 
 
+@pytest.mark.parametrize("growth", [np.linspace(0, 1, 672), np.geomspace(0.02, 1, 672), np.linspace(1, 0.1, 672) ** 2])
+def test_seasons_that_swell_with_the_level_are_found_and_fitted(growth):
+    sales = np.random.default_rng(0).binomial(hourly_sales("shop", 672), growth)
+    sales[340] *= 3
+    result = by_the_hour(sales)
+    assert "The periods are 24 (a day) and 168 (a week)." in result.notes
+    assert 340 in flagged(result) and len(flagged(result)) <= 4
+
+
 def test_a_series_that_starts_with_holes_is_judged_as_without_them():
     sales = hourly_sales("office", 504).astype(float)
-    late = by_the_hour(np.r_[np.full(504, np.nan), sales]).table["probability"][504:]
-    assert late.equals(by_the_hour(sales).table["probability"])
+    late = by_the_hour(np.r_[np.full(504, np.nan), sales]).table["expected", "anomaly"][504:]
+    assert late.equals(by_the_hour(sales).table["expected", "anomaly"])
 
 
 def test_a_count_of_rare_events_has_no_launch():

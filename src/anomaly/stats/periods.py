@@ -3,11 +3,13 @@
 The spectrum proposes periods and the calendar may suggest some. Each must then pass one test: folded at that
 period, the cycles must agree with each other far better than autocorrelated noise would let them.
 A suggested period that fails gets a second hearing, in which one series is enough and sharp peaks count in full.
+It gets a third in series whose seasons swell, since what a shorter season leaves there would hide it.
 """
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache, partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.batches import batches
 from anomaly.stats.folding import fold_each, room_for, season_evidence
 from anomaly.stats.levelling import FEWEST_VALUES, level, taper_surprises, turns
+from anomaly.stats.swelling import swelling_level
 from anomaly.threads import in_threads
 
 MOST_SERIES = 24
@@ -35,6 +38,7 @@ SUGGESTED = _Bar(2, 3.9, 0.04)
 FOUND = _Bar(3, 5.5, 0.3)
 # The second hearing. In under three cycles, shifts of level can line up well enough to explain half of the variance.
 LONE_EVIDENCE, LONE_SHARE, LONE_SHARE_IN_TWO_CYCLES = 3.6, 0.3, 0.75
+_LEAST_GROWTH, _SWELLING_EVIDENCE, _SWELLING_SHARE = 1.2, 2.5, 0.1
 _NO_DETAILS = np.empty((2, 0))
 
 
@@ -67,7 +71,25 @@ def find_periods(values: Floats, edges: Integers, candidates: Sequence[int] = ()
     if not periods or len(edges) > 2 or values.shape[1] > 1:
         added = _shown_by_any(values, edges, window, periods, candidates)
         periods = [one for one in periods if one in candidates or all(other % one for other in added)] + added
-    return tuple(sorted(periods))
+    return tuple(sorted(periods + _shown_by_swelling(values, edges, window, periods, candidates)))
+
+
+def _doubted(known: list[int], candidates: Sequence[int], longest: int) -> list[int]:
+    return [one for one in sorted(candidates) if one not in known and 2 * one <= longest]
+
+
+def _shown_by_swelling(
+    values: Floats, edges: Integers, window: int, known: list[int], candidates: Sequence[int]
+) -> list[int]:
+    """The candidates that add to the `known` periods in the ratios of some series to their levels."""
+    doubted = _doubted(known, candidates, np.diff(edges).max(initial=0))
+    pieces = islice(_ends(values, edges, window), MOST_SERIES if known and doubted else 0)
+    ratios = [one / swell for one in pieces if (swell := swelling_level(one, candidates, _LEAST_GROWTH)) is not None]
+    if not ratios:
+        return []
+    found = season_evidence(np.concatenate(ratios), np.cumsum([0, *map(len, ratios)]), [*known, *doubted])
+    clear = (found.evidence >= _SWELLING_EVIDENCE + math.log(len(ratios)) / 2) & (found.share >= _SWELLING_SHARE)
+    return [period for period, shown in zip(doubted, clear[len(known) :], strict=True) if shown.any()]
 
 
 def _shown_by_any(
@@ -75,8 +97,7 @@ def _shown_by_any(
 ) -> list[int]:
     """The candidates that add something clear to the `known` periods in the end of at least one series."""
     lengths = np.minimum(np.diff(edges), window)
-    doubted = [one for one in sorted(candidates) if one not in known and 2 * one <= lengths.max(initial=0)]
-    if not doubted:
+    if not (doubted := _doubted(known, candidates, lengths.max(initial=0))):
         return []
     if (slots := int(lengths.sum())) < len(values):
         values = values[np.arange(slots) + np.repeat(edges[1:] - lengths.cumsum(), lengths)]
@@ -141,17 +162,22 @@ def _confirm(sample: _Sample, periods: Collection[int], suggested: Sequence[int]
     return kept, rest
 
 
-def _sample(values: Floats, edges: Integers, window: int) -> _Sample:
-    """The ends of some of the longer series, each in its own units, without wild values or a straight trend."""
+def _ends(values: Floats, edges: Integers, window: int) -> Iterator[Floats]:
+    """Copies of the ends of some of the longer series."""
     lengths, width = np.diff(edges), values.shape[1]
     longer = np.flatnonzero((lengths >= FEWEST_VALUES) & (lengths * len(lengths) * 2 >= edges[-1]))
-    pieces, points = [], 0
     picks = np.arange(len(longer) * width)
     if len(picks) > 2:
         picks = np.random.default_rng(0).choice(len(picks), min(len(picks), 4 * MOST_SERIES), replace=False)
     for pick in picks.tolist():
         series = longer[pick // width]
-        piece = values[max(edges[series], edges[series + 1] - window) : edges[series + 1], pick % width].astype(float)
+        yield values[max(edges[series], edges[series + 1] - window) : edges[series + 1], pick % width].astype(float)
+
+
+def _sample(values: Floats, edges: Integers, window: int) -> _Sample:
+    """Some `_ends`, each in its own units, without wild values or a straight trend."""
+    pieces, points = [], 0
+    for piece in _ends(values, edges, window):
         if level(piece):
             pieces.append(piece)
             points += len(piece)

@@ -1,12 +1,13 @@
 """The `auto` method: take out the seasons, then expect each point from its neighbours."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly.analysis.calibration import per_series
+from anomaly.analysis.calibration import count_known, per_series
 from anomaly.analysis.times_methods.fit import Adjusted, Fit, MethodOptions, Series
 from anomaly.detectors.closed_hours import closed_places
 from anomaly.detectors.counters import counter_rates
@@ -15,12 +16,14 @@ from anomaly.detectors.neighbours import expect_from_neighbours
 from anomaly.detectors.recurring import recurring_season
 from anomaly.detectors.resting import judge_by_departures
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.swelling import swelling_level
 from anomaly.threads import in_threads
 
 _CELLS_FOR_THREADS = 10_000
 _FINEST_GRAIN = 1e-6
 _POSITIVE_SHARE = 0.9
 _LEAST_RANGE = 1.5
+_LEAST_GROWTH = 1.7
 _LARGEST_LOG = 350.0
 _LARGEST_DEVIATION = 4.0
 _ANSCOMBE = 3 / 8  # of a count: the offset under a root that best steadies Poisson noise
@@ -57,8 +60,33 @@ def fit(series: Series, options: MethodOptions) -> Fit:
 
 def _best_fit(series: Series) -> _Fit:
     best = _in_best_units(series)
+    if swelling := dict(_swelling_levels(series, best.expected)):
+        _refit_as_ratios(series, swelling, best)
     judge_by_departures(series.values, series.edges, best.expected, best.scale)
     return best
+
+
+def _swelling_levels(series: Series, expected: Floats) -> Iterator[tuple[int, Floats]]:
+    """By first row, of the series that touch 0. Logarithms steady the seasons of the others."""
+    values, edges, periods = series
+    if periods and (touching := per_series(np.fmin, values, edges, np.nan) == 0).any():
+        quarters = np.append(edges[:-1, None] + np.diff(edges)[:, None] * np.arange(4) // 4, edges[-1])
+        sums = per_series(np.add, np.fmax(values, 0.0), quarters, 0.0).reshape(-1, 4)
+        for at in np.flatnonzero(touching & (sums.max(axis=1) > _LEAST_GROWTH * sums.min(axis=1))).tolist():
+            if (level := swelling_level(expected[edges[at] : edges[at + 1]], periods, _LEAST_GROWTH)) is not None:
+                yield int(edges[at]), level
+
+
+def _refit_as_ratios(series: Series, levels: dict[int, Floats], best: _Fit) -> None:
+    """Into `best`, where that is likelier."""
+    rows = np.concatenate([np.arange(start, start + len(level)) for start, level in levels.items()])
+    own = Series(series.values[rows], np.cumsum([0, *map(len, levels.values())]), series.periods)
+    level = np.concatenate(list(levels.values()))
+    fitted = _in_best_units(own._replace(values=(ratios := own.values / level)))
+    expected = np.where(fitted.expected == ratios, own.values, fitted.expected * level)
+    rival = fitted._replace(expected=expected, scale=fitted.scale * level)
+    for field, likeliest in zip(best, _likeliest(own, _Fit._make(one[rows] for one in best), [rival]), strict=True):
+        field[rows] = likeliest
 
 
 def _in_best_units(series: Series) -> _Fit:
@@ -82,7 +110,12 @@ def _in_best_units(series: Series) -> _Fit:
         mean = per_series(np.add, np.nan_to_num(best.expected), edges, 0.0) / np.maximum(counts, 1)
         offset = np.maximum(_ANSCOMBE * least, _LEAST_OFFSET * mean)
         rivals.append(_fit_in_roots(series, np.repeat(np.where(chosen, offset, np.nan), lengths), closed))
-    misfit, needed = _misfit(values, best), _GAIN + _GAIN_PER_POINT * counts
+    return _likeliest(series, best, rivals)
+
+
+def _likeliest(series: Series, best: _Fit, rivals: list[_Fit]) -> _Fit:
+    values, edges, lengths = series.values, series.edges, np.diff(series.edges)
+    misfit, needed = _misfit(values, best), _GAIN + _GAIN_PER_POINT * count_known(values, edges)
     for rival in rivals:
         gains = per_series(np.add, np.nan_to_num(misfit - _misfit(values, rival)), edges, 0.0)
         better, needed = np.repeat(gains > needed, lengths), np.maximum(gains, needed)
