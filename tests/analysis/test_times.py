@@ -304,6 +304,17 @@ def test_a_series_that_starts_with_holes_is_judged_as_without_them():
     assert late.equals(by_the_hour(sales).table["expected", "anomaly"])
 
 
+def test_short_log_normal_series_keep_near_alpha_and_their_bands_agree():
+    values = np.random.default_rng(0).lognormal(size=(1000, 60))
+    values[:50, 30] = 300
+    table = pl.DataFrame({"shop": np.arange(1000).repeat(60), "y": values.ravel()})
+    table = anomaly.times(table, by="shop", value="y").table
+    flags = table["anomaly"].to_numpy().reshape(values.shape)
+    assert flags[:50, 30].all() and flags[50:].mean() < 2.5 * 0.001
+    assert table.filter((pl.col("y") > pl.col("upper")) & ~pl.col("anomaly")).is_empty()
+    assert (table.filter(pl.col("reason").str.starts_with("y is ")).select(pl.col("y") > pl.col("upper")))["y"].all()
+
+
 def test_a_count_of_rare_events_has_no_launch():
     errors = np.cumsum(np.isin(np.arange(1000), np.random.default_rng(0).choice(np.arange(60, 1000, 5), 20)))
     assert not flagged(anomaly.times(errors))

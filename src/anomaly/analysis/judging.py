@@ -13,6 +13,7 @@ from anomaly.analysis.calibration import Calibration, above_unflagged, calibrate
 from anomaly.analysis.deviations import Deviations, bounded, standardise
 from anomaly.analysis.options import Criteria
 from anomaly.analysis.ranking import Span, backed, beside_frozen, ranked, routine_flips, spans_of
+from anomaly.analysis.skewed_noise import with_longer_tail
 from anomaly.analysis.small_counts import as_common_as_seen
 from anomaly.analysis.stretches import Survey
 from anomaly.analysis.times_methods.fit import Adjusted, Fit, MethodOptions, Series
@@ -124,6 +125,7 @@ def _as_single_values(
 ) -> Calibration:
     """The probabilities of `auto`, before changes and strange stretches have a say."""
     calibrate = partial(calibrate_series, edges=rows.edges, criteria=criteria, n_columns=len(grid.names))
+    alone, only = len(grid.names) == 1 and criteria.tail == "auto", Deviations._make(field[0] for field in columns)
     if criteria.tail == "auto" and not criteria.baseline and len(closed := _closed(survey, grid, rows)):
         # Closed hours are no sample of the noise, and would make the open ones look like a heavy tail of anomalies.
         in_open_hours = deviations.copy()
@@ -131,11 +133,8 @@ def _as_single_values(
         points = calibrate(in_open_hours)
         points.surprisal[closed], points.probability[closed] = 0.0, 1.0
     else:
-        points = calibrate(deviations)
-    if len(grid.names) > 1 or criteria.tail != "auto":
-        return points
-    only = Deviations._make(field[0] for field in columns)
-    return as_common_as_seen(rows.values[0], only, points, rows.edges, criteria.baseline)
+        points = with_longer_tail(calibrate, rows.values[0], only, rows.edges) if alone else calibrate(deviations)
+    return as_common_as_seen(rows.values[0], only, points, rows.edges, criteria.baseline) if alone else points
 
 
 def _closed(survey: Survey, grid: Grid, rows: Rows) -> Integers:
