@@ -346,7 +346,9 @@ def test_a_launch_is_placed_in_its_own_series_and_column():
     assert reasons[290].startswith("b shifts up") and reasons[200:290].null_count() == 90
 
 
-@pytest.mark.parametrize(("start", "minutes"), [("2024-10-22", 5), ("2024-10-07", 60), ("2024-03-26", 5)])
+@pytest.mark.parametrize(
+    ("start", "minutes"), [("2024-10-22", 5), ("2024-10-07", 60), ("2024-10-06", 30), ("2024-03-26", 5)]
+)
 def test_counters_are_not_flagged_when_the_clock_changes(start, minutes):
     stamps = pl.Series(np.datetime64(start, "ms") + np.arange(2000) * minutes * 60_000)
     stamps = stamps.dt.replace_time_zone("UTC").dt.convert_time_zone("Europe/Berlin")

@@ -111,6 +111,7 @@ def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria:
         worthwhile=len(deviations) > _ROWS_FOR_THREADS,
     )
     spans = backed(spans_of(survey.stretches(), rows.slots, points, rows.edges), strangeness, rows.edges)
+    spans = [span for span in spans if not _made_by_clock(span, rows.at_clock_change)]
     routine = routine_flips(rows.values, columns.deviation, points, rows.edges)
     routine |= beside_frozen(spans, deviations, points, rows.edges)
     surprisal, probability = ranked(points, strangeness, spans, routine, rows.edges)
@@ -194,6 +195,14 @@ def _excuse_counters(counted: NDArray[np.bool_], first_column: int, rows: Rows, 
     cells = first_column + held, rows.at_clock_change[at]
     columns.expected[cells] = rows.values[cells]
     columns.deviation[cells] *= 0
+
+
+def _made_by_clock(span: Span, at_clock_change: Integers) -> bool:
+    """A counter's odd steps at both ends of a repeated hour can pass for a short change."""
+    if not span.stretch.counted:
+        return False
+    inside = int(np.diff(at_clock_change.searchsorted([span.rows.start, span.rows.stop]))[0])
+    return inside > 1 and span.rows.stop - span.rows.start <= inside + span.stretch.change.width
 
 
 def _baseline_slots(grid_edges: Integers, rows: Rows, criteria: Criteria) -> Integers:
