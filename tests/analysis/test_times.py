@@ -315,6 +315,23 @@ def test_short_log_normal_series_keep_near_alpha_and_their_bands_agree():
     assert (table.filter(pl.col("reason").str.starts_with("y is ")).select(pl.col("y") > pl.col("upper")))["y"].all()
 
 
+@pytest.mark.parametrize("kind", ["heating", "school"])
+def test_an_off_season_is_not_flagged_but_an_outage_is(kind):
+    days, rng = np.arange(1100), np.random.default_rng(0)
+    heating = np.maximum(0, rng.normal(3 + 10 * np.cos(days * 2 * np.pi / 365), 2))
+    school = rng.poisson(300 * (days % 7 < 5) * (np.abs(days % 365 - 215) > 25))
+    values = heating if kind == "heating" else school
+    values[385:404] = 0
+    found = flagged(anomaly.times(pl.DataFrame({"day": np.datetime64("2024-01-01") + days, "y": values})))
+    assert {385, 395, 403} <= set(found) and len(set(found) - set(range(383, 406))) <= 5
+
+
+def test_an_outage_that_begins_in_a_quiet_night_is_no_off_season():
+    values = np.random.default_rng(0).poisson(30 + 29 * np.sin(np.arange(3000) * np.pi / 144))
+    values[1084:1184] = 0
+    assert set(range(1100, 1184)) <= set(flagged(anomaly.times(values)))
+
+
 def test_a_count_of_rare_events_has_no_launch():
     errors = np.cumsum(np.isin(np.arange(1000), np.random.default_rng(0).choice(np.arange(60, 1000, 5), 20)))
     assert not flagged(anomaly.times(errors))

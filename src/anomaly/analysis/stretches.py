@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from operator import call
 from typing import NamedTuple, cast, get_args
@@ -16,6 +16,7 @@ from anomaly.detectors.changes import Change, Kind, frozen, odd_shapes
 from anomaly.detectors.closed_hours import closed_slots, in_open_hours
 from anomaly.detectors.counters import counter_rates
 from anomaly.detectors.launches import SHORTEST_PAUSE, Pause, leave_out_pauses
+from anomaly.detectors.off_seasons import off_seasons
 from anomaly.detectors.routine_shifts import is_routine
 from anomaly.detectors.shifts import shifts
 from anomaly.detectors.strange_windows import CALM_VIEWS, PLAIN_VIEWS, Scores, window_scores
@@ -172,7 +173,11 @@ class Survey:
 
         searches = [by_edges, by_windows] if batch.length >= _FEWEST_FOR_WINDOWS else [by_edges]
         found = chain(*in_threads(call, searches, worthwhile=values.size >= _CELLS_FOR_THREADS))
+        off_season = cache(lambda at: off_seasons(values[at], self._periods))
         for at, change in found:
+            # Beside a spell that recurs, a shift of level may still be an outage.
+            if off_season(at)[change.kind != "level"][change.start : change.stop].any():
+                continue
             own, adjusted_own = values[at], level[at]
             if change.kind == "level" and closed[at].any():
                 own, adjusted_own = np.where(closed[at], np.nan, [own, adjusted_own])

@@ -1,0 +1,38 @@
+"""Spells at 0 that are a series' own way: it fades into them, as heating does in spring, or has one each year."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anomaly.detectors.launches import SHORTEST_PAUSE
+from anomaly.stats.arrays import Floats
+
+_FEWEST_TOUCHES = 5
+_RIM = 1 / 8  # of the spell
+_FADED, _QUIET = 0.5, 0.1  # of the mean value other than 0
+_FEW_CYCLES, _SHORTER_CYCLES = 5, 3
+
+
+def off_seasons(values: Floats, periods: tuple[int, ...]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """The spells that it fades into; and those and the ones that recur. With their rims, but for a sudden end.
+
+    A series that is seldom 0 has not faded, however low it was. Nights and weekends are left to `closed_hours`.
+    """
+    zero, (faded, recurring) = values == 0, np.zeros((2, len(values)), np.bool_)
+    spells = np.flatnonzero(np.diff(zero, prepend=False, append=False)).reshape(-1, 2)
+    if not len(spells) or (values < 0).any() or not (values > 0).any():
+        return faded, recurring
+    usual, (*shorter, cycle) = values[values > 0].mean(), periods or (0,)
+    for start, stop in spells[spells[:, 1] - spells[:, 0] >= SHORTEST_PAUSE].tolist():
+        length = stop - start
+        rim = max(SHORTEST_PAUSE, int(_RIM * length), *(period for period in periods if period <= length))
+        before, after = slice(max(start - rim, 0), start), slice(stop, stop + rim)
+        sides = values[before], values[after]
+        fades_in, fades_out = (np.nansum(side) <= _FADED * usual * (side > 0).sum() for side in sides)
+        # The same slots a cycle away tell an off season from an outage that began in a quiet night.
+        others = values[max(start - cycle, 0) : max(stop - cycle, 0)], values[start + cycle : stop + cycle]
+        quiet = any(len(other) and np.nansum(other) <= _QUIET * usual * len(other) for other in others)
+        if quiet and fades_in and (start or fades_out) and len(spells) >= _FEWEST_TOUCHES:
+            faded[before.start : after.stop if fades_out else stop - SHORTEST_PAUSE // 2] = True
+        if _SHORTER_CYCLES * max(shorter, default=0) < length < cycle and len(values) < _FEW_CYCLES * cycle:
+            recurring[before.start : after.stop] |= 2 * max((other == 0).sum() for other in others) > length
+    return faded, faded | recurring
