@@ -298,6 +298,14 @@ def test_seasons_that_swell_with_the_level_are_found_and_fitted(growth):
     assert 340 in flagged(result) and len(flagged(result)) <= 4
 
 
+@pytest.mark.parametrize("factor", [3, 0.5])
+def test_a_lasting_shift_in_an_office_is_flagged_at_its_start_and_so_is_a_sale_at_night(factor):
+    sales = hourly_sales("office", 1176) * np.where(np.arange(1176) >= 564, factor, 1)
+    sales[890] = 400
+    found = flagged(by_the_hour(sales))
+    assert found[0] in (564, 565) and 890 in found and len(found) <= 5
+
+
 def test_a_series_that_starts_with_holes_is_judged_as_without_them():
     sales = hourly_sales("office", 504).astype(float)
     late = by_the_hour(np.r_[np.full(504, np.nan), sales]).table["expected", "anomaly"][504:]

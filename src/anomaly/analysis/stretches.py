@@ -146,13 +146,14 @@ class Survey:
         series = self._edges.searchsorted(starts, "right") - 1
         spikes, stretches = holes | _rows_of(adjusted.outlying, batch), []
         votes: list[tuple[int, Vote]] = []
-        level = _bridged(given := _rows_of(adjusted.level, batch), holes)
+        given = _rows_of(adjusted.level, batch)
+        level = _bridged(given, unfitted := np.isnan(given))  # the holes, and closed hours that the fit left out
         closed = closed_slots(values, self._periods)
         if closed.any():
             closed[(~closed & ~holes).sum(axis=1) < _FEWEST_FOR_CHANGES] = False
 
         def by_edges() -> list[tuple[int, Change]]:
-            calm = _bridged(given, spikes)
+            calm = _bridged(given, spikes | unfitted)
             shifted = in_open_hours(list(shifts(level, calm, holes)), values, level, calm, closed)
             return [*frozen(values), *((at, _named(change, level[at])) for at, change in shifted)]
 

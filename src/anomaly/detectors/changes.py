@@ -63,7 +63,10 @@ def frozen(values: Floats) -> Iterator[tuple[int, Change]]:
         if len(others) < 30 or (usual := (others @ others) / others.sum()) > 4:
             continue
         bar = max(_FROZEN_RUNS * usual, 3.0 * others[0])
-        for run in order[:3][lengths[order[:3]] >= bar].tolist():
+        runs = order[:3][lengths[order[:3]] >= bar]
+        if len(runs) > 1 and lengths[runs].sum() > _LONGEST_SHARE * lengths.sum():  # a machine that is often off
+            continue
+        for run in runs.tolist():
             start, length = int(bounds[run]), int(lengths[run])
             if length <= longest_stretch(values.shape[1]):
                 yield series, Change(start, start + length, "frozen", length / bar, length)

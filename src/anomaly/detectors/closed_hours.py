@@ -21,8 +21,10 @@ _LEAST_IDLE, _OUTAGE_CHANCE = 0.05, 1e-4
 _CLEAR = 5.0  # in standard errors
 
 
-def closed_slots(values: Floats, periods: tuple[int, ...]) -> NDArray[np.bool_]:
+def closed_slots(values: Floats, periods: tuple[int, ...], *, at_rest: bool = True) -> NDArray[np.bool_]:
     """For each row of `values`. None are closed in a row that often rests at other times too, as rare counts do.
+
+    Unless `at_rest`, a value that leaves its rest in a closed slot is marked too, and one alone opens no slot.
 
     >>> closed_slots(np.array([[0, 5, 7, 0, 6, 0, 0, 4, 8.0]]), (3,)).nonzero()[1].tolist()
     [0, 3, 6]
@@ -37,18 +39,19 @@ def closed_slots(values: Floats, periods: tuple[int, ...]) -> NDArray[np.bool_]:
             np.pad(marks, ((0, 0), (0, -length % period))).reshape(count, -1, period).sum(axis=1)
             for marks in (resting, known)
         )
-        closed |= ((rests >= _ALWAYS * seen) & (seen > 1))[:, np.arange(length) % period]
-    closed &= resting
+        always = (rests >= _ALWAYS * seen) | ((rests == seen - 1) & (rests > 2) & (not at_rest))
+        closed |= (always & (seen > 1))[:, np.arange(length) % period]
+    marked, closed = closed & (resting if at_rest else known), closed & resting
     idle, opened = ((marks & ~closed).sum(axis=1) for marks in (resting, known))
-    return np.asarray(closed & ((closed.mean(axis=1) >= _LEAST_CLOSED) & (idle < _MOST_IDLE * opened))[:, None])
+    return np.asarray(marked & ((closed.mean(axis=1) >= _LEAST_CLOSED) & (idle < _MOST_IDLE * opened))[:, None])
 
 
 def closed_places(values: Floats, edges: Integers, periods: tuple[int, ...], chosen: NDArray[np.bool_]) -> Integers:
-    """The same as places, in the `chosen` ones of many series end to end."""
+    """The same as places, at rest or not, in the `chosen` ones of many series end to end."""
     starts, lengths, found = edges[:-1][chosen], np.diff(edges)[chosen], [np.empty(0, np.int64)]
     for length in set(lengths.tolist()) if periods else ():
         places = starts[lengths == length, None] + np.arange(length)
-        found.append(places[closed_slots(values[places], periods)])
+        found.append(places[closed_slots(values[places], periods, at_rest=False)])
     return np.concatenate(found)
 
 

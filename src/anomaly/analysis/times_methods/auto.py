@@ -1,6 +1,5 @@
 """The `auto` method: take out the seasons, then expect each point from its neighbours."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -23,7 +22,8 @@ _CELLS_FOR_THREADS = 10_000
 _FINEST_GRAIN = 1e-6
 _POSITIVE_SHARE = 0.9
 _LEAST_RANGE = 1.5
-_LEAST_GROWTH = 1.7
+_LEAST_MOVE, _LEAST_GROWTH = 1.2, 1.7
+_CYCLES_TO_CLOSE = 10  # in fewer, one burst opens its slots
 _LARGEST_LOG = 350.0
 _LARGEST_DEVIATION = 4.0
 _ANSCOMBE = 3 / 8  # of a count: the offset under a root that best steadies Poisson noise
@@ -60,33 +60,49 @@ def fit(series: Series, options: MethodOptions) -> Fit:
 
 def _best_fit(series: Series) -> _Fit:
     best = _in_best_units(series)
-    if swelling := dict(_swelling_levels(series, best.expected)):
-        _refit_as_ratios(series, swelling, best)
+    if (moving := _moves_among_zeros(series)).any():
+        rows = np.flatnonzero(moving.repeat(lengths := np.diff(series.edges)))
+        own = Series(series.values[rows], np.append(0, lengths[moving].cumsum()), series.periods)
+        first = _Fit._make(field[rows] for field in best)
+        for field, likeliest in zip(best, _likeliest(own, first, _in_proportion(own, first)), strict=True):
+            field[rows] = likeliest
     judge_by_departures(series.values, series.edges, best.expected, best.scale)
     return best
 
 
-def _swelling_levels(series: Series, expected: Floats) -> Iterator[tuple[int, Floats]]:
-    """By first row, of the series that touch 0. Logarithms steady the seasons of the others."""
+def _moves_among_zeros(series: Series) -> NDArray[np.bool_]:
+    """Per series, whether it has seasons and zeros, and its other values differ from one quarter of it to another."""
     values, edges, periods = series
-    if periods and (touching := per_series(np.fmin, values, edges, np.nan) == 0).any():
-        quarters = np.append(edges[:-1, None] + np.diff(edges)[:, None] * np.arange(4) // 4, edges[-1])
-        sums = per_series(np.add, np.fmax(values, 0.0), quarters, 0.0).reshape(-1, 4)
-        for at in np.flatnonzero(touching & (sums.max(axis=1) > _LEAST_GROWTH * sums.min(axis=1))).tolist():
-            if (level := swelling_level(expected[edges[at] : edges[at + 1]], periods, _LEAST_GROWTH)) is not None:
-                yield int(edges[at]), level
+    if not periods or not (touching := per_series(np.fmin, values, edges, np.nan) == 0).any():
+        return np.zeros(len(edges) - 1, np.bool_)
+    quarters = np.append(edges[:-1, None] + np.diff(edges)[:, None] * np.arange(4) // 4, edges[-1])
+    sums, counts = (per_series(np.add, each, quarters, 0.0) for each in (np.fmax(values, 0.0), values > 0))
+    means = (sums / np.maximum(counts, 1)).reshape(-1, 4)
+    return np.asarray(touching & (means.max(axis=1) > _LEAST_MOVE * means.min(axis=1)))
 
 
-def _refit_as_ratios(series: Series, levels: dict[int, Floats], best: _Fit) -> None:
-    """Into `best`, where that is likelier."""
-    rows = np.concatenate([np.arange(start, start + len(level)) for start, level in levels.items()])
-    own = Series(series.values[rows], np.cumsum([0, *map(len, levels.values())]), series.periods)
-    level = np.concatenate(list(levels.values()))
-    fitted = _in_best_units(own._replace(values=(ratios := own.values / level)))
-    expected = np.where(fitted.expected == ratios, own.values, fitted.expected * level)
-    rival = fitted._replace(expected=expected, scale=fitted.scale * level)
-    for field, likeliest in zip(best, _likeliest(own, _Fit._make(one[rows] for one in best), [rival]), strict=True):
-        field[rows] = likeliest
+def _in_proportion(series: Series, first: _Fit) -> list[_Fit]:
+    """Fits of seasons that swell with the level, where zeros rule out plain logarithms.
+
+    They are of the logarithms of the open hours or, if none are closed, of the ratios to the level.
+    """
+    (values, edges, periods), fits = series, []
+    closed = closed_places(values, edges, periods, np.diff(edges) >= _CYCLES_TO_CLOSE * periods[0])
+    closing, level = np.diff(np.sort(closed).searchsorted(edges)) > 0, np.full(len(values), np.nan)
+    if closing.any():
+        least = per_series(np.fmin, np.where(values > 0, values, np.nan), edges, np.nan)
+        floor = np.where(closing, least, np.nan).repeat(np.diff(edges))
+        floor[closed] = np.nan
+        fits.append(_fit_in_logs(series, floor))
+        fits[0].expected[closed], fits[0].scale[closed] = 0.0, first.scale[closed]
+    for start, stop in zip(edges[:-1][~closing].tolist(), edges[1:][~closing].tolist(), strict=True):
+        if (swell := swelling_level(first.expected[start:stop], periods, _LEAST_GROWTH)) is not None:
+            level[start:stop] = swell
+    if not np.isnan(level).all():
+        fitted = _in_best_units(series._replace(values=(ratios := values / level)))
+        expected = np.where(fitted.expected == ratios, values, fitted.expected * level)
+        fits.append(fitted._replace(expected=expected, scale=fitted.scale * level))
+    return fits
 
 
 def _in_best_units(series: Series) -> _Fit:
@@ -129,7 +145,7 @@ def _floored(fitted: _Fit, never_negative: NDArray[np.bool_], lengths: Integers)
 
 
 def _fit_in_logs(series: Series, floor: Floats) -> _Fit:
-    """For noise in proportion to the level. A `floor` of NaN leaves a series out."""
+    """For noise in proportion to the level. A `floor` of NaN leaves a value out."""
     logs = np.log(np.maximum(series.values, floor))
     fitted = _additive_fit(series._replace(values=logs))
     expected = np.where(fitted.expected == logs, series.values, np.exp(np.minimum(fitted.expected, _LARGEST_LOG)))
