@@ -340,6 +340,13 @@ def test_an_outage_that_begins_in_a_quiet_night_is_no_off_season():
     assert set(range(1100, 1184)) <= set(flagged(anomaly.times(values)))
 
 
+def test_a_short_skewed_series_is_judged_the_same_beside_an_office():
+    skewed, office = np.random.default_rng(0).lognormal(size=40), hourly_sales("office")
+    table = pl.DataFrame({"shop": np.r_[[0] * 40, [1] * len(office)], "y": np.r_[skewed, office]})
+    both = anomaly.times(table, by="shop", value="y", period=[24, 168]).table["probability"]
+    assert both[:40].to_numpy() == pytest.approx(anomaly.times(skewed, period=0).table["probability"].to_numpy())
+
+
 def test_a_count_of_rare_events_has_no_launch():
     errors = np.cumsum(np.isin(np.arange(1000), np.random.default_rng(0).choice(np.arange(60, 1000, 5), 20)))
     assert not flagged(anomaly.times(errors))

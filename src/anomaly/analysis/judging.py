@@ -127,6 +127,8 @@ def _as_single_values(
     """The probabilities of `auto`, before changes and strange stretches have a say."""
     calibrate = partial(calibrate_series, edges=rows.edges, criteria=criteria, n_columns=len(grid.names))
     alone, only = len(grid.names) == 1 and criteria.tail == "auto", Deviations._make(field[0] for field in columns)
+    if alone:
+        calibrate = partial(with_longer_tail, calibrate, rows.values[0], only, rows.edges)
     if criteria.tail == "auto" and not criteria.baseline and len(closed := _closed(survey, grid, rows)):
         # Closed hours are no sample of the noise, and would make the open ones look like a heavy tail of anomalies.
         in_open_hours = deviations.copy()
@@ -134,7 +136,7 @@ def _as_single_values(
         points = calibrate(in_open_hours)
         points.surprisal[closed], points.probability[closed] = 0.0, 1.0
     else:
-        points = with_longer_tail(calibrate, rows.values[0], only, rows.edges) if alone else calibrate(deviations)
+        points = calibrate(deviations)
     return as_common_as_seen(rows.values[0], only, points, rows.edges, criteria.baseline) if alone else points
 
 
