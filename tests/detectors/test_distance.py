@@ -9,14 +9,31 @@ def lower_quantile(values, level):
     return np.quantile(values, level, method="lower") if len(values) else 0.0
 
 
+def without_routine(values, gaps, distances):
+    """A far value counts as 0 where eight of the last 32 jumps landed, if they came often or at a steady pace."""
+    jumps, noise, staying, was_far = [], 4.0, False, False
+    for now, (value, gap, distance) in enumerate(zip(values, gaps, distances, strict=True)):
+        times = np.array([time for time, landing, size in jumps[-32:] if abs(value - landing) < 0.33 * size])
+        waits = np.diff(times, prepend=0)
+        often = np.sum((waits > 30) & (now - times < 4000)) >= 8
+        steady = len(times) >= 8 and np.sum(abs(np.log2(waits[2:] / waits[1:-1])) < 1) > 0.65 * len(times)
+        excused = 0.0 if distance > noise and (often or steady) else distance
+        staying = staying and abs(value - jumps[-1][1]) < jumps[-1][2] / 2
+        if distance > noise and not staying:
+            jumps, staying = [*jumps, (now, value, gap)], True
+        noise = max(noise * (1 + 0.1 * ((noise < excused < 2 * noise and not was_far) - 5e-4)), 4.0)
+        was_far = distance > 4
+        yield excused
+
+
 def plain_distances(column):
     """The definition, with whole lists and no rings."""
     values, residuals, jumps, steps, distances = [], [], [], [], []
-    calm = 0
+    calm, judged = 0, {}
     for value in column:
         distance, moved = 0.0, False
         if values and not np.isnan(value):
-            least = lower_quantile(steps[-9:], 0.5) if len(steps) >= 2 else 0.0
+            least = lower_quantile(steps[-32:], 0.5) if len(steps) >= 2 else 0.0
             scale = max(lower_quantile(residuals[-256:], 0.9) / 1.645, least)
             jump_scale = max(lower_quantile(jumps[-256:], 0.9) / 1.645, least)
             expected, recent = lower_quantile(values[-256:], 0.5), lower_quantile(values[-7:], 0.5)
@@ -34,6 +51,8 @@ def plain_distances(column):
                     residual > 0,
                 )
             distance = abs(value - expected) / scale if len(residuals) >= 16 else 0.0
+            if len(residuals) >= 16:
+                judged[len(distances)] = value, abs(value - expected), distance
             if not (value == last == before and lower_quantile(jumps[-256:], 0.5) > 0):
                 steps += [residual] if residual and residuals[-1:] == [0] else []
                 residuals.append(residual)
@@ -41,6 +60,8 @@ def plain_distances(column):
         values += [] if np.isnan(value) else [value]
         distances.append(distance)
         calm = 0 if moved else calm + 1
+    distances = np.array(distances)
+    distances[list(judged)] = list(without_routine(*zip(*judged.values(), strict=True)))
     return distances
 
 
@@ -49,6 +70,7 @@ def with_holes_and_spikes(kind):
     rows = CLEAN[kind](rng, (700, 1))
     rows[rng.random(700) < 0.05] = np.nan
     rows[[300, 500]] += 40
+    rows[320::30] += 90
     return rows
 
 

@@ -26,7 +26,7 @@ DETECTORS = {
     ),
     "relations": (RunningRelations, lambda _, layers: (layers,)),
     "distance": (RunningDistance, lambda _, layers: (layers[VALUE], layers[UNEXPLAINED])),
-    "frozen": (FrozenValues, lambda _, layers: (layers[VALUE],)),
+    "frozen": (FrozenValues, lambda _, layers: (layers[VALUE], zeros(layers))),
     "bursts": (Bursts, lambda _, layers: (as_distances(layers[VALUE]), zeros(layers))),
 }
 

@@ -261,6 +261,54 @@ def test_heavy_tailed_noise_gets_about_the_default_alpha():
     assert sum(len(flagged(verdicts_on(each, preset="light"))) for each in streams) <= 3.5 * 1e-4 * streams.size
 
 
+def test_the_time_of_day_adds_no_false_alarms_to_heavy_tails_that_are_sampled_often(store):
+    values = np.random.default_rng(1).lognormal(size=20_000)
+    assert len(flagged(store.model("m", preset="light").ingest_many(as_points(values, step=60)))) <= 8
+
+
+def compressor(cycles, on, off):
+    """Its power, and where each cycle starts."""
+    rng = np.random.default_rng(0)
+    lengths = (rng.lognormal(0, 0.2, (cycles, 2)) * [off, on]).astype(int)
+    running = np.repeat(np.tile([False, True], cycles), lengths.ravel())
+    power = np.where(running, rng.normal(120, 4, len(running)), rng.normal(2, 0.1, len(running)))
+    return power, lengths.ravel().cumsum()[::2]
+
+
+def test_a_machine_that_cycles_is_ordinary_from_its_ninth_start_unless_it_draws_more():
+    power, starts = compressor(30, on=15, off=200)
+    power[starts[-1] : starts[-1] + 5] += 90
+    found = flagged(verdicts_on(power))
+    assert min(at for at in found if at >= starts[8]) == starts[-1]
+
+
+@pytest.mark.parametrize("level", [2, 120])
+def test_a_machine_that_stops_cycling_is_flagged_though_its_values_are_usual(level):
+    power, _ = compressor(60, on=15, off=30)
+    verdicts = verdicts_on(np.r_[power, level * (1 + 0.03 * noise(150, 1)[:, 0])], preset="light")
+    [first] = alerts(verdicts[1000:])
+    assert first + 1000 > len(power) and blamed(verdicts[first + 1000]) == {("c0", "frozen")}
+
+
+def test_a_heap_that_is_no_longer_collected_is_flagged():
+    growth = np.random.default_rng(0).gamma(8, 2, (66, 40))
+    heap = 200 + np.r_[growth[:60].cumsum(axis=1).ravel(), growth[60:].cumsum()]
+    assert [at > 2440 for at in alerts(verdicts_on(heap, preset="light")) if at > 500] == [True]
+
+
+def test_a_coarse_battery_gauge_is_ordinary_from_its_second_charge():
+    charge = np.round(100 - np.random.default_rng(0).gamma(5, 0.012, (5, 1000)).cumsum(axis=1).ravel())
+    assert flagged(verdicts_on(charge, preset="light")[1100:]) == []
+
+
+def test_a_short_nightly_job_that_does_not_run_is_flagged(store):
+    minutes = np.arange(8 * 1440)
+    load = 10 + 2 * noise(len(minutes), 1)[:, 0] + 70 * ((minutes % 1440 // 40 == 3) & (minutes < 7 * 1440))
+    verdicts = store.model("m").ingest_many(as_points(load, step=60))[7 * 1440 :]
+    [first] = alerts(verdicts)
+    assert 120 <= first < 160 and blamed(verdicts[first]) == {("c0", "time_of_day")}
+
+
 def test_a_setting_for_one_column_keeps_those_of_the_others(store):
     model = store.model("m", direction="up")
     model.configure(direction={"a": "down", "b": "both"})

@@ -15,25 +15,28 @@ from anomaly.stats.peak_tail import TAIL_SIZE, learn_lift, peak_surprisal
 _DAYS, _DAY_SECONDS = 7, 86_400
 _LOW, _HIGH = range(2)
 _STARTED, _NEWEST, _COMPARED, _MEAN, _MEAN_MISS, _BEST_MISS = range(TAIL_SIZE, TAIL_SIZE + 6)
+_UNMOVED_MISS, _SPAN, _SCHEDULED_UNTIL, _SIZE = range(TAIL_SIZE + 6, TAIL_SIZE + 10)
 _VISITS, _OFFSET, _MISS = range(3)
 _WIDTH, _OFFSET_MEMORY, _LONG_MEMORY = 3, 32, 1000
 _USEFUL, _PER_LOG_COLUMN, _LEAST_OF_STEP = 0.8, 1.5, 0.1
-_MOST_STEPS = 30.0
-_BAR, _SHARE, _CLIP = 7.0, 0.5, 2.0
+_MOST_STEPS, _TINY = 30.0, 1e-300
+_BUSY, _BUSY_DAYS, _SCHEDULED_SHARE = 6.0, 5, 2 / 24
+_BAR, _FOR_WANDERING, _SHARE, _CLIP = 7.0, 2.5, 0.5, 2.0
 
 
 class ClockSeason(RunningDetector):
     """Keeps the lowest and highest value in each of `slots` parts of the local day. Each past day forecasts the
     range that it had within one slot of now, moved by how far today has lately run from it.
 
-    The score is the recent miss of the day that fits best, so that weekends are known after a week. It needs two
-    days to compare, and is silent for a column that the days forecast no better than its mean does.
+    The score is the recent miss of the day that fits best, so that weekends are known after a week; a miss
+    counts for less where the range is wide. It needs two days to compare, and is silent for a column that the days
+    forecast no better than its mean does, but for a gross miss soon after five had a job that was far from it.
     """
 
     __slots__ = ()
 
     def __init__(self, slots: int, saved: NamedArrays | None = None) -> None:
-        super().__init__(saved, ((_DAYS * slots + 2, 2), np.float32), ((_DAYS, 3), float), ((_BEST_MISS + 1,), float))
+        super().__init__(saved, ((_DAYS * slots + 2, 2), np.float32), ((_DAYS, 3), float), ((_SIZE,), float))
 
     def step(self, clock: Floats, prepared: Floats, reading: Reading) -> Step:
         """`clock` is in local seconds. Strangeness is minus the log of a probability.
@@ -69,28 +72,24 @@ def _run(
                 days[:], state[:] = 0.0, 0.0
             if not math.isfinite(value):
                 continue
-            score, expected, second = _compare(ranges, days, state, slot, value, _MOST_STEPS * step, learn)
+            has_season = state[_BEST_MISS] < _USEFUL * state[_MEAN_MISS]
+            off_schedule = _BUSY * state[_MEAN_MISS] if slot < state[_SCHEDULED_UNTIL] else math.inf
+            # On a clean schedule the only steps are its whole swings.
+            least = min(step, max(_WIDTH * state[_BEST_MISS], _LEAST_OF_STEP * step)) / _WIDTH
+            # With their offsets, the days follow a random walk too.
+            raised = bar + _FOR_WANDERING * (state[_UNMOVED_MISS] > state[_MEAN_MISS])
+            score, expected, second, is_usual = _compare(ranges, days, state, slot, value, step, learn)
             if second < math.inf:
                 is_tooth = prepared[UNEXPLAINED, row, column] == 0
                 prepared[UNEXPLAINED, row, column] = 0.0 if is_tooth else second
-                # On a clean schedule the only steps are its whole swings.
-                least = min(step, max(_WIDTH * state[_BEST_MISS], _LEAST_OF_STEP * step)) / _WIDTH
-                surprisal = peak_surprisal(state, score, least, bar, _SHARE, _CLIP, True, learn)
-                if state[_BEST_MISS] < _USEFUL * state[_MEAN_MISS] and not is_tooth:
+                surprisal = peak_surprisal(state, score, least, raised, _SHARE, _CLIP, True, learn)
+                if (has_season or second > off_schedule) and not (is_tooth or is_usual):
                     out[STRANGENESS, row, column] = surprisal
                     largest[row] = max(largest[row], surprisal)
                 out[EXPECTED, row, column], out[SCALE, row, column] = (
                     prepared[LOOSE_ORIGIN, row, column] + expected,
                     step,
                 )
-                if learn:
-                    state[_COMPARED] += 1
-                    rate = 1 / min(state[_COMPARED], _LONG_MEMORY)
-                    most = max(_MOST_STEPS * step, _WIDTH * state[_MEAN_MISS])
-                    miss = min(abs(value - expected), most)
-                    state[_MEAN] += rate * min(max(value - state[_MEAN], -most), most)
-                    state[_MEAN_MISS] += rate * (min(abs(value - state[_MEAN]), most) - state[_MEAN_MISS])
-                    state[_BEST_MISS] += rate * (miss - state[_BEST_MISS])
             if learn:
                 _keep(ranges, state, slot, value)
         if learn:
@@ -99,12 +98,14 @@ def _run(
 
 @kernel
 def _compare(
-    ranges: NDArray[np.float32], days: Floats, state: Floats, slot: int, value: float, most: float, learn: bool
-) -> tuple[float, float, float]:
-    """The least recent miss, the forecast of the day that had fitted best, and this value's second least miss."""
+    ranges: NDArray[np.float32], days: Floats, state: Floats, slot: int, value: float, step: float, learn: bool
+) -> tuple[float, float, float, bool]:
+    """The least recent miss, the forecast of the day that had fitted best, this value's second least miss, and
+    whether most days had it."""
     score = best = nearest = second = math.inf
     expected, newest, slots = value, int(state[_NEWEST]), len(ranges) // _DAYS
-    lap = newest - newest % len(ranges)
+    lap, best_low, best_high = newest - newest % len(ranges), value, value
+    n_days = n_alike = n_busy = 0
     for day in range(_DAYS if state[_STARTED] else 0):
         low, high, then = math.inf, -math.inf, slot - (day + 1) * slots
         for near in range(max(then - 1, newest - len(ranges) + 1), min(then + 1, newest) + 1):
@@ -114,16 +115,34 @@ def _compare(
             continue
         visits, offset, middle = days[day, _VISITS] + 1, days[day, _OFFSET], low / 2 + high / 2
         miss = max(low + offset - value, value - offset - high, 0.0)
-        recent = days[day, _MISS] + (miss - days[day, _MISS]) / min(visits, _WIDTH)
+        noisiness = math.sqrt(max((high - low) / max(state[_SPAN], step, _TINY), 1.0))
+        recent = days[day, _MISS] + (miss / noisiness - days[day, _MISS]) / min(visits, _WIDTH)
         if days[day, _MISS] < best:
-            best, expected = days[day, _MISS], middle + offset
+            best, expected, best_low, best_high = days[day, _MISS], middle + offset, low, high
         unmoved = min(miss, max(low - value, value - high, 0.0))  # a weekend leaves the offsets of weekdays wrong
         score, nearest, second = min(score, recent), min(nearest, unmoved), min(second, max(nearest, unmoved))
+        n_days, n_alike = n_days + 1, n_alike + (low <= value <= high)
+        n_busy += abs(middle - state[_MEAN]) > _BUSY * state[_MEAN_MISS]
         if learn:
-            reach = max(most, _WIDTH * days[day, _MISS])  # so that a shift moves the offset, and a spike hardly
+            reach = max(_MOST_STEPS * step, _WIDTH * days[day, _MISS])  # a shift moves the offset, and a spike hardly
             days[day, _VISITS], days[day, _MISS] = visits, recent
             days[day, _OFFSET] += min(max(value - middle - offset, -reach), reach) / min(visits, _OFFSET_MEMORY)
-    return score, expected, second
+    if learn and second < math.inf:
+        _learn_fit(state, value, expected, best_low, best_high, step)
+        if n_busy >= _BUSY_DAYS:
+            state[_SCHEDULED_UNTIL] = slot + slots * _SCHEDULED_SHARE
+    return score, expected, second, 2 * n_alike > n_days
+
+
+@kernel
+def _learn_fit(state: Floats, value: float, expected: float, low: float, high: float, step: float) -> None:
+    state[_COMPARED] += 1
+    rate, most = 1 / min(state[_COMPARED], _LONG_MEMORY), max(_MOST_STEPS * step, _WIDTH * state[_MEAN_MISS])
+    state[_MEAN] += rate * min(max(value - state[_MEAN], -most), most)
+    state[_MEAN_MISS] += rate * (min(abs(value - state[_MEAN]), most) - state[_MEAN_MISS])
+    state[_BEST_MISS] += rate * (min(abs(value - expected), most) - state[_BEST_MISS])
+    state[_UNMOVED_MISS] += rate * (min(abs(value - low / 2 - high / 2), most) - state[_UNMOVED_MISS])
+    state[_SPAN] += rate * (min(high - low, most) - state[_SPAN])
 
 
 @kernel

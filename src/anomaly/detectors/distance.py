@@ -5,8 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly.detectors.running import AFRESH, EXPECTED, SCALE, STRANGENESS, Reading, RunningDetector, season_explains
+from anomaly.detectors.routines import ROUTINES_SIZE, beside_routine
+from anomaly.detectors.running import AFRESH, EXPECTED, SCALE, STRANGENESS, Reading, RunningDetector
 from anomaly.detectors.running_rates import LARGEST_VALUE
+from anomaly.detectors.waits import learn_beat
 from anomaly.jit import kernel
 from anomaly.program import LEARN, Step
 from anomaly.stats.arrays import Floats, Integers, NamedArrays
@@ -26,7 +28,7 @@ _LARGEST_DISTANCE, _SMALLEST_UNIT, _NEARLY = 1e30, 1e-9, 0.99
 # Each column has a ring, and the rank of each of its slots, of: its values; their distances from the median;
 # their distances from the value before; and the steps by which they left a flat stretch. They lie end to end.
 _VALUES, _RESIDUALS, _JUMPS, _STEPS = np.arange(4, dtype=np.int64)  # for plain constants, kernels compile once each
-_SIZES = (_WINDOW, _WINDOW, _WINDOW, 9)
+_SIZES = (_WINDOW, _WINDOW, _WINDOW, 32)
 
 
 class RunningDistance(RunningDetector):
@@ -40,11 +42,14 @@ class RunningDistance(RunningDetector):
     __slots__ = ()
 
     def __init__(self, saved: NamedArrays | None = None) -> None:
-        super().__init__(saved, ((sum(_SIZES),), float), ((sum(_SIZES),), np.uint8), ((len(_SIZES),), np.int64))
+        rings = ((sum(_SIZES),), float), ((sum(_SIZES),), np.uint8), ((len(_SIZES),), np.int64)
+        super().__init__(saved, *rings, ((ROUTINES_SIZE,), float))
 
-    def step(self, rows: Floats, unexplained: Floats, reading: Reading) -> Step:
-        """A far value counts only by its `unexplained` part, where a season accounts for most of it."""
-        return Step(_run, *self._state_for(rows.shape[1]), self._shared, rows, unexplained, LEARN, *reading)
+    def step(self, rows: Floats, unexplained: Floats, reading: Reading, overdue: Floats | None = None) -> Step:
+        """A far value counts only by its `unexplained` part, where a season accounts for most of it, and not at all
+        at a level that the column keeps jumping to. `overdue` is for the surprisal of the wait for such a jump."""
+        state, overdue = self._state_for(rows.shape[1]), np.empty(rows.shape) if overdue is None else overdue
+        return Step(_run, *state, self._shared, rows, unexplained, LEARN, overdue, *reading)
 
     def run(self, rows: Floats, learn: bool) -> Reading:
         """Judge `rows`, C-ordered with NaN for missing, knowing no season."""
@@ -68,10 +73,12 @@ def _run(
     rings: Floats,
     all_ranks: Ranks,
     counts: Integers,
+    routines: Floats,
     calm: Floats,
     rows: Floats,
     unexplained: Floats,
     learn: bool,
+    overdue: Floats,
     out: Floats,
     largest: Floats,
 ) -> None:
@@ -84,8 +91,11 @@ def _run(
         for column in range(rows.shape[1]):
             ring, ranks, count = rings[column], all_ranks[column], counts[column]
             if rows[row, column] == AFRESH and learn:
-                count[:] = 0
+                count[:], routines[column] = 0, 0.0
+            overdue[row, column] = 0.0
             if not math.isfinite(rows[row, column]):
+                if learn and unexplained[row, column] == 0:  # a tooth that was taken for a counter's reset
+                    learn_beat(routines[column], True, True)
                 continue
             value = min(max(rows[row, column], -LARGEST_VALUE), LARGEST_VALUE)
             seen = count[_VALUES]
@@ -116,10 +126,10 @@ def _run(
                     constant_moved |= residual > 0
                 out[EXPECTED, row, column], out[SCALE, row, column] = expected, scale
                 if count[_RESIDUALS] >= _FEWEST_RESIDUALS:
-                    gap = _gap(value, expected)
-                    if season_explains(unexplained[row, column], gap, scale):
-                        gap = unexplained[row, column]
-                    out[STRANGENESS, row, column] = min(gap / scale, _LARGEST_DISTANCE)
+                    distance, overdue[row, column] = beside_routine(
+                        routines[column], value, _gap(value, expected), scale, unexplained[row, column], learn
+                    )
+                    out[STRANGENESS, row, column] = min(distance, _LARGEST_DISTANCE)
                     largest[row] = max(largest[row], out[STRANGENESS, row, column])
 
                 # A sensor that has frozen says nothing of its noise.

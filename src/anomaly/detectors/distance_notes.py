@@ -7,9 +7,10 @@ from anomaly.jit import kernel
 from anomaly.program import LEARN, Step
 from anomaly.stats.arrays import Floats, NamedArrays
 
-HEAVINESS, AWAY, RETURNING, N_NOTES = range(4)
+HEAVINESS, AWAY, RETURNING, OVERDUE, N_NOTES = range(5)
 """HEAVINESS is 0 but for noise with heavy tails: about 1 for t(4), 2 or 3 for log-normal. AWAY is the side, 1 or -1,
-to which the column has left a level, or 0. RETURNING is 1 for a value that is no news beside that level."""
+to which the column has left a level, or 0. RETURNING is 1 for a value that is no news beside that level.
+OVERDUE is filled by `RunningDistance` itself."""
 
 _COUNT, _PREVIOUS, _SHOULDER, _MEAN, _RECENT, _PRODUCT, _SQUARE, _RECENT_SQUARE = range(8)
 _LEVEL, _SCALE, _DEPTH, _AGE, _SETTLED, _SIZE = range(8, 14)

@@ -10,6 +10,7 @@ from anomaly.jit import inlined
 from anomaly.stats.arrays import Floats, NamedArrays
 
 EXPECTED, SCALE, STRANGENESS = range(3)
+FAR, EXPLAINED_PART = 4.0, 0.3
 AFRESH = math.inf
 """In place of a value: the column has changed its meaning, and what was learned of it no longer holds."""
 
@@ -17,7 +18,7 @@ AFRESH = math.inf
 @inlined
 def season_explains(unexplained: float, gap: float, scale: float) -> bool:
     """Whether a value is far out by `gap`, but its time of day or a sawtooth accounts for most of that."""
-    return gap > 4 * scale and unexplained < 0.3 * gap
+    return gap > FAR * scale and unexplained < EXPLAINED_PART * gap
 
 
 class Reading(NamedTuple):

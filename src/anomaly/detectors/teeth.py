@@ -18,7 +18,8 @@ def points_since_tooth(state: Floats, value: float) -> float:
     """
     seen, last = state[_SEEN], state[_LAST]
     move, most = abs(value - last), _JUMP * state[_USUAL_MOVE]
-    state[_SEEN], state[_LAST] = seen + 1, value
+    moved = seen == 0 or move > 0  # one step of a coarse gauge is no jump, however long it stood still
+    state[_SEEN], state[_LAST] = seen + moved, value
     size = abs(state[_FROM] - state[_TO])
     landed = abs(value - state[_TO]) < _ALIKE * size
     if seen > _FIRST_MOVES and move > most:
@@ -28,7 +29,7 @@ def points_since_tooth(state: Floats, value: float) -> float:
         move = most if most > 0 else move
     elif not landed or state[_SINCE] > _LANDING:
         state[_REPEATED] = 0
-    if seen:
+    if seen and moved:
         state[_USUAL_MOVE] += (move - state[_USUAL_MOVE]) / min(seen, _MOVE_MEMORY)
     state[_SINCE] += 1
     state[_MEAN] += (value - state[_MEAN]) / state[_SINCE]

@@ -1,4 +1,4 @@
-"""Waits far longer than any before: for a value to change, and for a category that is new."""
+"""Waits far longer than any before: for a value to change, for a routine jump, and for a category that is new."""
 
 import math
 
@@ -8,10 +8,12 @@ from anomaly.program import LEARN, Step
 from anomaly.stats.arrays import Floats, NamedArrays
 
 _WAIT, _LONGEST, _WAITS, _LAST, _KNOWN = range(5)
+BEAT_SIZE = _LAST
 _MOST_WAITS, _LONGEST_MEMORY = 500, 20_000
+_MOST_FADING = 0.05  # of the longest wait, in points for each point: a weekend is still known a week later
 _FROZEN_SLACK, _CATEGORY_SLACK = 3.0, 25.0
 _TOLD = 16.0  # a surprisal after which a frozen value is the new normal
-_PRIOR_WAITS = 12
+_PRIOR_WAITS, _PER_UNSTEADY = 12, 3
 _FLAGGED, _SHORT_WAIT = 9.0, 0.1
 
 
@@ -23,8 +25,9 @@ class FrozenValues(RunningDetector):
     def __init__(self, saved: NamedArrays | None = None) -> None:
         super().__init__(saved, ((_KNOWN + 1,), float))
 
-    def step(self, values: Floats, reading: Reading) -> Step:
-        return Step(_run_frozen, *self._state_for(values.shape[1]), values, LEARN, *reading)
+    def step(self, values: Floats, overdue: Floats, reading: Reading) -> Step:
+        """It also speaks for a jump that is `overdue`, as `RunningDistance` finds."""
+        return Step(_run_frozen, *self._state_for(values.shape[1]), values, overdue, LEARN, *reading)
 
 
 class NewCategories(RunningDetector):
@@ -40,17 +43,16 @@ class NewCategories(RunningDetector):
 
 
 @kernel
-def _run_frozen(states: Floats, values: Floats, learn: bool, out: Floats, largest: Floats) -> None:
+def _run_frozen(states: Floats, values: Floats, overdue: Floats, learn: bool, out: Floats, largest: Floats) -> None:
     for row in range(len(values)):
         for column in range(values.shape[1]):
             state, value = states[column], values[row, column]
             if math.isnan(value):
                 continue
             repeats = state[_KNOWN] > 0 and value == state[_LAST]
-            if repeats:
-                wait = state[_WAIT] + 1
-                # A long wait holds many points, each of which would be flagged.
-                surprisal = _surprisal(wait, state, _FROZEN_SLACK) - math.log((wait + 1) * values.shape[1])
+            if repeats or overdue[row, column] > 0:
+                stuck = _per_point(state, False) if repeats else 0.0
+                surprisal = max(stuck, overdue[row, column]) - math.log(values.shape[1])
                 out[EXPECTED, row, column] = value
                 out[STRANGENESS, row, column] = surprisal if 0 < surprisal < _TOLD else 0.0
                 largest[row] = max(largest[row], out[STRANGENESS, row, column])
@@ -68,7 +70,7 @@ def _run_categories(states: Floats, codes: Floats, learn: bool, out: Floats, lar
                 continue
             new = code >= state[_KNOWN]
             if new:
-                surprisal = _surprisal(state[_WAIT], state, _CATEGORY_SLACK)
+                surprisal = _surprisal(state[_WAIT] / (state[_LONGEST] + _CATEGORY_SLACK), state[_WAITS])
                 out[EXPECTED, row, column] = state[_LAST]
                 out[STRANGENESS, row, column] = max(surprisal - math.log(codes.shape[1]), 0.0)
                 largest[row] = max(largest[row], out[STRANGENESS, row, column])
@@ -79,21 +81,45 @@ def _run_categories(states: Floats, codes: Floats, learn: bool, out: Floats, lar
 
 
 @kernel
-def _surprisal(wait: float, state: Floats, slack: float) -> float:
+def late_beat(state: Floats) -> float:
+    """The surprisal of the wait so far, for something that has come at a steady pace."""
+    return _per_point(state, True) if state[_WAIT] > state[_LONGEST] else 0.0
+
+
+@kernel
+def learn_beat(state: Floats, ended: bool, steady: bool) -> None:
+    """Waits count from the first beat. A long one is learned at once, as it may be a night or a weekend."""
+    wait, longest = state[_WAIT], state[_LONGEST]
+    if ended or longest > 0:
+        _learn(state, ended, _FROZEN_SLACK)
+    if ended:
+        state[_LONGEST] = max(wait, longest, 1.0)
+        state[_WAITS] = state[_WAITS] if steady else max(state[_WAITS] - _PER_UNSTEADY, 0.0)
+
+
+@kernel
+def _per_point(state: Floats, steady: bool) -> float:
+    """A long wait holds many points, each of which would be flagged. Steady waits are roots of exponential ones."""
+    ratio = (state[_WAIT] + 1) / (state[_LONGEST] + _FROZEN_SLACK)
+    return _surprisal(ratio * ratio if steady else ratio, state[_WAITS]) - math.log(state[_WAIT] + 2)
+
+
+@kernel
+def _surprisal(ratio: float, waits: float) -> float:
     """Of a wait this many times the longest of so many exponential ones, whatever their rate."""
-    ratio, waits = wait / (state[_LONGEST] + slack), state[_WAITS]
     return math.lgamma(waits + ratio + 1) - math.lgamma(waits + 1) - math.lgamma(ratio + 1)
 
 
 @kernel
 def _learn(state: Floats, ended: bool, slack: float) -> None:
     """A wait that was flagged only doubles the longest, so that it does not hide the next."""
-    wait, longest = state[_WAIT], state[_LONGEST] * (1 - 1 / _LONGEST_MEMORY)
+    wait, longest = state[_WAIT], state[_LONGEST] - min(state[_LONGEST] / _LONGEST_MEMORY, _MOST_FADING)
     state[_WAIT] = 0 if ended else wait + 1
     if ended:
         # Waits far shorter than the longest, as between the pulses of a flag, say little of it.
         weight = 1.0 if wait >= _SHORT_WAIT * (longest - slack) else _SHORT_WAIT
         if wait > longest:
-            longest = min(wait, 2 * (longest + slack)) if _surprisal(wait, state, slack) > _FLAGGED else wait
+            flagged = _surprisal(wait / (longest + slack), state[_WAITS]) > _FLAGGED
+            longest = min(wait, 2 * (longest + slack)) if flagged else wait
         state[_WAITS] = min(state[_WAITS] + weight, _MOST_WAITS)
     state[_LONGEST] = longest

@@ -145,7 +145,7 @@ def reason_text(reason: Reason) -> str:
     )
     match reason.version:
         case "frozen":
-            return f"{reason.column} has stopped changing, at {value}"
+            return f"{reason.column} has stopped changing or cycling, at {value}"
         case "novelty":
             return f"{reason.column} is {value}, and its recent course is unlike its past"
         case "time_of_day":

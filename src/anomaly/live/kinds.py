@@ -7,7 +7,7 @@ import numpy as np
 from anomaly.detectors.bursts import Bursts
 from anomaly.detectors.clock_season import ClockSeason
 from anomaly.detectors.distance import RunningDistance
-from anomaly.detectors.distance_notes import HEAVINESS
+from anomaly.detectors.distance_notes import HEAVINESS, OVERDUE
 from anomaly.detectors.novelty import RunningNovelty
 from anomaly.detectors.preparation import GIVEN, VALUE
 from anomaly.detectors.relations import RunningRelations
@@ -43,7 +43,7 @@ class DistanceVersion(DetectorVersion[RunningDistance]):
 
     def step(self, points: Inputs, reading: Reading) -> Step:
         points.distances = reading.columns
-        return self._detector.step(points.prepared[VALUE], points.unexplained, reading)
+        return self._detector.step(points.prepared[VALUE], points.unexplained, reading, points.notes[OVERDUE])
 
     def start(self, points: Inputs, reading: Reading) -> None:
         points.distances = reading.columns
@@ -105,7 +105,7 @@ class FrozenVersion(DetectorVersion[FrozenValues]):
         self._detector = FrozenValues(saved)
 
     def step(self, points: Inputs, reading: Reading) -> Step:
-        return self._detector.step(points.prepared[GIVEN], reading)
+        return self._detector.step(points.prepared[GIVEN], points.notes[OVERDUE], reading)
 
 
 class CategoryVersion(DetectorVersion[NewCategories]):

@@ -20,7 +20,7 @@ _SCORES = _CURVE + len(NODES)
 
 def blank_table(most_scores: int) -> Floats:
     """Room for any tail of up to so many scores that have a unit."""
-    return np.empty(_SCORES + math.isqrt(_SQUARED_TOP * most_scores) + 1 + 2 * _BULK_SCORES)
+    return np.empty(_SCORES + math.isqrt(_SQUARED_TOP * most_scores) + 1 + _BULK_SCORES)
 
 
 class AveragedTail:
@@ -41,7 +41,7 @@ class AveragedTail:
         tails = fit_tails(ordered[None, ::-1], np.array([n]), resolution, leave_out=False)
         # Thousands of live models each hold a tail, so below the top only every few scores are kept.
         n_top = min(n, math.isqrt(_SQUARED_TOP * n) + 1) if resolution else n
-        stride = max((n - n_top) // _BULK_SCORES, 1)
+        stride = max(math.ceil((n - n_top) / _BULK_SCORES), 1)
         bulk, tail_share = ordered[: n - n_top][::-stride][::-1], _ALLOWANCE * (tails.size.item() + 1) / (n + 1)
         n_kept = len(bulk) + n_top
         numbers = n, tails.threshold.item(), tails.unit.item(), tail_share, resolution > 0, stride, len(bulk), n_kept

@@ -6,6 +6,7 @@ import numpy as np
 
 WINDOW = 4000
 EXTREME = 1e-4
+_MOST_PUT_OFF = 32
 
 
 class RecentScores:
@@ -40,5 +41,6 @@ class RecentScores:
 
     def _hold(self, rows: np.ndarray, n_fitted: int | None) -> None:
         self._held, self._n_fitted = len(rows), len(rows) if n_fitted is None else n_fitted
-        self._rows = np.empty((self._n_fitted + 2 * (self._n_fitted // 10 or 1) + 1, rows.shape[1]), rows.dtype)
+        tenth = self._n_fitted // 10 or 1
+        self._rows = np.empty((self._n_fitted + tenth + min(tenth, _MOST_PUT_OFF) + 1, rows.shape[1]), rows.dtype)
         self._rows[: len(rows)] = rows
