@@ -13,6 +13,11 @@ from clean_data import CLEAN, SKEWED
 from ets_data import ets_values, monthly
 
 SEED = 5000  # the tests use others
+EVENTS = [
+    ("an outage of 14 days", 100, 114, 0.0),
+    ("a fall by 20% for 6 days", 108, 114, 0.8),
+    ("a doubling that lasts", 100, None, 2.0),
+]
 
 
 def watched(values: np.ndarray, name: str = "probability", **options: object) -> np.ndarray:
@@ -62,6 +67,21 @@ def main() -> None:
     values[:, 60:] = rng.normal(10, 1, (30, 60))
     reach = watched(values, "reach", period=12)[:, [66, 72, 84, 108]]
     print("6, 12, 24 and 48 months after a collapse:", np.median(reach, axis=0).round(1))
+
+    print("\nFlagged, as at first.")
+    show("counters with resets", watched(rng.poisson(500, (300, 500)).cumsum(axis=1) % 70_000.0, refit_every=96))
+    months = np.tile([3, 3, 200, 260, 300, 380, 450, 420, 330, 280, 220, 180], (300, 6))
+    show("two months near 0", watched(rng.poisson(months).astype(float), period=12))
+    show("the same, growing 18% a year", watched(rng.poisson(months * np.exp(np.arange(72) / 72)) * 1.0, period=12))
+
+    print("\nFlags in 100 daily series as an event ends, and the band in the next 60 days, over that with no event.")
+    usual = rng.normal(100 + 30 * np.sin(np.arange(190) * 2 * np.pi / 7), 3, (100, 190))
+    band = watched(usual, "reach", period=7, refit_every=12)[:, 114:174].mean()
+    for label, start, stop, factor in EVENTS:
+        values = usual.copy()
+        values[:, start:stop] *= factor
+        flags, reach = (watched(values, name, period=7, refit_every=12) for name in ("probability", "reach"))
+        print(f"{label:<46} {(flags[:, 114:118] < 0.001).sum():>6} {reach[:, 114:174].mean() / band:>6.2f}")
 
 
 if __name__ == "__main__":

@@ -410,3 +410,96 @@ def test_no_later_value_changes_whether_a_series_was_a_counter():
     whole = watch(timed(np.r_[y, np.random.default_rng(0).normal(size=100)], 60)).table
     for cut in (37, 49, 81, 122, 171, 172, 300):
         assert_frame_equal(watch(timed(y[:cut], 60)).table, whole[:cut], check_exact=True)
+
+
+def weekly(seed, count, length):
+    return np.random.default_rng(seed).normal(100 + 30 * np.sin(np.arange(length) * 2 * np.pi / 7), 3, (count, length))
+
+
+def fleet(values, minutes):
+    return pl.concat(timed(y, minutes).with_columns(s=at) for at, y in enumerate(values))
+
+
+@pytest.mark.parametrize(("length", "factor"), [(3, 0.0), (16, 0.0), (6, 0.7), (9, 3.0)])
+def test_an_outage_or_surge_is_not_flagged_as_it_ends_and_leaves_the_band_as_it_was(length, factor):
+    values, end = weekly(0, 6, 150), 100 + length
+    usual = watch(fleet(values, 1440), by="s")
+    values[:, 100:end] *= factor
+    result = watch(fleet(values, 1440), by="s")
+    flags = by_series(result, "anomaly", 6)
+    assert flags[:, 100].all() and flags[:, end:].sum() <= 1
+    now, before = ((by_series(one, "upper", 6) - by_series(one, "lower", 6))[:, end:].mean() for one in (result, usual))
+    assert now < 1.25 * before
+
+
+def test_an_outage_of_over_a_year_ends_without_a_new_history():
+    values = np.random.default_rng(0).normal(1000 + 200 * np.sin(np.arange(100) * np.pi / 6), 10, (4, 100))
+    values[:, 60:76] = 0
+    values[:, 90] *= 1.15
+    assert [np.flatnonzero(row[74:]).tolist() for row in by_series(watch(monthly(values)), "anomaly", 4)] == [[16]] * 4
+
+
+def test_a_closed_day_is_no_return_from_a_lasting_fall():
+    values = np.random.default_rng(0).normal(200, 5, 160) * (np.arange(160) % 7 > 1)
+    values[100:] /= 2
+    assert max(flagged(watch(timed(values, 1440)))) < 112
+
+
+@pytest.mark.parametrize(("factor", "added"), [(0.5, 0), (2, 0), (1, 30)])
+def test_a_season_is_carried_over_to_a_new_level(factor, added):
+    values = weekly(2, 6, 150)
+    values[:, 100:] = factor * values[:, 100:] + added
+    result = watch(fleet(values, 1440), by="s")
+    reach = by_series(result, "upper", 6) - by_series(result, "expected", 6)
+    assert reach[:, 108:].mean() < 1.4 * max(factor, 1) * reach[:, 60:100].mean()
+    assert by_series(result, "anomaly", 6)[:, 108:].sum() <= 1
+
+
+def test_an_event_that_comes_each_week_is_learned():
+    values = weekly(1, 1, 260)[0] + 40 * ((np.arange(260) >= 98) & (np.arange(260) % 7 < 3))
+    table = watch(timed(values, 1440)).table
+    assert (table["y"] - table["expected"])[-28:].abs().max() < 15
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_end_of_an_event_changes_no_earlier_result(seed):
+    y = weekly(seed, 1, 420)[0]
+    y[20:32] += 200
+    y[44:56] += 200
+    y[300:310] *= [0, 0.7, 2][seed]
+    y[330:] *= 0.6
+    whole = watch(timed(y, 60)).table
+    for cut in (44, 45, 301, 305, 310, 311, 312, 335, 360):
+        assert_frame_equal(watch(timed(y[:cut], 60)).table, whole[:cut], check_exact=True)
+
+
+def test_a_sharp_edge_is_expected_the_second_time():
+    hours = np.arange(3 * 288) / 12 % 24
+    values = np.random.default_rng(0).normal(np.where((hours >= 9) & (hours < 17), 300, 100), 5, (4, len(hours)))
+    result = watch(fleet(values, 5), by="s", alpha=1e-4)
+    assert by_series(result, "anomaly", 4)[:, 288:].sum() <= 2
+    assert by_series(result, "expected", 4)[:, 288 + 9 * 12] == pytest.approx(300, abs=25)
+
+
+def test_the_second_and_third_weekends_are_expected():
+    hours = np.arange(22 * 96) / 4
+    usual = np.where((hours % 24 >= 9) & (hours % 24 < 17) & (hours % 168 < 120), 300, 100)
+    result = watch(fleet(np.random.default_rng(0).normal(usual, 5, (3, len(usual))), 15), by="s")
+    assert np.abs(by_series(result, "expected", 3) - usual)[:, 7 * 96 :].max() < 50  # a quarter of the edge
+
+
+@pytest.mark.parametrize("growth", [0, 0.015])
+def test_months_near_zero_keep_to_alpha_and_hide_nothing(growth):
+    usual = np.tile([3, 3, 200, 260, 300, 380, 450, 420, 330, 280, 220, 180], (40, 6)) * np.exp(growth * np.arange(72))
+    values = np.random.default_rng(0).poisson(usual).astype(float)
+    values[:, -4] *= 1.5
+    result = watch(monthly(values), refit_every=6)
+    flags = by_series(result, "anomaly", 40)
+    assert np.nansum(flags[:, :-4]) <= 3 and flags[:, -4].sum() >= 36
+    assert np.median(by_series(result, "expected", 40)[:, 60]) == pytest.approx(usual[0, 60], abs=3)
+
+
+def test_a_closed_day_is_flagged_when_it_opens_and_not_after_an_outage():
+    values = np.random.default_rng(0).normal(200, 8, 160) * (np.arange(160) % 7 > 0)
+    values[100:110], values[140] = 0, 120
+    assert [day for day in flagged(watch(timed(values, 1440))) if day >= 110] == [140]

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import boxcox1p
 
 from anomaly.stats.box_cox import scale_of
-from anomaly.stats.past_powers import past_powers
+from anomaly.stats.past_powers import closure_lifts, past_powers
 
 
 def last_power(values, periods=()):
@@ -59,3 +59,10 @@ def test_a_few_outages_do_not_change_the_power(seed):
     noise, working = np.random.default_rng(seed).normal(size=900), np.arange(900) % 97 != 50
     assert last_power((100 + 10 * noise) * working) == 1
     assert last_power(np.exp(5 + 0.3 * noise) * working) == last_power(np.exp(5 + 0.3 * noise)) < 1
+
+
+@pytest.mark.parametrize("length", [9, 16])
+def test_an_early_outage_is_no_closure(length):
+    values = np.random.default_rng(0).normal(100, 5, 100)
+    values[10 : 10 + length] = 0
+    assert np.isnan(closure_lifts(values, np.array([0, 100]), 7, 36)).all()

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from anomaly.detectors.counters import counter_rates
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.past_counts import count_so_far, reviews
+from anomaly.stats.past_counts import count_so_far, reviews, series_with
 
 _MOST_FALLS, _FEW_RISES = 0.02, 8
 
@@ -35,7 +35,7 @@ def find_growth(totals: Floats, edges: Integers, zones: Integers, warm_up: int, 
     likely = (count_so_far(fell, bounds) <= _MOST_FALLS * ages) & (steps >= warm_up) & (2 * steps > ages)
 
     counter, falls = np.zeros(len(seen), np.bool_), np.r_[0, np.flatnonzero(fell)]
-    for series in np.unique(bounds.searchsorted(np.flatnonzero(likely), "right") - 1).tolist():
+    for series in series_with(likely, bounds):
         (start, stop), was = bounds[series : series + 2], False
         for oldest, known in reviews(stop - start, warm_up):
             since = max(start + oldest, falls[falls.searchsorted(start + known) - 1])

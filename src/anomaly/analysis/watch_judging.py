@@ -17,7 +17,7 @@ from anomaly.stats.box_cox import Scale, scale_of
 from anomaly.stats.error_tail import learned_tail, precedent_shares, refitted_tail
 from anomaly.stats.past_counts import count_so_far
 from anomaly.stats.past_forecasts import Plan, past_forecasts
-from anomaly.stats.past_powers import past_powers, plain_powers
+from anomaly.stats.past_powers import closure_lifts, past_powers, plain_powers
 from anomaly.stats.tails import TailName
 from anomaly.tables.panel import Panel
 from anomaly.tables.steps import DAY
@@ -48,6 +48,17 @@ class _Verdicts(NamedTuple):
     above: Floats
 
 
+class _Layout(NamedTuple):
+    edges: Integers
+    """Of the series on the grid."""
+    first: Integers
+    """For each series, the offset on the grid before which no forecast is needed."""
+    row_edges: Integers
+    slots: Integers
+    doubt: Floats
+    """By row, like `slots`: how many times its own deviation a forecast is taken to err."""
+
+
 def watch_column(
     panel: Panel, at: int, rows: Arrangement, wanted: NDArray[np.bool_], plan: Plan, tail: TailName, alpha: float
 ) -> Watched:
@@ -60,37 +71,20 @@ def watch_column(
     first_slots = per_series(np.fmin, np.where(wanted, slots, np.nan), rows.edges, np.nan)
     first = np.fmin(first_slots, panel.edges[1:]).astype(np.int64) - panel.edges[:-1]
     doubt = 1 + (tail == "auto" and plan.ets_period > 1) * _OPTIMISM / np.maximum(history, 1)
-    merged = _Verdicts(*np.full((len(_Verdicts._fields), len(values)), np.nan))
-
-    def follow(values: Floats, grid: Floats, places: NDArray[np.bool_], plan: Plan) -> None:
-        """Each scale has a tail of its own, so a series is followed on it up to the last of `places` that has it."""
-        grid = np.where(_up_to_last(places, panel.edges), grid, np.nan)
-        powers = (
-            past_powers(grid, panel.edges, plan.periods, plan.min_history) if plan.robust else plain_powers(len(grid))
-        )
-        for power in np.unique(powers.power[places]).tolist():
-            has_it = places & (powers.power == power)
-            needed = _up_to_last(has_it, panel.edges)
-            mean, sd = past_forecasts(
-                np.where(needed, grid, np.nan), panel.edges, plan, first, scale_of(power, powers.unit)
-            )
-            mean, scale = np.where(needed, mean, np.nan)[slots], scale_of(power, powers.unit[slots])
-            verdicts = _judge(values, mean, sd[slots], doubt, scale, rows.edges, tail, alpha)
-            for into, own in zip(merged, verdicts, strict=True):
-                np.copyto(into, own, where=has_it[slots])
+    layout = _Layout(panel.edges, first, rows.edges, slots, doubt)
 
     # Machines restart at any hour, but a daily or monthly total that falls away for the first time is news.
     resets_are_usual = (panel.step.ticks_in(DAY) or 2) > 1
     growth = find_growth(grid, panel.edges, zones, plan.min_history, resets_are_usual)
     counted, floor = growth.counted & plan.robust, np.where(count_so_far(values < 0, rows.edges), -np.inf, 0.0)
-    follow(values, grid, ~counted & ~np.isnan(grid), plan)
+    merged = _follow(values, grid, ~counted & ~np.isnan(grid), layout, plan, tail, alpha)
     if counted.any():
-        before = growth.before[slots]
+        before, a_value_fewer = growth.before[slots], plan._replace(min_history=plan.min_history - 1)
         if panel.zone_offsets is not None:
             before[rows.arranged(panel.zone_offsets) != zones[slots]] = np.nan
-        follow(values - before, grid - growth.before, counted, plan._replace(min_history=plan.min_history - 1))
+        grown = _follow(values - before, grid - growth.before, counted, layout, a_value_fewer, tail, alpha)
+        _merge(merged, grown._replace(expected=before + grown.expected), counted[slots])
         np.copyto(floor, before, where=counted[slots])
-        np.copyto(merged.expected, before + merged.expected, where=counted[slots])
 
     probability, deviations, critical, middle, below, above = merged
     middle[np.isnan(probability)] = np.nan
@@ -100,6 +94,42 @@ def watch_column(
     judged = JudgedColumn(panel.values[at], given, Deviations(expected, above, deviations / np.fmax(critical, 1e-9)))
     surprisal = np.where(np.isnan(probability), np.nan, (deviations**2 + math.log(2 * math.pi)) / 2)
     return Watched(judged, surprisal, probability, (expected, lower, upper), history)
+
+
+def _follow(
+    values: Floats, grid: Floats, places: NDArray[np.bool_], layout: _Layout, plan: Plan, tail: TailName, alpha: float
+) -> _Verdicts:
+    """Verdicts on the rows whose slots are among the `places` of the grid."""
+    edges, first, row_edges, slots, doubt = layout
+    grid, cycle = np.where(_up_to_last(places, edges), grid, np.nan), min(plan.periods, default=0) * plan.robust
+    lifts = closure_lifts(grid, edges, cycle, plan.min_history)
+    closed, last_cycle = ~np.isnan(lifts), grid[np.maximum(slots - cycle, 0)]
+    grid[closed] += lifts[closed]
+    powers = past_powers(grid, edges, plan.periods, plan.min_history) if plan.robust else plain_powers(len(grid))
+
+    # Each scale has a tail of its own, so a series is followed on it from its start to the last place that has it.
+    merged = _Verdicts(*np.full((len(_Verdicts._fields), len(values)), np.nan))
+    for power in np.unique(powers.power[places]).tolist():
+        has_it = places & (powers.power == power)
+        needed = _up_to_last(has_it, edges)
+        made = past_forecasts(np.where(needed, grid, np.nan), closed, edges, plan, first, power, powers.unit)
+        mean, scale = np.where(needed, made.mean, np.nan)[slots], scale_of(power, powers.unit[slots])
+        until = np.where(made.forgotten[slots], slots.searchsorted(slots + made.forgotten[slots]), len(slots))
+        lift = _nearer_lifts(values, scale.straightened(mean), lifts[slots], last_cycle)
+        verdicts = _judge(values + lift, mean, made.sd[slots], doubt, until, scale, row_edges, tail, alpha)
+        _merge(merged, verdicts._replace(expected=verdicts.expected - lift), has_it[slots])
+    return merged
+
+
+def _merge(merged: _Verdicts, verdicts: _Verdicts, chosen: NDArray[np.bool_]) -> None:
+    for into, own in zip(merged, verdicts, strict=True):
+        np.copyto(into, own, where=chosen)
+
+
+def _nearer_lifts(values: Floats, expected: Floats, lifts: Floats, last_cycle: Floats) -> Floats:
+    """A lift lags behind an outage or a shift, so a closed slot may also be expected to be as it was last time."""
+    nearer = np.abs(values - last_cycle) < np.abs(values + lifts - expected)
+    return np.where(nearer, expected - last_cycle, np.nan_to_num(lifts))
 
 
 def _first_passes(panel: Panel, rows: Arrangement, slots: Integers, values: Floats, grid: Floats) -> Integers:
@@ -114,7 +144,15 @@ def _first_passes(panel: Panel, rows: Arrangement, slots: Integers, values: Floa
 
 
 def _judge(
-    values: Floats, mean: Floats, sd: Floats, doubt: Floats, scale: Scale, edges: Integers, tail: TailName, alpha: float
+    values: Floats,
+    mean: Floats,
+    sd: Floats,
+    doubt: Floats,
+    until: Integers,
+    scale: Scale,
+    edges: Integers,
+    tail: TailName,
+    alpha: float,
 ) -> _Verdicts:
     rounding = _ROUNDING * np.abs(mean)
     sd = doubt * np.where(sd <= rounding, _FIRST_STEP * np.where(rounding == 0, 1.0, np.abs(mean)), sd)
@@ -122,18 +160,20 @@ def _judge(
     errors[errors <= rounding] = 0.0
     with np.errstate(over="ignore"):
         deviations = np.minimum(errors / sd, LARGEST_DEVIATION)
-    probability, critical = _calibrate(deviations, edges, tail, alpha)
+    probability, critical = _calibrate(deviations, until, edges, tail, alpha)
     if tail == "auto":
         doubted = np.flatnonzero(probability < max(alpha, 0.01))
-        shares = precedent_shares(values, errors, deviations, edges, doubted)
+        shares = precedent_shares(values, errors, deviations, until, edges, doubted)
         probability[doubted] = np.maximum(probability[doubted], shares)
         critical = np.where(probability < alpha, critical, np.maximum(critical, deviations * (1 + 1e-9)))
     return _Verdicts(probability, deviations, critical, scale.straightened(mean), *scale.reach(mean, sd, critical))
 
 
-def _calibrate(deviations: Floats, edges: Integers, tail: TailName, alpha: float) -> tuple[Floats, Floats]:
+def _calibrate(
+    deviations: Floats, until: Integers, edges: Integers, tail: TailName, alpha: float
+) -> tuple[Floats, Floats]:
     if tail == "auto":
-        return learned_tail(deviations, edges, alpha)
+        return learned_tail(deviations, until, edges, alpha)
     if tail != "assumed":
         return refitted_tail(deviations, edges, alpha, pareto=tail == "gpd")
     from scipy.special import ndtr

@@ -39,18 +39,20 @@ _NEARLY, _MEMORY, _RECENT = 0.7, 4000, 300
 FEWEST_ERRORS = 30
 
 
-def learned_tail(deviations: Floats, edges: Integers, alpha: float) -> tuple[Floats, Floats]:
+def learned_tail(deviations: Floats, until: Integers, edges: Integers, alpha: float) -> tuple[Floats, Floats]:
     """The probability of each absolute standardised error, and the error that would have had probability alpha.
 
+    An error is evidence `until` a place, where all that was learned since it is undone.
+
     >>> errors = np.abs(np.r_[np.random.default_rng(0).normal(size=500) * 2, 5, 24])
-    >>> (learned_tail(errors, np.array([0, 502]), 0.001)[0][-2:] < 0.001).tolist()
+    >>> (learned_tail(errors, np.full(502, 502), np.array([0, 502]), 0.001)[0][-2:] < 0.001).tolist()
     [False, True]
     """
     probability, critical = np.full((2, len(deviations)), np.nan)
     survival, prior = _tables()
 
     def work(part: slice) -> None:
-        _learn(deviations, edges[part.start : part.stop + 1], alpha, survival, prior, probability, critical)
+        _learn(deviations, until, edges[part.start : part.stop + 1], alpha, survival, prior, probability, critical)
 
     run_in_slices(work, len(edges) - 1, 8, None)
     return probability, critical
@@ -77,7 +79,9 @@ def refitted_tail(deviations: Floats, edges: Integers, alpha: float, *, pareto: 
     return probability, critical
 
 
-def precedent_shares(values: Floats, errors: Floats, deviations: Floats, edges: Integers, doubted: Integers) -> Floats:
+def precedent_shares(
+    values: Floats, errors: Floats, deviations: Floats, until: Integers, edges: Integers, doubted: Integers
+) -> Floats:
     """At the `doubted` places, the share of recent errors as large, if they came on two occasions or more.
 
     Gross errors do not excuse each other, except in a series that mostly rests at one value and now and then steps
@@ -91,6 +95,7 @@ def precedent_shares(values: Floats, errors: Floats, deviations: Floats, edges: 
             reached = errors[past] >= _NEARLY * errors[place]
         else:
             reached = (deviations[past][-_RECENT:] >= deviations[place]) & (deviations[place] <= _GROSS)
+        reached &= until[place - len(reached) : place] > place
         if np.count_nonzero(reached[1:] & ~reached[:-1]) > 1:
             shares[at] = np.count_nonzero(reached) / min(len(seen), len(reached))
     return shares
@@ -126,6 +131,7 @@ def _log_chance(weights: Floats, survival: Floats, node: int) -> float:
 @kernel
 def _learn(
     deviations: Floats,
+    until: Integers,
     edges: Integers,
     alpha: float,
     survival: Floats,
@@ -137,7 +143,12 @@ def _learn(
     for series in range(len(edges) - 1):
         weights, body, line = prior.copy(), int(-_LEAST_LOG / _STEP) + _BODY_NODES, _NODES // 3
         run, next_pardon, youth, longest = 0, 0, _YOUTH, _LONGEST_EVENT
+        saved, undo = (weights, body, next_pardon, youth), len(until)
         for place in range(edges[series], edges[series + 1]):
+            if place == undo:
+                (weights, body, next_pardon, youth), run, undo = saved, 0, len(until)
+            if until[place] < undo:
+                saved, undo = (weights.copy(), body, next_pardon, youth), until[place]
             deviation = deviations[place]
             if math.isnan(deviation):
                 continue

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
@@ -11,7 +12,7 @@ from anomaly.stats.arrays import Floats, Integers
 # In typical misses, which are about 0.7 deviations of white noise.
 _GROSS, _ABSURD = 8.0, 40.0
 _LONGEST_SPIKE = 2
-_MEMORY = 100
+_MEMORY, _MOST_CYCLES = 100, 12
 _ROUNDING = 1e-12
 
 
@@ -22,10 +23,12 @@ class Cleaned(NamedTuple):
     """The shifts known before each place: add it to a forecast of `values`."""
     miss: Floats
     """The typical miss before each place."""
+    gross: NDArray[np.bool_]
+    """The spikes, and the values of a shift before it is taken for one. In the warm-up, a guess fills their holes."""
 
 
 def clean_past(values: Floats, edges: Integers, periods: tuple[int, ...], warm_up: int) -> Cleaned:
-    """A value's miss is how far its move is from none, or from the move of one or two cycles ago if that is nearer.
+    """A value's miss is how far its move is from none, or from that of the last two cycles that had one, if nearer.
 
     The first `warm_up` values of a series get no forecast, so they may vouch for each other.
 
@@ -33,18 +36,39 @@ def clean_past(values: Floats, edges: Integers, periods: tuple[int, ...], warm_u
     >>> clean_past(y, np.array([0, 12]), (), warm_up=5).values[4:].tolist()
     [1.0, nan, 2.0, 1.0, nan, nan, 1.0, 2.0]
     """
-    lags = np.array([cycles * period for period in periods for cycles in (1, 2, -1, -2)], np.int64)
-    cleaned = Cleaned(np.full(len(values), np.nan), np.zeros(len(values)), np.zeros(len(values)))
+    lags = np.array([sign * period for period in periods for sign in (1, -1)], np.int64)
+    cleaned = Cleaned(
+        np.full(len(values), np.nan), np.zeros(len(values)), np.zeros(len(values)), np.zeros(len(values), np.bool_)
+    )
     _clean(values, edges, lags, warm_up, *cleaned)
     return cleaned
+
+
+def put_back_edges(values: Floats, offset: Floats, cleaned: Floats, period: int) -> tuple[int, Floats] | None:
+    """Where a shift in the first cycle of one series comes again a `period` later, and so was a season's edge.
+
+    With it, the `cleaned` values with all their shifts until then put back.
+    """
+    starts = np.flatnonzero(np.diff(offset)) - _LONGEST_SPIKE
+    early = starts[(starts > 0) & (starts < min(period, len(values) - period))]
+    first, second = (values[early + lag] - values[early + lag - 1] for lag in (0, period))
+    if not len(again := early[np.abs(second - first) < np.abs(first) / 2]):
+        return None
+    proven = int(again[0]) + period
+    restored = cleaned + offset[np.minimum(np.arange(1, len(values) + 1), proven)]
+    for start in starts[(starts > 0) & (starts + _LONGEST_SPIKE < proven)].tolist():
+        restored[start : start + _LONGEST_SPIKE] = values[start : start + _LONGEST_SPIKE]
+    return proven, restored
 
 
 @inlined
 def _nearest_move(y: Floats, before: int, place: int, move: float, lags: Integers, known: int) -> float:
     nearest = 0.0
     for lag in lags:
-        if before - lag >= 0 and place - lag <= known:
-            seasonal = y[place - lag] - y[before - lag]
+        found, back = 0, lag
+        while found < 2 and before - back >= 0 and place - back <= known and back <= _MOST_CYCLES * abs(lag):
+            seasonal = y[place - back] - y[before - back]
+            found, back = found + (not math.isnan(seasonal)), back + lag
             if abs(move - seasonal) < abs(move - nearest):
                 nearest = seasonal
     return nearest
@@ -65,7 +89,14 @@ def _median_of_first(numbers: Floats, count: int) -> float:
 
 @kernel
 def _clean(
-    values: Floats, edges: Integers, lags: Integers, warm_up: int, clean: Floats, offsets: Floats, misses: Floats
+    values: Floats,
+    edges: Integers,
+    lags: Integers,
+    warm_up: int,
+    clean: Floats,
+    offsets: Floats,
+    misses: Floats,
+    gross: NDArray[np.bool_],
 ) -> None:
     places, sample = np.empty(len(values), np.int64), np.empty(_MEMORY)
     for series in range(len(edges) - 1):
@@ -99,6 +130,7 @@ def _clean(
             miss, rounding = abs(move - usual), _ROUNDING * abs(y[place])
             run = run + 1 if miss > _GROSS * typical + rounding else 0
             if 0 < run <= _LONGEST_SPIKE:
+                gross[start + place] = True
                 if place <= warm:  # a hole here would put off the first forecast
                     clean[start + place] = level + (usual if abs(usual) < _ABSURD * typical else 0.0) - offset
             else:

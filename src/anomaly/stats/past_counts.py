@@ -16,6 +16,10 @@ def count_so_far(marks: NDArray[np.bool_], edges: Integers) -> Integers:
     return np.asarray(counts[1:] - np.repeat(counts[edges[:-1]], np.diff(edges)))
 
 
+def series_with(marks: NDArray[np.bool_], edges: Integers) -> list[int]:
+    return list(np.unique(edges.searchsorted(np.flatnonzero(marks), "right") - 1).tolist())
+
+
 def reviews(length: int, warm_up: int) -> Iterator[tuple[int, int]]:
     """The bounds of the last 1,000 values: after `warm_up`, and whenever their number has grown by a third, or by 200.
 

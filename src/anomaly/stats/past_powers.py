@@ -2,6 +2,7 @@
 
 Amounts that cannot be negative are often skewed, and noisier where they are larger. On their own scale a normal model
 fits them badly, and its band misses the long tail. Their root or logarithm is close to normal.
+Slots that are closed in each cycle fit no such scale until they are lifted.
 """
 
 import math
@@ -9,6 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.box_cox import LARGEST, BentScale
@@ -23,6 +25,8 @@ _SPIKE_SHARE, _JUMP = 0.03, 5.0
 _MOST_TIED, _UNIT_SHARE = 0.3, 0.03
 # Values this far below the rest, in logarithms, are closures if they come each cycle, and outages if they are few.
 _GAP = 1.0
+# Closures are lifted by this share of the level, unless for their size they vary at most so many times as the rest do.
+_LIFT, _IN_PROPORTION = 0.5, 1.5
 
 
 class Powers(NamedTuple):
@@ -55,6 +59,51 @@ def past_powers(values: Floats, edges: Integers, periods: tuple[int, ...], warm_
     return powers
 
 
+def closure_lifts(values: Floats, edges: Integers, period: int, warm_up: int) -> Floats:
+    """What to add to the slots that are closed in the first `warm_up` values: half the median of the last open cycle.
+
+    They then follow a trend as the others do, and leave room for a noise that has not shrunk with them.
+    NaN elsewhere, and everywhere for a `period` of 0.
+
+    >>> closure_lifts(np.tile([8.0, 10, 12, 0], 5), np.array([0, 20]), 4, 12)[-4:].tolist()
+    [nan, nan, nan, 5.0]
+    """
+    lifts = np.full(len(values), np.nan)
+    for start, stop in pairwise(edges.tolist() if period else ()):
+        seen = start + np.flatnonzero(~np.isnan(values[start:stop]))
+        if len(seen) >= warm_up and len(slots := _closed_slots(values[seen[0] : seen[warm_up - 1] + 1], period)):
+            from scipy.ndimage import median_filter
+
+            closed = np.isin((seen - seen[0]) % period, slots)
+            size = min(period - len(slots), int(np.count_nonzero(~closed[:warm_up])))
+            level = median_filter(values[seen[~closed]], size, origin=(size - 1) // 2)
+            lifts[seen[closed]] = _LIFT * level[np.maximum(np.cumsum(~closed)[closed], size) - 1]
+    return lifts
+
+
+def _closed_slots(window: Floats, period: int) -> Integers:
+    ranked = np.sort(window[~np.isnan(window)])
+    if ranked[0] < 0 or ranked[-1] / LARGEST > (unit := _unit(ranked)):
+        return np.empty(0, np.int64)
+    closed = _closures(down := window < _lowest_above_gap(ranked, unit), period)
+    if ranked[0] > 0 and closed.any():
+        changes = np.log(window[period:]) - np.log(window[:-period])
+        changes = np.abs(changes - np.nanmedian(changes))
+        others = changes[~closed & ~np.isnan(changes)]
+        closed &= changes[closed].mean() * len(others) > _IN_PROPORTION * others.sum()
+    # An outage is down a cycle later too, but not in most cycles.
+    again, downs, seen = (
+        np.bincount(np.flatnonzero(each) % period, minlength=period) for each in (closed, down, window >= 0)
+    )
+    return np.flatnonzero((again > 0) & (4 * downs > 3 * seen))
+
+
+def _closures(down: NDArray[np.bool_], lag: int) -> NDArray[np.bool_]:
+    """The values that are `down` and are so again a `lag` later, if most are."""
+    again = down[lag:] & down[:-lag]
+    return np.asarray(again & (2 * np.count_nonzero(again) > np.count_nonzero(down[lag:])))
+
+
 def _unit(values: Floats) -> float:
     """No less than the data's resolution, or a count of 0 would lie endlessly far from a count of 1."""
     levels = np.unique(np.abs(np.append(values, 0.0)))
@@ -71,7 +120,7 @@ def _likeliest(window: Floats, unit: float, periods: tuple[int, ...]) -> float:
         return 1.0
     down = window < _lowest_above_gap(ranked, unit)
     # Bending would stretch the fall into each closure, and the least misfit of that season would drown the noise.
-    if any(2 * np.count_nonzero(down[lag:] & down[:-lag]) > np.count_nonzero(down[lag:]) for lag in periods):
+    if any(_closures(down, lag).any() for lag in periods):
         return 1.0
     spikes = math.ceil(_SPIKE_SHARE * len(ranked))
     outages = down & (np.count_nonzero(down) <= spikes)

@@ -1,0 +1,195 @@
+"""Outages, surges and shifts of level, and forecasts that get over them.
+
+Each is measured against what was forecast before it. A shift that has lasted a cycle moves the history to the new
+level, and an event that has ended becomes holes. The forecasts from there on are then made again.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.box_cox import Scale
+
+# In deviations: an error that may open an event, one that is ordinary, and the mean misfit of a clean shift.
+_BREAK, _ORDINARY, _MISFIT = 4.0, 3.0, 2.0
+_LASTING_SHARE, _ROUNDING, _DAYS = 0.4, 1e-12, 7
+# Twice the log likelihood by which values must favour the old level over the event's.
+_PROOF = 14.0
+_SHORTEST, _SHORTEST_SHIFT, _LONGEST, _LONGEST_IN_CYCLES = 3, 6, 60, 3
+# How far back a model looks, and the past that makes a series old. A season looks back under 9 cycles.
+_MODEL_MEMORY, _LEAD, _CYCLES = 264, 1300, 9
+
+
+class Forecasts(NamedTuple):
+    mean: Floats
+    sd: Floats
+    forgotten: Integers
+    """After how many places the error here is no longer evidence; 0 for never."""
+
+    def part(self, places: slice) -> "Forecasts":
+        return Forecasts(self.mean[places], self.sd[places], self.forgotten[places])
+
+
+Forecaster = Callable[[Floats, int], tuple[Floats, Floats]]
+"""Means and deviations for one series, from an offset on."""
+
+
+def breaks(values: Floats, mean: Floats, sd: Floats) -> NDArray[np.bool_]:
+    return np.asarray(np.abs(values - mean) > _BREAK * sd + _ROUNDING * np.abs(mean))
+
+
+class Events:
+    """Of one series, on `scale`. The `values` are those of its `history` that can show an event.
+
+    `amend` changes the forecasts `made` in place.
+    """
+
+    def __init__(
+        self,
+        history: Floats,
+        values: Floats,
+        made: Forecasts,
+        forecast: Forecaster,
+        periods: tuple[int, ...],
+        scale: Scale,
+    ) -> None:
+        self._values, self._made, self._forecast, self._periods, self._scale = values, made, forecast, periods, scale
+        self._history, self._held = history.copy(), np.zeros(len(values), np.bool_)
+        self._broken = breaks(values, made.mean, made.sd)
+        self._cycle, self._longest = max(min(periods, default=0), _SHORTEST_SHIFT), max(periods, default=0)
+        self._past: list[slice] = []
+        self._renewed, self._least_sd, self._stale = 0, 0.0, range(0)
+
+    def amend(self) -> None:
+        start = 0
+        while start < (fresh := self._catch_up(start + 1)):
+            if not self._broken[first := start + int(self._broken[start:fresh].argmax())]:
+                start = fresh
+            else:
+                self._catch_up(first + 2)
+                start = self._as_season(first) or (first + 1 if self._is_spike(first) else self._follow(first))
+
+    def _as_season(self, start: int) -> int:
+        """An event that comes again a cycle later is given back to the history. Where it should end, or 0."""
+        for earlier in self._past:
+            for lag in self._periods:
+                if earlier.start <= start - lag < earlier.stop:
+                    if self._held[earlier].any():
+                        self._held[earlier] = False
+                        self._renew(start)
+                    self._past.append(slice(start, earlier.stop + lag))
+                    return int(earlier.stop + lag)
+        return 0
+
+    def _is_spike(self, start: int) -> bool:
+        """Spares most breaks a forecast of their own: the next value neither errs alike nor stays near."""
+        pair = self._values[start : start + 2]
+        errors = pair - self._made.mean[start : start + 2]
+        least = _LASTING_SHARE * abs(errors[0])
+        return bool(errors[-1] * np.sign(errors[0]) < least < abs(pair[-1] - pair[0]))
+
+    def _follow(self, start: int) -> int:
+        """Returns the place after the event, or after the wait for its end."""
+        # A series that keeps leaving its old level has to be believed in the end.
+        patience = max(_LONGEST, _LONGEST_IN_CYCLES * self._cycle)
+        patience -= sum(one.stop - one.start for one in self._past if one.stop > start - patience)
+        ahead = slice(start, start + max(patience, 1))
+        values, (mean, sd, forgotten) = self._values[ahead], self._made.part(ahead)
+        old, old_sd = self._again(start, ahead, known=start)
+        back, length, end = _way_back(values, old, old_sd, self._scale)
+        self._catch_up(start + end + 1)
+        before, settled = slice(self._oldest(start), start), 1
+        unmoved = self._history[before].copy()
+        cycle, age = self._cycle, np.count_nonzero(~np.isnan(unmoved))
+        may_be_weekend = any(age < period <= _DAYS * cycle for period in self._periods)
+        if end >= cycle and not may_be_weekend and self._move(before, values[:cycle], old[:cycle], old_sd[:cycle]):
+            self._hold_closed(start)
+            self._renew(start + cycle, least_sd=old_sd[0])  # the noise need not have shrunk with the level
+            self._catch_up(start + end + 1)
+            forgotten[1:cycle], settled = cycle - np.arange(1, cycle), cycle
+        back &= np.abs(values - mean) > _ORDINARY * sd
+        mean[back], sd[back] = old[back], old_sd[back]
+        if length >= _SHORTEST:
+            self._past.append(slice(start, start + length))
+            self._history[before], self._held[start : start + length] = unmoved, True
+            forgotten[settled:length] = end - np.arange(settled, length)
+            self._hold_closed(start + length)
+            self._renew(start + end)
+        elif end >= cycle:
+            self._past.append(slice(start, start + _SHORTEST))
+        return start + end + 1
+
+    def _move(self, before: slice, values: Floats, old: Floats, sd: Floats) -> bool:
+        """Adds to the history or multiplies it, whichever takes the `old` forecasts to the `values`, if either does."""
+        last, scale = self._history[before][-len(values) :], self._scale
+        if len(last) < len(values) or np.count_nonzero(seen := ~np.isnan(values - old - last)) < _SHORTEST:
+            return False
+        values, old, sd, last = values[seen], old[seen], sd[seen], last[seen]
+        if 2 * abs((last - old).mean()) > abs((values - old).mean()):  # the forecast moved, and not the series
+            return False
+        amounts, usual, past = (scale.straightened(each) for each in (values, old, self._history[before]))
+        with np.errstate(all="ignore"):
+            moves = (1.0, (amounts - usual).mean()), (amounts.sum() / usual.sum(), 0.0)
+            misfits = [(((values - scale.bent(factor * usual + added)) / sd) ** 2).mean() for factor, added in moves]
+            factor, added = moves[best := int(misfits[1] < misfits[0])]
+        if fits := bool(np.sqrt(misfits[best]) <= _MISFIT * max(factor, 1.0)):
+            self._history[before] = scale.bent(factor * past + added)
+        return fits
+
+    def _hold_closed(self, start: int) -> None:
+        """The history of closed slots is made from the cycle before them, so it lags behind a change."""
+        cycle = slice(start, start + self._cycle)
+        self._held[cycle] |= np.isnan(self._values[cycle])
+
+    def _renew(self, start: int, least_sd: float = 0.0) -> None:
+        """For as long as the models that made the first forecasts remember what came before `start`."""
+        self._renewed, self._least_sd = start, least_sd
+        self._stale = range(start, min(start + _MODEL_MEMORY + 2 * self._longest, len(self._values)))
+
+    def _catch_up(self, needed: int) -> int:
+        """Returns how far the forecasts hold. They are renewed in growing parts, as the next event may outdate them."""
+        if self._stale and self._stale.start < needed:
+            part = self._stale[: max(needed + _LONGEST - self._stale.start, self._stale.start - self._renewed)]
+            ahead, self._stale = slice(part.start, part.stop), self._stale[len(part) :]
+            mean, sd = self._again(self._renewed, ahead, known=ahead.stop)
+            remembered = np.maximum(1 - (np.array(part) - self._renewed) / _MODEL_MEMORY, 0)
+            self._made.mean[ahead], self._made.sd[ahead] = mean, np.maximum(sd, self._least_sd * np.sqrt(remembered))
+            self._broken[ahead] = breaks(self._values[ahead], mean, self._made.sd[ahead])
+        return self._stale.start if self._stale else len(self._values)
+
+    def _again(self, since: int, ahead: slice, known: int) -> tuple[Floats, Floats]:
+        oldest = self._oldest(since)
+        past = np.where(self._held[oldest : ahead.stop], np.nan, self._history[oldest : ahead.stop])
+        past[known - oldest :] = np.nan
+        mean, sd = self._forecast(past, ahead.start - oldest)
+        return mean[ahead.start - oldest :], sd[ahead.start - oldest :]
+
+    def _oldest(self, start: int) -> int:
+        return max(start - _LEAD - _CYCLES * self._longest, 0)
+
+
+def _way_back(values: Floats, old: Floats, sd: Floats, scale: Scale) -> tuple[NDArray[np.bool_], int, int]:
+    """Which values side with the `old` forecast, the event's length (0 if it goes on), and where its end is proven.
+
+    The event may add to the old forecast or multiply it, so the trough of a season proves no end of an outage.
+    """
+    back, amounts, usual = np.zeros(len(values), np.bool_), scale.straightened(values), scale.straightened(old)
+    proof, length, count, added, total, usual_total = 0.0, 0, 0, 0.0, 0.0, 0.0
+    for at in np.flatnonzero(~np.isnan(values - old)).tolist():
+        error = values[at] - old[at]
+        if count and abs(error) <= _ORDINARY * sd[at]:
+            with np.errstate(all="ignore"):
+                rival = min(abs(error - added / count), abs(values[at] - scale.bent(usual[at] * total / usual_total)))
+                proof = max(0.0, proof + (rival - error) * (rival + error) / sd[at] ** 2)
+        else:
+            proof = 0.0
+        back[at] = proof > 0
+        if proof > _PROOF:
+            return back, length, at
+        if not proof:
+            length, count, added = at + 1, count + 1, added + error
+            total, usual_total = total + amounts[at], usual_total + usual[at]
+    return back, 0, len(values) - 1
