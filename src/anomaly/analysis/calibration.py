@@ -1,7 +1,7 @@
 """From the deviations of rows to their probabilities, under any of the four tails."""
 
 import math
-from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.analysis.options import FEWEST_ROWS, Criteria
+from anomaly.analysis.pooling import Scores, pool
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.batch_tails import Calibrated, calibrate
 from anomaly.stats.pareto_tail import ParetoTail
@@ -53,39 +54,27 @@ def calibrate_series(
     deviations = surprisal - _LEAST_SURPRISAL  # and back, so that equal surprisals are ties to the last bit
     np.sqrt(np.add(deviations, deviations, out=deviations), out=deviations)
     alpha = criteria.alphas(lengths)
-    if not pooled:
-        probability, estimate = _tails(deviations, baseline, alpha, edges, criteria.tail, n_columns)
-    elif criteria.tail == "assumed":
-        least = whole().agreed(lambda alphas: min(alphas), float(alpha.min()))
-        probability, estimate = _normal_tail(deviations, np.array([least]), n_columns)
+    level = np.array([whole().agreed(lambda alphas: min(alphas), float(alpha.min()))]) if pooled else alpha
+    if criteria.tail == "assumed":
+        probability, estimate = _normal_tail(deviations, level, n_columns)
+    elif pooled:
+        one_tail = partial(pool, partial(_fitted_tails, criteria.tail, level, None), criteria.tail != "gpd")
+        probability, estimate = whole().shared_out(one_tail, Scores(deviations, baseline))
     else:
-        part = deviations, baseline, float(alpha.min())
-        probability, estimate = whole().shared_out(lambda parts: _pooled_tail(parts, criteria.tail, n_columns), part)
+        probability, estimate = _fitted_tails(criteria.tail, level, edges, Scores(deviations, baseline))
     critical = between_flags(estimate, deviations, probability < by_row(alpha, edges), edges)
     return Calibration(surprisal, probability, alpha, critical)
 
 
-def _tails(
-    deviations: Floats, baseline: np.ndarray | None, alpha: Floats, edges: Integers, tail: TailName, n_columns: int
-) -> Calibrated:
-    if tail == "assumed":
-        return _normal_tail(deviations, alpha, n_columns)
+def _fitted_tails(tail: TailName, alpha: Floats, edges: Integers | None, scores: Scores, under: int = 0) -> Calibrated:
+    """With no `edges`, there is one series."""
+    deviations, baseline = scores
+    edges = np.array([0, len(deviations)]) if edges is None else edges
     if tail == "gpd":
         fitted = deviations if baseline is None else np.where(baseline, deviations, np.nan)
         return _pareto_tails(deviations, fitted, edges, alpha)
-    return calibrate(deviations, edges, alpha, empirical=tail == "empirical", resolution=_RESOLUTION, baseline=baseline)
-
-
-def _pooled_tail(
-    parts: Sequence[tuple[Floats, np.ndarray | None, float]], tail: TailName, n_columns: int
-) -> list[Calibrated]:
-    deviations, baselines, alphas = zip(*parts, strict=True)
-    ends = np.cumsum([len(part) for part in deviations])
-    joined = np.concatenate(deviations) if len(ends) > 1 else deviations[0]
-    del deviations
-    baseline = None if baselines[0] is None else np.concatenate(baselines)
-    found = _tails(joined, baseline, np.array([min(alphas)]), np.array([0, ends[-1]]), tail, n_columns)
-    return [Calibrated(share, found.critical) for share in np.split(found.probabilities, ends[:-1])]
+    ranks = tail == "empirical"
+    return calibrate(deviations, edges, alpha, empirical=ranks, resolution=_RESOLUTION, baseline=baseline, under=under)
 
 
 def between_flags(estimate: Floats, deviations: Floats, flagged: np.ndarray, edges: Integers) -> Floats:

@@ -6,7 +6,7 @@ another or holds any state, and Dask can run any of them again.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -42,7 +42,7 @@ class _Replay(Whole):
     def agreed(self, combine: Callable[[Sequence[Part]], Answer], part: Part) -> Any:
         return self._ask(combine, part, shared_out=False)
 
-    def shared_out(self, combine: Callable[[Sequence[Part]], Sequence[Answer]], part: Part) -> Any:
+    def shared_out(self, combine: Callable[[Sequence[Part]], Iterable[Answer]], part: Part) -> Any:
         return self._ask(combine, part, shared_out=True)
 
     def noted(self, word: Callable[[Sequence[Part]], list[str]], part: Part) -> list[str]:

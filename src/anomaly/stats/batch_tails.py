@@ -45,12 +45,13 @@ def calibrate(
     empirical: bool = False,
     resolution: float = 0.0,
     baseline: NDArray[np.bool_] | None = None,
+    under: int = 0,
 ) -> Calibrated:
     """Series i is `scores[edges[i]:edges[i + 1]]`: finite numbers that grow like a distance, or NaN.
 
     Each score is judged by the others of its series or, given the mask `baseline`, by those that it marks.
     A repeated score is at least as probable as its share. With a `resolution` (see `fit_tails`) that binds only
-    past five copies, and then binds all smaller scores too.
+    past five copies, and then binds all smaller scores too. Each series has `under` more, smaller than those given.
     """
     scores, new = np.require(scores, float, ["C", "W"]), int(baseline is not None)
     sample = scores if baseline is None else np.where(baseline, scores, np.nan)
@@ -59,6 +60,7 @@ def calibrate(
     def calibrate_batch(series: Integers) -> None:
         starts, stops, levels = edges[series], edges[series + 1], alpha[series]
         fitted, counts = _sorted_rows(sample, starts, stops)
+        counts += under
         asked = _sorted_rows(scores, starts, stops)[0] if new else fitted
         if empirical:
             tails = Tails(np.full(len(series), np.inf), levels, counts, np.empty((0, 0)))

@@ -5,6 +5,7 @@ import numpy as np
 from anomaly.stats.arrays import Floats
 
 TAIL_SHARE = 0.1
+_EXCESSES_AT_ONCE = 1000
 
 
 class ParetoTail:
@@ -41,9 +42,10 @@ def _fit(excesses: Floats) -> tuple[float, float]:
     relative = excesses / largest
     # The ratio is expm1(position) / largest, which covers its whole range of -1 / largest to infinity.
     positions = np.linspace(-30.0, 30.0 - np.log(max(relative.min(), 1e-280)), 400)
+    pieces = np.array_split(relative, len(relative) // _EXCESSES_AT_ONCE + 1)
     for _ in range(10):
         ratios = np.expm1(np.where(positions == 0, 1e-12, positions))
-        shapes = np.log1p(ratios[:, None] * relative).mean(axis=1)
+        shapes = np.sum([np.log1p(ratios[:, None] * piece).sum(axis=1) for piece in pieces], axis=0) / len(relative)
         costs = np.where(shapes >= -1, np.log(shapes / ratios) + shapes, np.inf)
         best = int(costs.argmin())
         positions = np.linspace(positions[max(best - 1, 0)], positions[min(best + 1, len(costs) - 1)], 17)

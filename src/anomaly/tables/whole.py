@@ -4,7 +4,7 @@ Every part must come to these calls in the same order, so no branch around one m
 The functions that are handed over may run on another machine, and should not close over anything large.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -19,9 +19,9 @@ class Whole:
         """One answer for all parts."""
         return combine([part])
 
-    def shared_out(self, combine: Callable[[Sequence[Part]], Sequence[Answer]], part: Part) -> Answer:
+    def shared_out(self, combine: Callable[[Sequence[Part]], Iterable[Answer]], part: Part) -> Answer:
         """`combine` gives an answer for each part."""
-        return combine([part])[0]
+        return next(iter(combine([part])))
 
     def noted(self, word: Callable[[Sequence[Part]], list[str]], part: Part) -> list[str]:
         """Notes on all parts, which no later step reads."""
