@@ -275,6 +275,15 @@ def test_series_end_to_end_are_forecast_each_alone(monkeypatch, threads):
     np.testing.assert_array_equal(together, np.hstack([roll(part) for part in parts]))
 
 
+def test_one_long_series_is_forecast_alike_on_any_number_of_threads(monkeypatch):
+    values, found = seasonal(1500, 4), []
+    for threads in (1, 3):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        found.append(rolling_forecasts(values, np.array([0, 1500]), 4, min_history=20, refit_every=50))
+    assert np.isfinite(found[0][0][20:]).all()
+    np.testing.assert_array_equal(*found)
+
+
 @pytest.mark.parametrize(
     ("call", "error", "words"),
     [

@@ -1,6 +1,8 @@
 """Automatic exponential smoothing (Hyndman et al., 2008): fit a series, or forecast each place from those before it."""
 
 import math
+from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -148,11 +150,22 @@ def _roll(
     rounds = (due - opening) // stride
     begin = int(np.searchsorted(rounds, rounds[max(int(np.searchsorted(due, first, "right")) - 1, 0)]))
     places = np.minimum(due[begin:], len(values)).tolist()
-    fresh = np.diff(rounds[begin:], prepend=-1).tolist()
-    for place, end, from_scratch in zip(places, [*places[1:], len(values)], fresh, strict=True):
-        if from_scratch and place < end:
-            oldest = seen[max(int(np.searchsorted(seen, place)) - HISTORY, 0)]
-            contest = Contest(values[oldest:place], period)
+    spans = list(pairwise([*places, len(values)]))
+    starts = np.flatnonzero(np.diff(rounds[begin:], prepend=-1)).tolist()
+    each_round = [spans[start:stop] for start, stop in pairwise([*starts, len(spans)])]
+    in_threads(partial(_follow, values, seen, period, mean, sd), each_round)
+    mean[:first] = sd[:first] = np.nan
+
+
+def _follow(
+    values: Floats, seen: Integers, period: int, mean: Floats, sd: Floats, spans: list[tuple[int, int]]
+) -> None:
+    """One round: a refit at the start of each span, which then forecasts it."""
+    if (opening := spans[0][0]) == len(values):
+        return
+    oldest = seen[max(int(np.searchsorted(seen, opening)) - HISTORY, 0)]
+    contest = Contest(values[oldest:opening], period)
+    for place, end in spans:
         while place < end:
             contest.refit(values[oldest:place])
             means, sds = (each[place - oldest :] for each in contest.forecasts(values[oldest:end]))
@@ -160,7 +173,6 @@ def _roll(
             # A value that the model cannot digest brings the next refit forward.
             broken = ~(np.isfinite(means) & np.isfinite(sds))[1:] | (contest.relative & (values[place : end - 1] <= 0))
             place = place + 1 + int(broken.argmax()) if broken.any() else end
-    mean[:first] = sd[:first] = np.nan
 
 
 def _checked_period(period: int) -> int:
