@@ -34,13 +34,16 @@ def test_middles_scales_and_counts_are_those_of_each_group(baseline):
     np.testing.assert_array_equal(kinds.values, counts)
 
 
+@pytest.mark.parametrize("by", [None, "g"])
 @pytest.mark.parametrize("method", ["auto", "kde"])
-def test_results_do_not_depend_on_threads_or_batches(method, monkeypatch):
-    table = mixed(1200)
+def test_results_do_not_depend_on_threads_or_batches(method, by, monkeypatch):
+    table = mixed(1200).with_columns(twice=2 * pl.col("column_0") + pl.col("column_1") / 9, sort="kind")
     monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", 1)
-    alone = rows(table, method=method).table
+    alone = rows(table, method=method, by=by).table
     monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", 3)
     monkeypatch.setattr(rows_auto, "CELLS_AT_ONCE", 500)
     monkeypatch.setattr(rows_group, "CELLS_AT_ONCE", 500)
+    monkeypatch.setattr(rows_columns, "CELLS_AT_ONCE", 500)
+    monkeypatch.setattr("anomaly.analysis.rows._CELLS_FOR_A_THREAD", 1)
     monkeypatch.setattr(core_distance, "_PRODUCTS_FOR_A_THREAD", 1)
-    assert_frame_equal(rows(table, method=method).table, alone, check_exact=True)
+    assert_frame_equal(rows(table, method=method, by=by).table, alone, check_exact=True)

@@ -61,7 +61,7 @@ def test_a_line_takes_the_columns_that_matter_and_agrees_with_least_squares(rng)
     found = {each.target: each for each in expectations(columns, np.arange(6), {}, 1000) if each.linear}
     assert set(found) == {0, 2, 4} and set(found[0].given) == {2, 4}
     terms = np.column_stack([np.ones(1000), *columns[[2, 4]]])
-    assert found[0].expected == pytest.approx(terms @ np.linalg.lstsq(terms, columns[0])[0], abs=0.005)
+    assert found[0].fit()[0] == pytest.approx(terms @ np.linalg.lstsq(terms, columns[0])[0], abs=0.005)
 
 
 def test_unrelated_flat_and_empty_columns_have_no_relations(rng):

@@ -27,21 +27,21 @@ class Arrangement:
 
     def __init__(self, order: Integers, series: Integers, n_series: int) -> None:
         self.order, self.n_rows = order, len(series)
-        self._as_given = len(order) == len(series) and bool((order[1:] > order[:-1]).all())
+        self.as_given = len(order) == len(series) and bool((order[1:] > order[:-1]).all())
         self.edges: Integers = self.arranged(series).searchsorted(np.arange(n_series + 1))
 
     def arranged(self, values: np.ndarray) -> np.ndarray:
-        return values if self._as_given else values.T.take(self.order, axis=-1).T
+        return values if self.as_given else values.T.take(self.order, axis=-1).T
 
     def restored(self, values: Floats) -> Floats:
-        if self._as_given:
+        if self.as_given:
             return values
         restored = np.full(self.n_rows, np.nan)
         restored[self.order] = values
         return restored
 
     def restored_table(self, table: pl.DataFrame) -> pl.DataFrame:
-        if self._as_given:
+        if self.as_given:
             return table
         places = np.full(self.n_rows, -1)
         places[self.order] = np.arange(len(self.order))

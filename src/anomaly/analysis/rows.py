@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -27,9 +27,10 @@ from anomaly.tables.frames import load
 from anomaly.tables.options import ReadOptions
 from anomaly.tables.panel import series_numbers
 from anomaly.tables.roles import column_names, find_values
-from anomaly.threads import one_crew
+from anomaly.threads import in_threads, one_crew
 
 _NAMED_IN_NOTES = 8
+_CELLS_FOR_A_THREAD = 16_000  # smaller groups mostly hold the GIL
 
 
 def rows(
@@ -130,22 +131,27 @@ def unusual_rows(numbers: list[pl.Series]) -> Integers:
 def _judge_groups(method: str, columns: Columns, edges: Integers, baseline: int | None) -> tuple[Floats, list[Breach]]:
     """Each row's deviation, and the broken relations. The columns' deviations become those that the method sees."""
     signed = columns.signed
-    deviations, breaches = np.full(signed.shape[1], np.nan), []
+    deviations = np.full(signed.shape[1], np.nan)
     empty = np.flatnonzero(np.isnan(signed[0]))
     empty = empty[np.isnan(signed[:, empty]).all(axis=0)]
     with_values = np.delete(np.arange(len(deviations)), empty) if len(empty) else np.arange(len(deviations))
-    for start, stop in pairwise(edges.tolist()):
+
+    def judge_group(ends: tuple[int, int]) -> list[Breach]:
+        start, stop = ends
         progress.report("judging rows", 0.4 + 0.5 * start / len(deviations))
-        known = with_values[slice(*with_values.searchsorted([start, stop]))]
-        n_fitted = int(known.searchsorted(start + (baseline or stop)))
-        if n_fitted >= FEWEST_ROWS:
-            part = slice(start, stop) if len(known) == stop - start else known
-            features, codes = partial(_features, columns.each, part), {at: of[part] for at, of in columns.codes.items()}
-            own = np.ascontiguousarray(signed[:, part])
-            deviations[part], found = METHODS[method](Group(features, own, codes, n_fitted))
-            signed[:, part] = own  # free where it is no copy
-            breaches += [Breach(*each[:2], known[each.rows], *each[3:]) for each in found]
-    return deviations, breaches
+        known = with_values[slice(*with_values.searchsorted(ends))]
+        if (n_fitted := int(known.searchsorted(start + (baseline or stop)))) < FEWEST_ROWS:
+            return []
+        part = slice(start, stop) if len(known) == stop - start else known
+        features, codes = partial(_features, columns.each, part), {at: of[part] for at, of in columns.codes.items()}
+        own = np.ascontiguousarray(signed[:, part])
+        deviations[part], found = METHODS[method](Group(features, own, codes, n_fitted))
+        signed[:, part] = own  # free where it is no copy
+        return [Breach(*each[:2], known[each.rows], *each[3:]) for each in found]
+
+    groups = list(pairwise(edges.tolist()))
+    breaches = in_threads(judge_group, groups, worthwhile=signed.size >= _CELLS_FOR_A_THREAD * len(groups))
+    return deviations, list(chain.from_iterable(breaches))
 
 
 def _features(columns: list[JudgedColumn], part: slice | Integers) -> list[Floats]:

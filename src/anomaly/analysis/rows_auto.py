@@ -6,7 +6,8 @@ Every view is put on the scale of a normal deviation by its own tail, so that no
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain, combinations
+from itertools import combinations
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from anomaly.analysis.rows_group import CELLS_AT_ONCE, NORMAL_Q90, Breach, Group
 from anomaly.detectors.neighbour_distance import neighbour_distances
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.column_relations import expectations
+from anomaly.stats.column_relations import Expectation, expectations
 from anomaly.stats.core_distance import core_distances
 from anomaly.stats.easing import ease
 from anomaly.stats.lanes.powers import lane_log
@@ -92,17 +93,28 @@ def _by_parts(
 ) -> Floats:
     """By each row's oddest value or relation. Adds to `breaches`."""
     worst, strain = np.full(signed.shape[1], np.nan), np.full(signed.shape[1], _LEAST_STRAIN)
-    for relation in _relations(signed, eased, numbers, codes, n_fitted):
-        np.fmax(worst, notable := relation.deviation, out=worst)
-        if relation.strain is not None:
-            np.fmax(strain, relation.strain, out=strain)
-            notable = np.fmax(notable, relation.strain)
-        if len(rows := (notable > _NOTABLE).nonzero()[0]):
-            breaches.append(Breach(*relation[:2], rows, relation.deviation[rows], relation.expected[rows]))
+    merging, long = Lock(), len(worst) > CELLS_AT_ONCE // 8
+
+    def judge_relation(relate: Callable[[], _Relation]) -> Breach:
+        relation = relate()
+        with merging:
+            np.fmax(worst, notable := relation.deviation, out=worst)
+            if relation.strain is not None:
+                np.fmax(strain, relation.strain, out=strain)
+                notable = np.fmax(notable, relation.strain)
+        rows = (notable > _NOTABLE).nonzero()[0]
+        return Breach(*relation[:2], rows, relation.deviation[rows], relation.expected[rows])
+
+    def judge_column(at: int) -> None:
+        if at in codes:
+            alone[at] = category_rarity(codes[at], n_fitted).deviation
+        else:
+            tame(alone[at], n_fitted)
+
+    found = in_threads(judge_relation, list(_relations(signed, eased, numbers, codes, n_fitted)), worthwhile=long)
+    breaches += [breach for breach in found if len(breach.rows)]
     alone = np.abs(eased, out=signed)
-    in_threads(lambda at: tame(alone[at], n_fitted), numbers.tolist(), worthwhile=len(worst) > CELLS_AT_ONCE // 4)
-    for at, column in codes.items():
-        alone[at] = category_rarity(column, n_fitted).deviation
+    in_threads(judge_column, range(len(alone)), worthwhile=long)
     np.fmax(worst, np.fmax.reduce(alone), out=worst)
     return np.asarray(np.fmax(discounted(worst, len(signed), n_fitted), _CEILING * (1 - _LEAST_STRAIN / strain)))
 
@@ -119,8 +131,11 @@ def discounted(worst: Floats, n_columns: int, n_rows: int | Integers) -> Floats:
 
 
 def _renumbered(codes: Integers) -> Integers:
-    present, places = np.unique(codes, return_inverse=True)
-    return np.asarray(places - (present[0] < 0), np.int64)
+    seen, places = np.zeros(codes.max() + 2, np.bool_), np.empty(codes.max() + 2, np.int64)
+    seen[codes] = True
+    present = np.flatnonzero(seen[:-1])
+    places[present], places[-1] = np.arange(len(present)), -1
+    return places[codes]
 
 
 def _by_neighbours(columns: NDArray[np.float32], n_fitted: int) -> tuple[Floats, Floats]:
@@ -163,21 +178,25 @@ def _rescale(distances: Span, usual: Lanes, slope: Lanes, bend: Lanes, deviation
 
 def _relations(
     signed: Floats, eased: Floats, numbers: Integers, codes: dict[int, Integers], n_fitted: int
-) -> Iterator[_Relation]:
-    if n_fitted < _FEWEST_FOR_RELATIONS:
-        return
-    blocks = related_blocks(numbers) if len(numbers) else []
-    for found in chain.from_iterable(expectations(signed, block, codes, n_fitted) for block in blocks):
-        deviation = _deviations(signed[found.target], found.expected, found.scale)
+) -> Iterator[Callable[[], _Relation]]:
+    def of_number(found: Expectation) -> _Relation:
+        expected, scale = found.fit()
+        deviation = _deviations(signed[found.target], expected, scale)
         if eased is not signed:  # where a heavy tail stretches values, it stretches their errors too
             involved = [at for at in (found.target, *found.given) if at not in codes]
             deviation *= (np.fmax(np.abs(eased[involved]), 1) / np.fmax(np.abs(signed[involved]), 1)).min(axis=0)
         strain = None if found.linear else deviation.copy()
         tame(deviation, n_fitted)
-        yield _Relation(found.target, found.given, deviation, found.expected, strain)
-    for first, second in _related_categories(codes, n_fitted) if n_fitted >= _FEWEST_FOR_PAIRS else ():
+        return _Relation(found.target, found.given, deviation, expected, strain)
+
+    def of_categories(first: int, second: int) -> _Relation:
         pair = pair_rarity(codes[first], codes[second], n_fitted)
-        yield _Relation(second, (first,), pair.deviation, pair.company, np.sqrt(pair.ratio))
+        return _Relation(second, (first,), pair.deviation, pair.company, np.sqrt(pair.ratio))
+
+    for block in related_blocks(numbers) if len(numbers) and n_fitted >= _FEWEST_FOR_RELATIONS else ():
+        yield from (partial(of_number, found) for found in expectations(signed, block, codes, n_fitted))
+    if n_fitted >= _FEWEST_FOR_PAIRS:
+        yield from (partial(of_categories, *pair) for pair in _related_categories(codes, n_fitted))
 
 
 @kernel

@@ -51,12 +51,15 @@ def by_row(columns: Sequence[Floats]) -> Floats:
 
 def judge_columns(columns: list[pl.Series], arranged: Arrangement, baseline: int | None) -> Columns:
     """A number by its distance from its group's median; a category by how much rarer it is than the commonest."""
-    signed, judged, codes = np.empty((len(columns), arranged.n_rows)), {}, {}
-    for at, column in enumerate(columns):
-        if is_category(column):
-            categories = column.gather(arranged.order)
-            codes[at] = _codes(categories)
-            judged[at] = _judge_category(categories, codes[at], arranged.edges, signed[at])
+    signed, judged = np.empty((len(columns), arranged.n_rows)), {}
+
+    def judge_category(at: int) -> tuple[int, Integers]:
+        categories = columns[at] if arranged.as_given else columns[at].gather(arranged.order)
+        judged[at] = _judge_category(categories, own := _codes(categories), arranged.edges, signed[at])
+        return at, own
+
+    categorical = [at for at, column in enumerate(columns) if is_category(column)]
+    codes = dict(in_threads(judge_category, categorical, worthwhile=arranged.n_rows > CELLS_AT_ONCE // 8))
     numbers, step = [at for at in range(len(columns)) if at not in codes], columns_at_once(arranged.n_rows)
 
     def judge_numbers(batch: list[int]) -> None:

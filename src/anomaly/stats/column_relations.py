@@ -5,7 +5,8 @@ chance are returned, so unrelated columns add no noise.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from anomaly.stats.lanes.folds import marked, sum_of
 from anomaly.stats.lanes.hints import compile_small
 from anomaly.stats.lanes.runs import load_until
 from anomaly.stats.lanes.vectors import filled, greater, lane, lesser, load, root, size_of, store, where
+from anomaly.stats.products import invert
 from anomaly.stats.sampling import at_most
 from anomaly.stats.selection import SLACK, middle_and_reach
 
@@ -37,8 +39,8 @@ _TARGETS = 16
 class Expectation(NamedTuple):
     target: int
     given: tuple[int, ...]
-    expected: Floats
-    scale: Floats
+    fit: Callable[[], tuple[Floats, Floats]]
+    """For each row, the expected value and the scale."""
     linear: bool = False
 
 
@@ -56,7 +58,7 @@ def expectations(
         left = _shares_left(clipped, np.stack([column[screened] for column in codes.values()]))
         for at in np.flatnonzero(left.min(axis=1) < _MOST_LEFT).tolist():
             target, given = int(numbers[at]), list(codes)[left[at].argmin()]
-            yield Expectation(target, (given,), *_by_category(columns[target], codes[given], fitted))
+            yield Expectation(target, (given,), partial(_by_category, columns[target], codes[given], fitted))
     if len(numbers) > 1 and (n_bins := min(len(screened) // _ROWS_PER_BIN, _MOST_BINS)) >= _FEWEST_BINS:
         cuts = _cuts(sample, n_bins)
         left = _shares_left(clipped, _bins(sample, cuts))
@@ -64,7 +66,7 @@ def expectations(
         np.fill_diagonal(left, 1.0)
         for at in np.flatnonzero(left.min(axis=1) < _MOST_LEFT_BY_CURVE).tolist():
             target, given = int(numbers[at]), int(numbers[best := left[at].argmin()])
-            yield Expectation(target, (given,), *_by_curve(columns[target], columns[given], cuts[best], fitted))
+            yield Expectation(target, (given,), partial(_by_curve, columns[target], columns[given], cuts[best], fitted))
 
 
 def bulk_moments(columns: Floats) -> tuple[Floats, Floats, Floats, Floats]:
@@ -124,11 +126,15 @@ def _by_lines(columns: Floats, numbers: Integers, chosen: Integers, fitted: Inte
         return
     sample = columns if fitted[-1] < len(fitted) else columns.take(fitted, axis=1)
     involved, counts = np.column_stack([numbers, numbers[chosen]]), (chosen >= 0).sum(axis=1).tolist()
-    for at in related:
-        line, expected, scale = involved[at, : counts[at] + 1], np.empty(columns.shape[1]), np.empty(columns.shape[1])
+
+    def fit(line: Integers) -> tuple[Floats, Floats]:
+        expected, scale = np.empty(columns.shape[1]), np.empty(columns.shape[1])
         _fit_line(columns, sample, len(fitted), line, expected, scale)
+        return expected, scale
+
+    for line in (involved[at, : counts[at] + 1] for at in related):
         target, *given = line.tolist()
-        yield Expectation(target, tuple(given), expected, scale, linear=True)
+        yield Expectation(target, tuple(given), partial(fit, line), linear=True)
 
 
 @kernel
@@ -160,7 +166,7 @@ def _fit_line(columns: Floats, sample: Floats, count: int, line: Integers, expec
             for other in range(one + 1):
                 total = sum_of(load(sums, (one * size + other) * LANES, LANES))
                 moments[one, other] = moments[other, one] = total + 1e-9 * (one == other)
-        _sweep(moments)
+        invert(moments, 1)  # which leaves the slopes in the first column
         for row in range(0, count, LANES):
             error = load_until(sample, line[0] * length + row, sample.size) - moments[size - 1, 0]
             for at in range(1, size - 1):
@@ -181,20 +187,6 @@ def _fit_line(columns: Floats, sample: Floats, count: int, line: Integers, expec
             mean, leverage = mean + term * moments[one, 0], leverage + term * pull
         store(expected, row, mean)
         store(scales, row, root(size_of(leverage) + 1.0) * scale)
-
-
-@inlined
-def _sweep(moments: Floats) -> None:
-    """By Gauss and Jordan: all past the first row and column becomes its inverse, and that column the slopes."""
-    for pivot in range(1, len(moments)):
-        divisor, moments[pivot, pivot] = moments[pivot, pivot], 1.0
-        for column in range(len(moments)):
-            moments[pivot, column] /= divisor
-        for row in range(1, len(moments)):
-            if row != pivot:
-                factor, moments[row, pivot] = moments[row, pivot], 0.0
-                for column in range(len(moments)):
-                    moments[row, column] -= factor * moments[pivot, column]
 
 
 @inlined

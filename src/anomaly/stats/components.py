@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats
-from anomaly.stats.lanes.formulas import dot
+from anomaly.stats.products import multiply_rows
 
 _ROUNDING = 1e-10
 """A spread, or a share of the variance, under this is rounding error."""
@@ -41,16 +40,9 @@ def covariances(centred: Floats) -> Floats:
     """NumPy's product wakes the threads of BLAS, which vary the last bits and then spin for a tenth of a second."""
     rows, count = centred.shape
     out = np.empty((count, count))
-    _multiply_columns(centred.ravel("F"), rows, out)
+    multiply_rows(np.ascontiguousarray(centred.T), out)
     out /= rows - 1
     return out
-
-
-@kernel
-def _multiply_columns(columns: Floats, rows: int, out: Floats) -> None:
-    for one in range(len(out)):
-        for other in range(one + 1):
-            out[one, other] = out[other, one] = dot(columns, one * rows, columns, other * rows, rows)
 
 
 def principal_components(centred: Floats, count: int) -> Components:

@@ -1,17 +1,18 @@
-"""A matrix product that sums in plain order. The last bits of BLAS vary with its threads and with the processor."""
+"""Products and inverses that sum in plain order. The last bits of BLAS vary with its threads and with the processor."""
 
 import numpy as np
 
-from anomaly.jit import kernel
+from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats
+from anomaly.stats.lanes.formulas import dot
 from anomaly.stats.lanes.vectors import filled, load, store
 
-_LANES = 32
+LEAST_COLUMNS = _LANES = 32
 
 
 @kernel
 def product(left: Floats, right: Floats) -> Floats:
-    """`left @ right[:left.shape[1]]`, where `right` has at least 32 columns."""
+    """`left @ right[:left.shape[1]]`, where `right` has at least `LEAST_COLUMNS`."""
     rows, columns = len(left), right.shape[1]
     out = np.empty((rows, columns))
     ends = np.empty(rows, np.int64)
@@ -33,3 +34,26 @@ def product(left: Floats, right: Floats) -> Floats:
             store(out, third * columns + first, c)
             store(out, fourth * columns + first, d)
     return out
+
+
+@kernel
+def multiply_rows(rows: Floats, out: Floats) -> None:
+    """`rows @ rows.T`."""
+    length = rows.shape[1]
+    for one in range(len(out)):
+        for other in range(one + 1):
+            out[one, other] = out[other, one] = dot(rows, one * length, rows, other * length, length)
+
+
+@inlined
+def invert(matrix: Floats, first: int) -> None:
+    """By Gauss and Jordan, the positive definite block from row and column `first` on. Columns before it are solved."""
+    for pivot in range(first, len(matrix)):
+        divisor, matrix[pivot, pivot] = matrix[pivot, pivot], 1.0
+        for column in range(len(matrix)):
+            matrix[pivot, column] /= divisor
+        for row in range(first, len(matrix)):
+            if row != pivot:
+                factor, matrix[row, pivot] = matrix[row, pivot], 0.0
+                for column in range(len(matrix)):
+                    matrix[row, column] -= factor * matrix[pivot, column]
