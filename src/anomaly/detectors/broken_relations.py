@@ -1,5 +1,6 @@
 """Rows of a history in which a column stops agreeing with the columns that usually predict it."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,12 +8,16 @@ import numpy as np
 from anomaly.detectors.changes import Change, longest_stretch, peer_bar
 from anomaly.detectors.hampel import NORMAL_MAD, rolling_median
 from anomaly.jit import kernel
-from anomaly.stats.arrays import Floats
-from anomaly.stats.products import product
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.lanes.formulas import copy, difference, dot, fill, recentre
+from anomaly.stats.lanes.hints import compile_small
+from anomaly.stats.lanes.sweeps import Lanes, Span, summed
+from anomaly.stats.products import LEAST_COLUMNS, invert, multiply_rows, product
 from anomaly.stats.selection import SLACK, quantile
 
 _ROWS_PER_COLUMN = 10
 _MOST_FITTED = 4000
+_RANGE = 6.0
 _LARGEST_REST = 0.5  # of a column's deviation: with more left unexplained there is no relation to break
 _MOST_DRIFT = 2.5  # in steps: unrelated walks seem related too, but what is left of them drifts
 _WIDTH, _STRETCH_BAR, _ROW_BAR = 9, 3.5, 8.0
@@ -25,83 +30,131 @@ def broken_relations(values: Floats, baseline: int) -> Iterator[tuple[int, Chang
     """
     count, n = values.shape
     stop = baseline if baseline >= _ROWS_PER_COLUMN * count else n
-    fitted = np.s_[:, : stop : stop // _MOST_FITTED + 1]
-    low, middle, high = _quantiles(values[fitted], 0.1, 0.5, 0.9)
-    moving = np.flatnonzero(high > low)
+    moving, unit, scaled, sample = _scaled(np.require(values, float, ["C", "W"]), stop, stop // _MOST_FITTED + 1)
     if len(moving) < 2 or n < max(_ROWS_PER_COLUMN * len(moving), 50):
         return
-    unit, scaled = (high - low)[moving] / 2.563, values[moving]
-    scaled -= middle[moving]
-    np.clip(scaled, -1e3 * unit, 1e3 * unit, out=scaled)
-    scaled /= unit
-    sample = np.ascontiguousarray(scaled[fitted])
-    kept = in_range = (np.abs(sample) < 6).all(axis=0)
-    for _ in range(3):
-        if kept.sum() < 3 * len(moving):
-            return
-        centred = sample.compress(kept, axis=1)
-        centred -= (centre := centred.mean(axis=1, keepdims=True))
-        precision = _inverse(_product(centred, centred.T) / centred.shape[1] + 1e-4 * np.eye(len(moving)))
-        weights = (precision / precision.diagonal()).T.copy()
-        rests = _product(weights, sample - centre)
-        offset = _quantiles(rests, 0.5)[0]
-        spread = np.maximum(_quantiles(gaps := np.abs(rests - offset), 0.5)[0] / NORMAL_MAD, 1e-3)
-        kept = (gaps < 3.5 * spread)[spread[:, 0] < _LARGEST_REST].all(axis=0) & in_range
-    spread = np.maximum(spread, _quantiles(gaps, 0.8)[0] / 1.28)
-    if not (explained := spread < _LARGEST_REST * _quantiles(np.abs(sample), 0.8)[0] / 1.28).any():
+    rests, spreads = _unexplained(scaled, sample)
+    if not len(related := np.flatnonzero(spreads)):
         return
-    rests = _product(weights, scaled - centre)
-    rests -= offset
-    step = _quantiles(np.abs(np.diff(rests)), 0.5)[0] / NORMAL_MAD / np.sqrt(2)
-    related = np.flatnonzero(explained & (spread < _MOST_DRIFT * np.maximum(step, 1e-3)))
     sizes = np.abs(rests[related])
-    sizes /= spread[related]
+    sizes /= spreads[related, None]
     # A value out of its range is a finding of its own, and would be blamed on every related column.
-    sizes[:, (scaled.max(axis=0) > 6) | (scaled.min(axis=0) < -6)] = 0.0
-    found = list(_breaks(sizes)) if len(related) else []
+    sizes[:, (scaled.max(axis=0) > _RANGE) | (scaled.min(axis=0) < -_RANGE)] = 0.0
+    found = list(_breaks(sizes))
     bar = peer_bar(np.array([change.strength for _, change in found]))
     for at, change in ((related[at], change) for at, change in found if change.strength > bar):
         peak = change.start + np.abs(rests[at, change.start : change.stop]).argmax()
         value = float(values[moving[at], peak])
-        yield int(moving[at]), change, value, value - rests[at, peak] * unit[at, 0]
-
-
-def _product(left: Floats, right: Floats) -> Floats:
-    wide = right if right.shape[1] >= 32 else np.hstack([right, np.zeros((len(right), 32 - right.shape[1]))])
-    return product(left, np.ascontiguousarray(wide))[:, : right.shape[1]]
-
-
-def _quantiles(table: Floats, *shares: float) -> Floats:
-    """[shares, rows, 1]."""
-    return _row_quantiles(np.ascontiguousarray(table), np.array(shares))[:, :, None]
+        yield int(moving[at]), change, value, value - rests[at, peak] * unit[at]
 
 
 @kernel
-def _row_quantiles(table: Floats, shares: Floats) -> Floats:
-    found, spare = np.empty((len(shares), len(table))), np.empty(table.shape[1] + SLACK)
-    for row in range(len(table)):
-        for at in range(len(shares)):
-            found[at, row] = quantile(table[row], shares[at], spare)
-    return found
+def _scaled(values: Floats, stop: int, stride: int) -> tuple[Integers, Floats, Floats, Floats]:
+    """The columns that move, their units, their values in those, and the rows of them to learn from."""
+    compile_small()
+    (width, n), length, count = values.shape, (stop - 1) // stride + 1, 0
+    moving, unit, spare = np.empty(width, np.int64), np.empty(width), np.empty(length + SLACK)
+    scaled, sample = np.empty((width, n)), np.empty((width, length))
+    for column in range(width):
+        own = sample[count]
+        for row in range(length):
+            own[row] = values[column, row * stride]
+        reach = quantile(own, 0.9, spare) - quantile(own, 0.1, spare)
+        if reach > 0:
+            moving[count], unit[count], middle = column, reach / 2.563, quantile(own, 0.5, spare)
+            _in_units(values, column * n, scaled, count * n, middle, unit[count], n)
+            _in_units(own, 0, own, 0, middle, unit[count], length)
+            count += 1
+    return moving[:count], unit[:count], scaled[:count], sample[:count]
 
 
-def _inverse(matrix: Floats) -> Floats:
-    """By sweeps, as LAPACK's last bits vary with its threads. The matrix is positive definite."""
-    both = np.hstack([matrix, np.eye(len(matrix))])
-    for at in range(len(matrix)):
-        pivot = both[at] / both[at, at]
-        both -= both[:, at, None] * pivot
-        both[at] = pivot
-    return both[:, len(matrix) :]
+@kernel
+def _unexplained(scaled: Floats, sample: Floats) -> tuple[Floats, Floats]:
+    """What the other columns leave of each, and the spread of that; 0 for a column that they do not explain."""
+    compile_small()
+    (width, n), length = scaled.shape, sample.shape[1]
+    centred, weights = np.empty((width, max(length, LEAST_COLUMNS))), np.empty((width, width))
+    offsets, spreads, in_range, kept = np.empty(width), np.empty(width), np.empty(length), np.empty(length)
+    sizes, spare, rests = np.empty(n), np.empty(n + SLACK), sample
+    fill(centred, 0, 0.0, centred.size)
+    fill(in_range, 0, 1.0, length)
+    for column in range(width):
+        _keep_near(in_range, 0, sample[column], 0, 0.0, _RANGE, length)
+    copy(in_range, 0, kept, 0, length)
+    for _ in range(3):
+        count = dot(kept, 0, kept, 0, length)
+        if count < 3 * width:
+            return rests, spreads[:0]
+        for column in range(width):
+            centre = dot(sample[column], 0, kept, 0, length) / count
+            _centre_kept(centred[column], 0, sample[column], 0, kept, 0, centre, length)
+        multiply_rows(centred, weights)
+        for column in range(width):
+            weights[column, column] += 1e-4 * count
+        invert(weights, 0)
+        for column in range(width):
+            _in_units(weights[column], 0, weights[column], 0, 0.0, weights[column, column], width)
+            copy(sample[column], 0, centred[column], 0, length)
+        rests = product(weights, centred)
+        copy(in_range, 0, kept, 0, length)
+        for column in range(width):
+            own = rests[column][:length]
+            offsets[column] = quantile(own, 0.5, spare)
+            spreads[column] = max(_reach(own, offsets[column], 0.5, sizes, spare) / NORMAL_MAD, 1e-3)
+            if spreads[column] < _LARGEST_REST:
+                _keep_near(kept, 0, own, 0, offsets[column], 3.5 * spreads[column], length)
+    explained = False
+    for column in range(width):
+        spread = max(spreads[column], _reach(rests[column][:length], offsets[column], 0.8, sizes, spare) / 1.28)
+        spreads[column] = spread * (spread < _LARGEST_REST * _reach(sample[column], 0.0, 0.8, sizes, spare) / 1.28)
+        explained |= spreads[column] > 0
+    rests = product(weights, scaled) if explained else rests
+    for column in range(width):
+        if spreads[column]:
+            recentre(rests[column], 0, rests[column], 0, offsets[column], n)
+            difference(sizes, 0, rests[column], 1, rests[column], 0, n - 1)
+            step = _reach(sizes[: n - 1], 0.0, 0.5, sizes, spare) / NORMAL_MAD / math.sqrt(2)
+            spreads[column] *= spreads[column] < _MOST_DRIFT * max(step, 1e-3)
+    return rests, spreads
+
+
+@kernel
+def _reach(values: Floats, centre: float, share: float, sizes: Floats, spare: Floats) -> float:
+    """The distance from `centre` that holds this share."""
+    _distances(sizes, 0, values, 0, centre, len(values))
+    return quantile(sizes[: len(values)], share, spare)
+
+
+@summed(0)
+def _in_units(values: Span, out: Span, middle: Lanes, unit: Lanes) -> None:
+    out.write((values - middle).at_least(-1e3 * unit).at_most(1e3 * unit) / unit)
+
+
+@summed(0)
+def _keep_near(kept: Span, values: Span, centre: Lanes, reach: Lanes) -> None:
+    kept.write((abs(values - centre) < reach).choose(kept))
+
+
+@summed(0)
+def _centre_kept(out: Span, values: Span, kept: Span, centre: Lanes) -> None:
+    out.write((values - centre) * kept)
+
+
+@summed(0)
+def _distances(out: Span, values: Span, centre: Lanes) -> None:
+    out.write(abs(values - centre))
 
 
 def _breaks(sizes: Floats) -> Iterator[tuple[int, Change]]:
     worst, half = sizes.max(axis=0), _WIDTH // 2
+    if worst.max() <= _ROW_BAR and np.count_nonzero(worst > _STRETCH_BAR) <= half // 2:
+        return
     mirrored = np.concatenate([worst[half:0:-1], worst, worst[-2 : -2 - half : -1]])
     held = rolling_median(mirrored, np.array([0, len(mirrored)]), half, sloped=False, with_mad=False)[0][half:-half]
-    lasting = held / max(_STRETCH_BAR, 2 * _quantiles(held[None], 0.5).item())
+    spare = np.empty(len(worst) + SLACK)
+    lasting = held / max(_STRETCH_BAR, 2 * quantile(held, 0.5, spare))
     # The heavier the tail that the series shows, the more a lone row needs.
-    high, higher = _quantiles(worst[None, lasting < 1], 0.8, 0.98).ravel()
+    high, higher = (quantile(worst[lasting < 1], share, spare) for share in (0.8, 0.98))
     strength = np.maximum(lasting, worst / max(_ROW_BAR, higher * (higher / max(high, 1e-9)) ** 2))
     odd = np.flatnonzero(strength > 1)
     for run in np.split(odd, np.flatnonzero(np.diff(odd) > 3 * _WIDTH) + 1) if len(odd) else []:
