@@ -1,7 +1,12 @@
 """Work that is spread over threads behaves as a plain loop would."""
 
+import random
+import signal
+import subprocess
+import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, product
 
 import pytest
@@ -84,9 +89,58 @@ def test_an_interrupt_ends_the_work_of_every_thread():
     assert threading.active_count() <= before
 
 
+def interrupt_at_random_moments():
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    rng = random.Random(0)
+
+    def outer(task):
+        if not task:  # by now all threads have started
+            signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, 1e-3), 10)  # a finaliser may swallow the first
+        in_threads(abs, range(3), threads=3)
+
+    for _ in range(400):
+        with pytest.raises(KeyboardInterrupt), one_crew(3):
+            in_threads(outer, range(3), threads=3)
+            while True:
+                in_threads(outer, range(1, 9), threads=3)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        assert threading.active_count() == 1
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
+def test_an_interrupt_at_any_moment_is_raised_and_hangs_nothing():
+    subprocess.run([sys.executable, __file__], check=True, timeout=120)
+
+
+def test_callers_on_several_threads_share_nothing():
+    def total(base):
+        return sum(chain(*in_threads(lambda task: in_threads(abs, [base, task], threads=3), range(50), threads=3)))
+
+    with ThreadPoolExecutor(4) as callers:
+        assert list(callers.map(total, range(40))) == [50 * base + sum(range(50)) for base in range(40)]
+
+
+def test_a_panic_on_another_thread_reaches_the_caller():
+    class Panic(BaseException):
+        pass
+
+    def outer(task):
+        both.wait()
+        if task:
+            raise Panic
+
+    both = threading.Barrier(2, timeout=30)
+    with pytest.raises(Panic):
+        in_threads(outer, range(2), threads=2)
+
+
 @pytest.mark.parametrize(("length", "shortest", "threads"), [(0, 1, 2), (7, 4, 2), (9, 2, 3), (1000, 1, 2), (50, 0, 9)])
 def test_slices_cover_the_range_once(length, shortest, threads):
     parts = []
     run_in_slices(lambda part: parts.append(range(length)[part]), length, shortest, threads)
     assert sorted(chain(*parts)) == list(range(length))
     assert min(map(len, parts)) >= min(shortest, length)
+
+
+if __name__ == "__main__":
+    interrupt_at_random_moments()

@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from operator import call
-from threading import Condition, Thread
+from queue import SimpleQueue
+from threading import Lock, Thread
 from typing import Any, TypeVar
 
 import numba
@@ -26,6 +28,7 @@ def in_threads(
 ) -> list[Answer]:
     """The answers in order, or the error of the first task that fails. A task may spread work of its own.
 
+    A task may run on any thread, so it must not count on the caller's context variables, such as NumPy's error state.
     `threads=None` means every core, or NUMBA_NUM_THREADS where that is set.
     """
     if len(tasks) < 2 or not worthwhile or (threads or _cores()) < 2:
@@ -67,6 +70,8 @@ def one_crew(threads: int | None = None) -> Iterator["_Crew"]:
         crew.dismiss()
         for thread in crew.hired:
             thread.join()
+        if crew.fault:
+            raise crew.fault from None
 
 
 class _Job:
@@ -77,66 +82,85 @@ class _Job:
 
 
 class _Crew:
-    """A thread does the tasks of its own job first. Rather than wait, it then does those of the oldest other job."""
+    """A thread does the tasks of its own job first. Rather than wait, it then does those of the oldest other job.
+
+    It has no `Condition`, whose methods are in Python: Ctrl-C inside one leaves its lock held for good.
+    """
 
     def __init__(self, size: int) -> None:
         self.hired: list[Thread] = []
-        self._size, self._jobs, self._changed, self._dismissed = size, list[_Job](), Condition(), False
+        self.fault: BaseException | None = None
+        self._size, self._jobs, self._lock, self._dismissed = size, list[_Job](), Lock(), False
+        self._sleepers: list[SimpleQueue[None]] = []
 
     def run(self, job: _Job) -> list[Any]:
         try:
-            with self._changed:
+            with self._lock:
+                if self._dismissed:
+                    raise CancelledError
                 self._jobs.append(job)
-                self._changed.notify(len(job.waiting) - 1)
-                for _ in range(min(self._size - 1 - len(self.hired), len(job.waiting) - 1)):
-                    (thread := Thread(target=self._serve)).start()
+                first = job.waiting.popleft()
+                self._wake(len(job.waiting))
+                for _ in range(min(self._size - 1 - len(self.hired), len(job.waiting))):
+                    # A daemon, since an interrupt here or in `dismiss` may strand it.
+                    (thread := Thread(target=self._serve, daemon=True)).start()
                     self.hired.append(thread)
-                self._work_until_done(job)
-                self._jobs.remove(job)
+            self._do(job, *first)
+            self._work_until_done(job)
         except BaseException:  # an interrupt may leave a task that nobody ends
             self.dismiss()
             raise
-        if job.errors:
-            raise job.errors.pop(min(job.errors))
         if job.unfinished:
             raise CancelledError
+        if job.errors:
+            raise job.errors.pop(min(job.errors))
         return job.answers
 
     def dismiss(self) -> None:
-        with self._changed:
+        with self._lock:
             self._dismissed = True
-            self._changed.notify_all()
+            self._wake(len(self._sleepers))
 
     def _serve(self) -> None:
         _current.set(self)
         try:
-            with self._changed:
-                self._work_until_done(None)
-        finally:
+            self._work_until_done(None)
+        except BaseException as fault:  # such as a panic in Polars
+            self.fault = fault
             self.dismiss()
 
     def _work_until_done(self, own: _Job | None) -> None:
-        while not self._dismissed and (own is None or own.unfinished):
-            if job := next((each for each in (own, *self._jobs) if each and each.waiting), None):
-                self._do_next(job)
-            else:
-                self._changed.wait()
+        while step := self._next_step(own):
+            step()
 
-    def _do_next(self, job: _Job) -> None:
-        at, task = job.waiting.popleft()
-        self._changed.release()
+    def _next_step(self, own: _Job | None) -> Callable[[], None] | None:
+        """A task to do, or a sleep until there may be one."""
+        with self._lock:
+            if self._dismissed or (own and not own.unfinished):
+                return None
+            if job := next((each for each in (own, *self._jobs) if each and each.waiting), None):
+                return partial(self._do, job, *job.waiting.popleft())
+            self._sleepers.append(SimpleQueue())
+            return self._sleepers[-1].get
+
+    def _do(self, job: _Job, at: int, task: Any) -> None:
         try:
             job.answers[at] = job.work(task)
         except Exception as error:
             job.errors[at] = error
-        finally:
-            self._changed.acquire()
-        job.unfinished -= 1
-        if job.errors:
-            job.unfinished -= len(job.waiting)
-            job.waiting.clear()
-        if not job.unfinished:
-            self._changed.notify_all()
+        with self._lock:
+            job.unfinished -= 1
+            if job.errors:
+                job.unfinished -= len(job.waiting)
+                job.waiting.clear()
+            if not job.unfinished:
+                self._jobs.remove(job)
+                self._wake(len(self._sleepers))
+
+    def _wake(self, count: int) -> None:
+        for sleeper in self._sleepers[:count]:
+            sleeper.put(None)
+        del self._sleepers[:count]
 
 
 def _cores() -> int:
