@@ -90,7 +90,7 @@ def ablation(data: Path, per_file: bool) -> None:
             with (
                 _remembered(auto, "fit", lambda series, _: series.values.tobytes()),
                 _remembered(
-                    stretches, "window_scores", lambda values, _, rows, *rest: (values.tobytes(), *rows, *rest)
+                    stretches, "window_scores", lambda values, _, __, rows, *rest: (values.tobytes(), *rows, *rest)
                 ),
                 _remembered(stretches, "shifts", lambda values, *_: values.tobytes()),
             ):

@@ -7,9 +7,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import anomaly
-from anomaly.analysis import judging, stretches
+from anomaly.analysis import judging
 from anomaly.detectors import cut_stream, strange_windows
-from anomaly.stats import batch_tails
+from anomaly.stats import batch_tails, padding
 from anomaly.stats.batches import batches
 
 
@@ -34,11 +34,34 @@ def test_small_batches_on_many_threads_give_the_table_of_one_batch_on_one(method
     whole = table()
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 3)
     monkeypatch.setattr(judging, "_CELLS_IN_HAND", in_hand)
-    for module in (judging, stretches, batch_tails):
+    for module in (judging, padding, batch_tails):
         monkeypatch.setattr(module, "_CELLS_AT_ONCE", 500)
     monkeypatch.setattr(cut_stream, "_ROWS_AT_ONCE", 100)
     assert whole["anomaly"].any() or method not in ("auto", "spectral")
     assert_frame_equal(table(), whole, check_exact=True)
+
+
+def troubled(number):
+    """Each kind of trouble comes anywhere, and often at the very end, where a short series meets its padding."""
+    rng = np.random.default_rng(number)
+    n = int(rng.choice([40, 60, 250, 280, 1000]) * rng.uniform(1, 1.3))
+    steps, start = np.arange(n), int(rng.choice([n // 2, n - 30, n - 9]))
+    values, odd = 50 + 9 * np.sin(steps * np.pi / 6) + rng.normal(size=n), slice(start, start + 30)
+    troubles = [values + 12, values[start] + 0 * steps, values + rng.normal(0, 8, n), 50 + 9 * np.sin(steps), 0 * steps]
+    values[odd] = troubles[number % 5][odd]
+    values[steps % 12 < 4] *= number % 3 > 0
+    values[n // 6 : n // 3 if number % 4 == 0 else 0] = values[n - number % 2 :] = np.nan
+    return pl.DataFrame({"host": number, "step": steps, "value": values})
+
+
+def test_a_series_among_longer_ones_gets_the_table_that_it_gets_alone():
+    def table(data):
+        return anomaly.times(data, time="step", by="host", period=12).table
+
+    parts = list(map(troubled, range(120)))
+    together = table(pl.concat(parts))
+    assert together.filter("anomaly")["host"].n_unique() > 60
+    assert_frame_equal(together, pl.concat(map(table, parts)), check_exact=True)
 
 
 def test_one_long_series_gets_the_same_table_on_any_number_of_threads(monkeypatch):

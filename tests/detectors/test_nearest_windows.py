@@ -95,10 +95,10 @@ def test_the_features_of_windows_are_those_of_their_definitions(width):
 
 def test_a_series_gets_the_same_scores_among_others_and_none_in_a_long_hole():
     values, holes = np.random.default_rng(0).normal(size=(3, 400)), np.zeros((3, 400), bool)
-    holes[1, 100:130], baselines = True, np.array([0, 150, 0])
-    together = window_scores(values, holes, baselines, PLAIN_VIEWS)
+    holes[1, 100:130], baselines, lengths = True, np.array([0, 150, 0]), np.full(3, 400)
+    together = window_scores(values, holes, lengths, baselines, PLAIN_VIEWS)
     for at in range(3):
-        alone = window_scores(*(each[at : at + 1] for each in (values, holes, baselines)), PLAIN_VIEWS)
+        alone = window_scores(*(each[at : at + 1] for each in (values, holes, lengths, baselines)), PLAIN_VIEWS)
         for one, among in zip(alone, together, strict=True):
             assert np.array_equal(one.distances[0], among.distances[at], equal_nan=True)
     assert np.isnan(together[0].distances[:, together[0].starts == 110]).ravel().tolist() == [False, True, False]

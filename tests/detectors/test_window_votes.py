@@ -13,7 +13,8 @@ def test_a_row_has_the_mean_distance_of_its_windows_and_the_median_where_none_is
     starts = np.append(np.arange(0, n - width, 2), n - width)
     distances = np.random.default_rng(0).lognormal(size=len(starts))
     distances[40:60], distances[90:110] = np.nan, 1.0
-    (vote,) = column_votes([Scores("shape", width, starts, distances[None])], np.zeros((1, n), bool), np.zeros(1, bool))
+    scores = Scores("shape", width, starts, distances[None], np.array([n]))
+    (vote,) = column_votes([scores], np.zeros((1, n), bool), np.zeros(1, bool))
     known, rows = ~np.isnan(distances), np.arange(n)[:, None]
     holds = (starts[known] <= rows) & (rows < starts[known] + width)
     curve = np.where(holds.any(1), holds @ distances[known] / np.maximum(holds.sum(1), 1), np.nanmedian(distances))

@@ -23,16 +23,16 @@ from anomaly.detectors.strange_windows import CALM_VIEWS, PLAIN_VIEWS, Scores, w
 from anomaly.detectors.window_votes import Vote, column_votes, joint_strangeness
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.batches import batch_count
 from anomaly.stats.lanes.formulas import fill
 from anomaly.stats.loess import ONE, bridge
+from anomaly.stats.padding import Padded, of_like_lengths
 from anomaly.threads import in_threads, side_by_side
 
 _FEWEST_FOR_CHANGES, _FEWEST_FOR_WINDOWS = 40, 256
 _BAR_PER_LOG_COLUMN = 0.1  # more columns have more chances
 _REACH = 12
 _PAUSE_STRENGTH = 2.0
-_CELLS_AT_ONCE, _CELLS_FOR_THREADS = 1 << 16, 10_000
+_CELLS_FOR_THREADS = 10_000
 
 
 class Stretch(NamedTuple):
@@ -46,13 +46,6 @@ class Stretch(NamedTuple):
     counted: bool = False
     """Whether those are the growth of a counter."""
     at_pause: bool = False
-
-
-class _Batch(NamedTuple):
-    """Series of one length, out of several columns end to end."""
-
-    firsts: Integers
-    length: int
 
 
 class _Seen(NamedTuple):
@@ -83,7 +76,7 @@ class Survey:
         fitted, scores = self._scored_while_fitted(series, fitting) if alone else (fitting(), [])
         adjusted, first = cast(Adjusted, fitted.adjusted), len(self._columns)
         self._columns += list(adjusted.values.reshape(n_columns, self._edges[-1]))
-        jobs = [partial(self._search, adjusted, first, scores, batch) for batch in _equal_lengths(series.edges)]
+        jobs = [partial(self._search, adjusted, first, scores, batch) for batch in _batches(series.edges)]
         jobs += [partial(self._relations)] if len(self._columns) == self._width > 1 else []
         for found, votes, closed in in_threads(call, jobs, worthwhile=len(series.values) >= _CELLS_FOR_THREADS):
             self._found += found
@@ -121,48 +114,47 @@ class Survey:
         """The fit of one series keeps only one core busy, and most views of its windows need not wait for it."""
         values = bounded(series.values, copy=False)
         values = (counter_rates(values, series.edges) or [values])[0][None]
-        holes, (batch,) = np.isnan(values), _equal_lengths(series.edges)
+        holes, (batch,) = np.isnan(values), _batches(series.edges)
 
         def after_fit() -> tuple[Fit, list[Scores]]:
             fitted = fitting()
             calm = _calm(cast(Adjusted, fitted.adjusted), batch, holes)
-            return fitted, window_scores(calm, holes, self._baselines, CALM_VIEWS)
+            return fitted, window_scores(calm, holes, batch.lengths, self._baselines, CALM_VIEWS)
 
-        plain = partial(window_scores, _bridged(values, holes), holes, self._baselines, PLAIN_VIEWS)
+        plain = partial(window_scores, _bridged(values, holes), holes, batch.lengths, self._baselines, PLAIN_VIEWS)
         first, others = side_by_side(after_fit, plain)
         fitted, shapes = first
         return fitted, others + shapes
 
-    def _search(self, adjusted: Adjusted, first_column: int, scores: list[Scores], batch: _Batch) -> _Seen:
+    def _search(self, adjusted: Adjusted, first_column: int, scores: list[Scores], batch: Padded) -> _Seen:
         """`scores` are those of the batch's windows, if they are known."""
-        values = _rows_of(adjusted.values, batch)
-        holes = np.isnan(values)
-        if not (enough := batch.length - holes.sum(axis=1, dtype=np.int32) >= _FEWEST_FOR_CHANGES).all():
-            if not enough.any():
-                return _Seen()
-            batch = _Batch(batch.firsts[enough], batch.length)
-            values, holes = values[enough], holes[enough]
-        columns, starts = np.divmod(batch.firsts, self._edges[-1])
+        values = batch.rows(adjusted.values)
+        holes, longest = np.isnan(values), values.shape[1]
+        if not (enough := longest - holes.sum(axis=1, dtype=np.int32) >= _FEWEST_FOR_CHANGES).all():
+            rest = Padded(batch.firsts[enough], batch.lengths[enough])
+            return self._search(adjusted, first_column, scores, rest) if enough.any() else _Seen()
+        (columns, starts), lengths = np.divmod(batch.firsts, self._edges[-1]), batch.lengths
         series = self._edges.searchsorted(starts, "right") - 1
-        spikes, stretches = holes | _rows_of(adjusted.outlying, batch), []
+        spikes, stretches = holes | batch.rows(adjusted.outlying), []
         votes: list[tuple[int, Vote]] = []
-        given = _rows_of(adjusted.level, batch)
+        given = batch.rows(adjusted.level)
         level = _bridged(given, unfitted := np.isnan(given))  # the holes, and closed hours that the fit left out
-        closed = closed_slots(values, self._periods)
+        closed = closed_slots(values, lengths, self._periods)
         if closed.any():
             closed[(~closed & ~holes).sum(axis=1) < _FEWEST_FOR_CHANGES] = False
 
         def by_edges() -> list[tuple[int, Change]]:
             calm = _bridged(given, spikes | unfitted)
-            shifted = in_open_hours(list(shifts(level, calm, holes)), values, level, calm, closed)
-            return [*frozen(values), *((at, _named(change, level[at])) for at, change in shifted)]
+            shifted = in_open_hours(list(shifts(level, calm, holes, lengths)), values, level, calm, closed, lengths)
+            named = ((at, _named(change, level[at, : lengths[at]])) for at, change in shifted)
+            return [*frozen(values, lengths), *named]
 
         def by_windows() -> list[tuple[int, Change]]:
             wholes, calms = _bridged(values, holes), _calm(adjusted, batch, holes)
             if not len(rows := np.flatnonzero(wholes.min(axis=1) < wholes.max(axis=1))):
                 return []
             some = rows if len(rows) < len(values) else slice(None)
-            given = holes[some], self._baselines[series[some]]
+            given = holes[some], lengths[some], self._baselines[series[some]]
             if not (seen := scores):
                 seen = window_scores(wholes[some], *given, PLAIN_VIEWS) + window_scores(calms[some], *given, CALM_VIEWS)
             switches = ((wholes == 0) | (wholes == 1) | holes).all(axis=1)
@@ -170,26 +162,26 @@ class Survey:
             votes.extend(map(self._for_whole_series, series[some].tolist(), starts[some].tolist(), own))
             # In mostly tied data any move is an odd shape.
             shapes = ((int(rows[at]), change) for at, change in _shapes(seen, holes[some]))
-            return [(at, change) for at, change in shapes if 2 * np.count_nonzero(np.diff(calms[at])) > batch.length]
+            return [(at, change) for at, change in shapes if 2 * np.count_nonzero(np.diff(calms[at])) > lengths[at]]
 
-        searches = [by_edges, by_windows] if batch.length >= _FEWEST_FOR_WINDOWS else [by_edges]
+        searches = [by_edges, by_windows] if longest >= _FEWEST_FOR_WINDOWS else [by_edges]
         found = chain(*in_threads(call, searches, worthwhile=values.size >= _CELLS_FOR_THREADS))
-        off_season = cache(lambda at: off_seasons(values[at], self._periods))
+        off_season = cache(lambda at: off_seasons(values[at, : lengths[at]], self._periods))
         for at, change in found:
             # Beside a spell that recurs, a shift of level may still be an outage.
             if off_season(at)[change.kind != "level"][change.start : change.stop].any():
                 continue
-            own, adjusted_own = values[at], level[at]
-            if change.kind == "level" and closed[at].any():
-                own, adjusted_own = np.where(closed[at], np.nan, [own, adjusted_own])
+            row = at, slice(lengths[at])
+            own, adjusted_own = values[row], level[row]
+            if change.kind == "level" and closed[row].any():
+                own, adjusted_own = np.where(closed[row], np.nan, [own, adjusted_own])
             change, now, usual = self._described(own, adjusted_own, change)
             if change.kind == "level" and is_routine(own, change, now, usual):
                 continue
             counted = bool(adjusted.counted[batch.firsts[at] + change.start])
             change = _moved(change, int(starts[at]))
             stretches.append(Stretch(first_column + int(columns[at]), change, now, usual, counted))
-        rows, offsets = np.divmod(np.flatnonzero(closed), batch.length)
-        return _Seen(stretches, votes, starts[rows] + offsets)
+        return _Seen(stretches, votes, batch.places(closed) % self._edges[-1])
 
     def _for_whole_series(self, series: int, start: int, vote: Vote) -> tuple[int, Vote]:
         """With nothing strange in the empty ends that were cut off."""
@@ -268,7 +260,8 @@ def _shows(stretch: Stretch) -> bool:
 def _shapes(scores: list[Scores], all_holes: np.ndarray) -> Iterator[tuple[int, Change]]:
     found: dict[int, list[Change]] = defaultdict(list)
     for at, change in chain(*(odd_shapes(one) for one in scores if one.view == "shape")):
-        holes, near = all_holes[at], slice(max(change.start - change.width, 0), change.stop + change.width)
+        holes = all_holes[at, : scores[0].lengths[at]]
+        near = slice(max(change.start - change.width, 0), change.stop + change.width)
         known = any(other.start < near.stop and near.start < other.stop for other in found[at])
         gappy = holes[near].mean() > 2 * holes.mean() or _has_run(holes[near], max(change.width // 8, 3))
         if not known and not gappy:  # the line across a hole is an odd shape of our own making
@@ -287,25 +280,13 @@ def _cut_at_empty_ends(values: Floats, edges: Integers) -> Integers:
     return np.sort(np.append(edges, cuts)) if cuts else edges
 
 
-def _equal_lengths(edges: Integers) -> Iterator[_Batch]:
-    lengths = np.diff(edges)
-    for length in sorted(set(lengths[lengths >= _FEWEST_FOR_CHANGES].tolist())):
-        alike = np.flatnonzero(lengths == length)
-        count = min(batch_count(len(alike) * length, _CELLS_AT_ONCE), len(alike))
-        for numbers in (alike[len(alike) * at // count : len(alike) * (at + 1) // count] for at in range(count)):
-            yield _Batch(edges[numbers], length)
+def _batches(edges: Integers) -> Iterator[Padded]:
+    return of_like_lengths(edges, edges[1:] - edges[:-1] >= _FEWEST_FOR_CHANGES)
 
 
-def _rows_of(values: np.ndarray, batch: _Batch) -> np.ndarray:
-    first, last = batch.firsts[0], batch.firsts[-1] + batch.length
-    if last - first == len(batch.firsts) * batch.length:
-        return values[first:last].reshape(-1, batch.length)
-    return np.asarray(values[batch.firsts[:, None] + np.arange(batch.length)])
-
-
-def _calm(adjusted: Adjusted, batch: _Batch, holes: np.ndarray) -> Floats:
+def _calm(adjusted: Adjusted, batch: Padded, holes: np.ndarray) -> Floats:
     """The values with what was expected in place of their spikes."""
-    rows = (_rows_of(each, batch) for each in (adjusted.outlying, adjusted.expected, adjusted.values))
+    rows = map(batch.rows, (adjusted.outlying, adjusted.expected, adjusted.values))
     return _bridged(np.where(*rows), holes)
 
 

@@ -47,8 +47,8 @@ def peer_bar(sizes: Floats) -> float:
     return 2 * float(np.sort(sizes)[-_PEERS - 1]) if len(sizes) > _PEERS else 0.0
 
 
-def frozen(values: Floats) -> Iterator[tuple[int, Change]]:
-    """Runs of one value far longer than the others, in the rows of `values` that mostly keep moving."""
+def frozen(values: Floats, n_values: Integers) -> Iterator[tuple[int, Change]]:
+    """Runs of one value far longer than the others, in the padded rows of `values` that mostly keep moving."""
     same = values[:, 1:] == values[:, :-1]
     reach = int(_FROZEN_RUNS) - 1
     if np.count_nonzero(same) < reach:
@@ -68,7 +68,7 @@ def frozen(values: Floats) -> Iterator[tuple[int, Change]]:
             continue
         for run in runs.tolist():
             start, length = int(bounds[run]), int(lengths[run])
-            if length <= longest_stretch(values.shape[1]):
+            if length <= longest_stretch(int(n_values[series])):
                 yield series, Change(start, start + length, "frozen", length / bar, length)
             elif start:
                 yield series, Change(start, start + 1, "frozen", length / bar, reach)
@@ -76,9 +76,10 @@ def frozen(values: Floats) -> Iterator[tuple[int, Change]]:
 
 def odd_shapes(scores: Scores) -> Iterator[tuple[int, Change]]:
     """By series, the runs of windows that lie several times as far from all others as nearly every window does."""
-    bars, starts, width = _bars(scores.distances, scores.starts, scores.width), scores.starts, scores.width
+    width, lasts = scores.width, scores.lengths - scores.width
+    bars = _bars(scores.distances, scores.starts, lasts, width)
     for series in np.flatnonzero((scores.distances > 1.25 * bars[:, None]).any(axis=1)).tolist():
-        distances, bar = scores.distances[series], float(bars[series])
+        distances, bar, starts = scores.distances[series], float(bars[series]), scores.starts.clip(max=lasts[series])
         odd = np.flatnonzero(distances > bar)
         runs = np.split(odd, np.flatnonzero(np.diff(starts[odd]) > width) + 1)
         peaks = np.array([distances[run].max() for run in runs])
@@ -93,13 +94,13 @@ def odd_shapes(scores: Scores) -> Iterator[tuple[int, Change]]:
 
 
 @kernel
-def _bars(distances: Floats, starts: Integers, width: int) -> Floats:
+def _bars(distances: Floats, starts: Integers, lasts: Integers, width: int) -> Floats:
     bars, known, spare = np.empty(len(distances)), np.empty(len(starts)), np.empty(len(starts) + SLACK)
     for series in range(len(distances)):
         count = last = 0
         for at in range(len(starts)):
             if not np.isnan(distances[series, at]):
-                known[count], count, last = distances[series, at], count + 1, starts[at]
+                known[count], count, last = distances[series, at], count + 1, min(starts[at], lasts[series])
         middle, high = quantile(known[:count], 0.5, spare), quantile(known[:count], 0.8, spare)
         if _FEWEST_WINDOWS * width > last:  # one odd stretch would be in a fifth of the windows
             high = min(high, middle + 2 * (middle - quantile(known[:count], 0.25, spare)))

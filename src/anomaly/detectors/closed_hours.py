@@ -14,6 +14,7 @@ from anomaly.detectors.changes import Change, longest_stretch
 from anomaly.detectors.hampel import NORMAL_MAD
 from anomaly.detectors.shifts import shifts
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.padding import of_like_lengths
 
 _ALWAYS = 0.9  # of the cycles
 _LEAST_CLOSED, _MOST_IDLE = 0.1, 0.25  # of all slots; of the open ones
@@ -21,17 +22,19 @@ _LEAST_IDLE, _OUTAGE_CHANCE = 0.05, 1e-4
 _CLEAR = 5.0  # in standard errors
 
 
-def closed_slots(values: Floats, periods: tuple[int, ...], *, at_rest: bool = True) -> NDArray[np.bool_]:
-    """For each row of `values`. None are closed in a row that often rests at other times too, as rare counts do.
+def closed_slots(
+    values: Floats, lengths: Integers, periods: tuple[int, ...], *, at_rest: bool = True
+) -> NDArray[np.bool_]:
+    """For each padded row of `values`. None are closed in one that often rests at other times too, as rare counts do.
 
     Unless `at_rest`, a value that leaves its rest in a closed slot is marked too, and one alone opens no slot.
 
-    >>> closed_slots(np.array([[0, 5, 7, 0, 6, 0, 0, 4, 8.0]]), (3,)).nonzero()[1].tolist()
+    >>> closed_slots(np.array([[0, 5, 7, 0, 6, 0, 0, 4, 8.0]]), np.array([9]), (3,)).nonzero()[1].tolist()
     [0, 3, 6]
     """
     count, length = values.shape
     closed, resting = np.zeros(values.shape, np.bool_), values == np.fmin.reduce(values, axis=1, keepdims=True)
-    if resting.sum(axis=1, dtype=np.int32).max(initial=0) / length < _LEAST_CLOSED:
+    if (resting.sum(axis=1, dtype=np.int32) / lengths).max(initial=0) < _LEAST_CLOSED:
         return closed
     known = ~np.isnan(values)
     for period in (period for period in periods if 2 * period <= length):
@@ -40,23 +43,28 @@ def closed_slots(values: Floats, periods: tuple[int, ...], *, at_rest: bool = Tr
             for marks in (resting, known)
         )
         always = (rests >= _ALWAYS * seen) | ((rests == seen - 1) & (rests > 2) & (not at_rest))
-        closed |= (always & (seen > 1))[:, np.arange(length) % period]
+        closed |= (always & (seen > 1) & (2 * period <= lengths)[:, None])[:, np.arange(length) % period]
     marked, closed = closed & (resting if at_rest else known), closed & resting
     idle, opened = ((marks & ~closed).sum(axis=1) for marks in (resting, known))
-    return np.asarray(marked & ((closed.mean(axis=1) >= _LEAST_CLOSED) & (idle < _MOST_IDLE * opened))[:, None])
+    closing = (closed.sum(axis=1) / lengths >= _LEAST_CLOSED) & (idle < _MOST_IDLE * opened)
+    return np.asarray(marked & closing[:, None])
 
 
 def closed_places(values: Floats, edges: Integers, periods: tuple[int, ...], chosen: NDArray[np.bool_]) -> Integers:
     """The same as places, at rest or not, in the `chosen` ones of many series end to end."""
-    starts, lengths, found = edges[:-1][chosen], np.diff(edges)[chosen], [np.empty(0, np.int64)]
-    for length in set(lengths.tolist()) if periods else ():
-        places = starts[lengths == length, None] + np.arange(length)
-        found.append(places[closed_slots(values[places], periods, at_rest=False)])
+    found = [np.empty(0, np.int64)]
+    for batch in of_like_lengths(edges, chosen) if periods else ():
+        found.append(batch.places(closed_slots(batch.rows(values), batch.lengths, periods, at_rest=False)))
     return np.concatenate(found)
 
 
 def in_open_hours(
-    found: list[tuple[int, Change]], values: Floats, level: Floats, calm: Floats, closed: NDArray[np.bool_]
+    found: list[tuple[int, Change]],
+    values: Floats,
+    level: Floats,
+    calm: Floats,
+    closed: NDArray[np.bool_],
+    lengths: Integers,
 ) -> Iterator[tuple[int, Change]]:
     """The shifts `found` in rows that never close. In the others, what the open slots show or bear out."""
     closing, theirs = np.asarray(closed.any(axis=1)), defaultdict(list)
@@ -66,8 +74,8 @@ def in_open_hours(
         else:  # the closed slots stay put, so a change of level in the open ones may look like one of noise
             theirs[at].append(change._replace(kind="level"))
     for at in np.flatnonzero(closing).tolist():
-        holes, slots = np.isnan(values[at]), np.flatnonzero(~closed[at])
-        own = shifts(level[None, at, slots], calm[None, at, slots], holes[None, slots])
+        holes, slots = np.isnan(values[at]), np.flatnonzero(~closed[at, : lengths[at]])
+        own = shifts(level[None, at, slots], calm[None, at, slots], holes[None, slots], np.array([len(slots)]))
         changes = [
             *(one.placed(slots) for one in _outages(values[at, slots] == np.nanmin(values[at]))),
             *(one for one in theirs[at] if _borne_out(level[at], ~closed[at] & ~holes, one)),

@@ -11,7 +11,8 @@ from anomaly.stats.lanes.hints import borrowed
 from anomaly.stats.lanes.powers import lane_exp, lane_log
 from anomaly.stats.selection import SLACK, nth_largest
 
-WINDOWS_FOR_LEVEL, _WINDOWS_FOR_SPREAD = 8, 16
+WIDTHS = (8, 24, 48, 96)
+_WINDOWS_FOR_NOISE, _WINDOWS_FOR_LEVEL, _WINDOWS_FOR_SPREAD = 3, 8, 16
 _LEAST_ROUGHENING = 0.4  # about a doubling of the noise
 _ROUGHNESS_SPREAD = 0.68  # of white noise, for each point of a window
 _SKEW = 1.25  # the means of a few rare events stray farther than normal ones
@@ -29,9 +30,10 @@ def score_until_high(
     values: Floats,
     calm: Floats,
     holes: NDArray[np.bool_],
+    lengths: Integers,
     first: int,
-    widths: Integers,
     bar: float,
+    widths: Integers,
     signals: Floats,
     scores: Floats,
     high: NDArray[np.bool_],
@@ -39,15 +41,16 @@ def score_until_high(
 ) -> int:
     """The next row from `first` on with a score over `bar` in size; the number of rows if there is none.
 
-    For that row, and for noise and then level, it leaves the `signals` whose windows were compared; and by width
-    whether any place that has both windows is `high`, and if so their `scores`.
+    It narrows the first of the `widths` for a short row. For noise and then level, it leaves the `signals` whose
+    windows were compared; and by width whether any place that has both windows is `high`, and if so their `scores`.
     """
-    n = values.shape[1]
     values, calm, holes = borrowed(values), borrowed(calm), borrowed(holes)
     signals, scores, room = borrowed(signals), borrowed(scores), borrowed(room)
     rough_sums, calm_sums, noise_sums, local, spare = room[0], room[1], room[2], room[3], room[4:]
     for series in range(first, len(values)):
-        least = _fill_signals(values[series], calm[series], holes[series], signals, local, spare)
+        n = lengths[series]
+        widths[0] = min(WIDTHS[0], n // _WINDOWS_FOR_LEVEL)
+        least = _fill_signals(values[series][:n], calm[series][:n], holes[series], signals, local, spare)
         rough = level = noise = rough_sums[0] = calm_sums[0] = excess = 0.0
         for at in range(n):
             rough_sums[at + 1] = rough = rough + signals[0, at]
@@ -56,6 +59,9 @@ def score_until_high(
             noise_sums[at] = noise = noise + local[np.uint64(n - 2 - abs(n - 2 - abs(at - _NEARBY)))]
         found, nearby = False, spare[2]
         for index, width in enumerate(widths):
+            if _WINDOWS_FOR_NOISE * width > n:
+                high[0, index] = high[1, index] = False
+                continue
             count, share, root = n + 1 - 2 * width, 1 / width, np.sqrt(2 / width)
             rougher, higher = scores[0, index, :count], scores[1, index, :count]
             middles, ends = rough_sums[width:], rough_sums[2 * width :]
@@ -71,7 +77,7 @@ def score_until_high(
             for at in range(count):
                 rougher[at] /= plain * excess * higher[at] * (2.0 if abs(rougher[at]) < _LEAST_ROUGHENING else 1.0)
                 roughs += abs(rougher[at]) > bar
-            if WINDOWS_FOR_LEVEL * width <= n:
+            if _WINDOWS_FOR_LEVEL * width <= n:
                 middles, ends, reach = calm_sums[width:], calm_sums[2 * width :], max(width, _NEARBY)
                 for at in range(count):
                     higher[at] = (ends[at] - middles[at]) * share - (middles[at] - calm_sums[at]) * share

@@ -11,12 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.detectors.changes import Change, Kind, longest_stretch, peer_bar
-from anomaly.detectors.shift_scores import WINDOWS_FOR_LEVEL, room_for_scores, score_until_high
+from anomaly.detectors.shift_scores import WIDTHS, room_for_scores, score_until_high
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 
-_WIDTHS = (8, 24, 48, 96)
-_WINDOWS_FOR_NOISE = 3
 _ALONE, _PAIRED = 6.0, 4.5  # in deviations: for one edge, and for each of two that undo each other
 _AT_AN_END = 7.0
 _LONG_GAP, _KEPT_OF_GAP = 1 / 8, 48  # of the row; holes
@@ -29,44 +27,46 @@ class _Edge(NamedTuple):
     width: int
 
 
-def shifts(values: Floats, calm: Floats, holes: NDArray[np.bool_]) -> Iterator[tuple[int, Change]]:
-    """The shifts in each row of `values`, with its number. `calm` has no spikes, and both are bridged over `holes`."""
-    shortened = dict(_with_short_gaps(holes))
-    yield from (found for found in _shifts(values, calm, holes) if found[0] not in shortened)
+def shifts(values: Floats, calm: Floats, holes: NDArray[np.bool_], lengths: Integers) -> Iterator[tuple[int, Change]]:
+    """Of each padded row of `values`, with its number. `calm` has no spikes, and both are bridged over `holes`."""
+    shortened = dict(_with_short_gaps(holes, lengths))
+    yield from (found for found in _shifts(values, calm, holes, lengths) if found[0] not in shortened)
     for at, slots in shortened.items():
-        for _, change in _shifts(values[None, at, slots], calm[None, at, slots], holes[None, at, slots]):
+        own = np.s_[None, at, slots]
+        for _, change in _shifts(values[own], calm[own], holes[own], np.array([len(slots)])):
             yield at, change.placed(slots)
 
 
-def _with_short_gaps(holes: NDArray[np.bool_]) -> Iterator[tuple[int, Integers]]:
+def _with_short_gaps(holes: NDArray[np.bool_], lengths: Integers) -> Iterator[tuple[int, Integers]]:
     """The rows with long gaps, and their slots without most of those, whose calm would make the rest stand out."""
-    long = max(_LONG_GAP * holes.shape[1], 2 * _KEPT_OF_GAP)
-    for at in np.flatnonzero(np.count_nonzero(holes, axis=1) > long).tolist() if holes.any() else ():
-        gaps = np.flatnonzero(np.diff(holes[at], prepend=False, append=False)).reshape(-1, 2)
-        kept = np.ones_like(holes[at])
-        for start, stop in gaps[gaps[:, 1] - gaps[:, 0] > long].tolist():
+    if not holes.any():
+        return
+    long = np.maximum(_LONG_GAP * lengths, 2 * _KEPT_OF_GAP)
+    for at in np.flatnonzero(np.count_nonzero(holes, axis=1) - (holes.shape[1] - lengths) > long).tolist():
+        kept = np.ones(lengths[at], np.bool_)
+        gaps = np.flatnonzero(np.diff(holes[at, : len(kept)], prepend=False, append=False)).reshape(-1, 2)
+        for start, stop in gaps[gaps[:, 1] - gaps[:, 0] > long[at]].tolist():
             kept[start:stop] = np.arange(stop - start) % ((stop - start) // _KEPT_OF_GAP) == 0
         if not kept.all():
             yield at, np.flatnonzero(kept)
 
 
-def _shifts(values: Floats, calm: Floats, holes: NDArray[np.bool_]) -> Iterator[tuple[int, Change]]:
-    n = values.shape[1]
-    narrowest = min(_WIDTHS[0], n // WINDOWS_FOR_LEVEL)
-    widths = np.array([width for width in (narrowest, *_WIDTHS[1:]) if _WINDOWS_FOR_NOISE * width <= n])
+def _shifts(values: Floats, calm: Floats, holes: NDArray[np.bool_], lengths: Integers) -> Iterator[tuple[int, Change]]:
+    longest, widths = values.shape[1], np.array(WIDTHS)
     values, calm = (np.require(each, float, ["C", "W"]) for each in (values, calm))
     holes = np.require(holes, bool, ["C", "W"])
-    signals, scores, done = np.empty((2, n)), np.empty((2, len(widths), n)), 0
+    signals, scores, done = np.empty((2, longest)), np.empty((2, len(widths), longest)), 0
     high = np.empty(scores.shape[:2], np.bool_)
-    outputs = signals, scores, high, room_for_scores(n)
-    while (series := score_until_high(values, calm, holes, done, widths, _PAIRED, *outputs)) < len(values):
+    outputs = widths, signals, scores, high, room_for_scores(longest)
+    while (series := score_until_high(values, calm, holes, lengths, done, _PAIRED, *outputs)) < len(values):
+        n = int(lengths[series])
         for is_level in (False, True):
             edges: list[_Edge] = []
             for at in np.flatnonzero(high[int(is_level)]).tolist():
                 width = int(widths[at])
                 curve = scores[int(is_level), at, : n + 1 - 2 * width]
-                _add_edges(edges, _sharp_peaks(curve, width, to_the_ends=is_level and not at), holes[series])
-            for change in _paired(edges, signals[int(is_level)], is_level) if edges else ():
+                _add_edges(edges, _sharp_peaks(curve, width, to_the_ends=is_level and not at), holes[series, :n])
+            for change in _paired(edges, signals[int(is_level), :n], is_level) if edges else ():
                 yield series, change
         done = series + 1
 

@@ -41,6 +41,8 @@ class Scores(NamedTuple):
     starts: Integers
     distances: Floats
     """[series, starts]. NaN where a window has many more holes than most, or too few are left."""
+    lengths: Integers
+    """Of the series. A window that would pass the end of one is moved back to it, and those after that are NaN."""
 
 
 class _Windows(NamedTuple):
@@ -53,11 +55,11 @@ class _Windows(NamedTuple):
 
 
 def window_scores(
-    values: Floats, holes: NDArray[np.bool_], baselines: Integers, views: tuple[int, ...]
+    values: Floats, holes: NDArray[np.bool_], lengths: Integers, baselines: Integers, views: tuple[int, ...]
 ) -> list[Scores]:
-    """A series to a row, bridged over its `holes`. Its first `baselines` values are normal."""
+    """A batch `of_like_lengths`, each row bridged over its `holes`. Its first `baselines` values are normal."""
     count, n = values.shape
-    (scaled, sums), missing = _standardised(values), np.zeros((count, n + 1 if holes.any() else 0))
+    (scaled, sums), missing = _standardised(values, lengths), np.zeros((count, n + 1 if holes.any() else 0))
     if missing.size:
         holes.cumsum(axis=1, out=missing[:, 1:])
 
@@ -66,8 +68,9 @@ def window_scores(
         windows, source = _windows(n, width), scaled if view == _BASELINE else sums
         found = np.empty((1 + (view == _BASELINE), count, len(windows.asked)))
         room = np.empty((len(windows.starts), FEATURES), np.float32)
-        _distances(source, missing, baselines, *windows, width, view, room, found)
-        return [Scores(_VIEWS[view + at], width, windows.starts[windows.asked], found[at]) for at in range(len(found))]
+        _distances(source, missing, lengths, baselines, *windows, width, view, room, found)
+        starts = windows.starts[windows.asked]
+        return [Scores(_VIEWS[view + at], width, starts, found[at], lengths) for at in range(len(found))]
 
     tasks = [task for task in product(WIDTHS, views) if _FEWEST_WINDOWS * task[0] <= n and task != _SINGLE_VALUES]
     return list(chain(*in_threads(score, tasks, worthwhile=values.size >= _CELLS_FOR_THREADS)))
@@ -77,8 +80,9 @@ def window_scores(
 def _distances(
     source: Floats,
     missing: Floats,
+    lengths: Integers,
     baselines: Integers,
-    starts: Integers,
+    all_starts: Integers,
     all_asked: Integers,
     all_known: Integers,
     width: int,
@@ -88,9 +92,11 @@ def _distances(
 ) -> None:
     """`missing` counts the holes before each row, if there are any."""
     for series in range(len(source)):
-        asked = _without_holes(starts, all_asked, missing[series], width)
-        known = _without_holes(starts, all_known, missing[series], width)
-        places, rows, size, features, summaries, normal = starts, asked, FEATURES, room, room, 0
+        starts, own_missing = _ending_at(all_starts, lengths[series] - width), missing[series][: lengths[series] + 1]
+        wanted = _ending_at(all_asked, len(starts) - 1)
+        asked = _without_holes(starts, wanted, own_missing, width)
+        known = _without_holes(starts, _ending_at(all_known, len(starts) - 1), own_missing, width)
+        places, rows, size, features, summaries, normal = starts, asked, FEATURES, room[: len(starts)], room, 0
         if view == _BASELINE:
             places, rows, size, features = (
                 np.empty(len(asked), np.int64),
@@ -112,17 +118,18 @@ def _distances(
             points = whitened(features, size, rows, _FLOORS[view + plane])
             distances, done = nearest_distances(points, places, rows, known, width), 0
             for at in range(len(all_asked)):
-                scored = done < len(asked) >= _FEWEST_STARTS and asked[done] == all_asked[at]
+                scored = done < len(asked) >= _FEWEST_STARTS and asked[done] == wanted[at]
                 found[plane, series, at], done = distances[done] if scored else np.nan, done + scored
 
 
 @kernel
-def _standardised(values: Floats) -> tuple[Floats, Floats]:
+def _standardised(values: Floats, lengths: Integers) -> tuple[Floats, Floats]:
     """Each row with two more at the end, which vectors may reach; and its running sums, from 0."""
-    count, n = values.shape
-    all_scaled, sums, spare = np.zeros((count, n + 2)), np.zeros((count, n + 1)), np.empty(n + SLACK)
+    count, longest = values.shape
+    all_scaled, sums, spare = np.zeros((count, longest + 2)), np.zeros((count, longest + 1)), np.empty(longest + SLACK)
     for series in range(count):
-        own, scaled, total, squares = values[series], all_scaled[series], 0.0, 0.0
+        n = lengths[series]
+        own, scaled, total, squares = values[series][:n], all_scaled[series], 0.0, 0.0
         middle, reach = quantile(own, 0.5, spare), quantile(own, 0.99, spare) - quantile(own, 0.01, spare)
         if not reach:
             moved = 0
@@ -149,6 +156,18 @@ def _windows(length: int, width: int) -> _Windows:
     asked[:: width // 8] = known[:: max(width // 64, length // _MOST_REFERENCES, 1)] = asked[-1] = known[-1] = True
     starts = np.flatnonzero(asked | known)
     return _Windows(starts, np.flatnonzero(asked[starts]), np.flatnonzero(known[starts]))
+
+
+@kernel
+def _ending_at(ascending: Integers, last: int) -> Integers:
+    """Those under `last`, and `last`."""
+    if ascending[-1] == last:
+        return ascending
+    kept, count = np.empty(len(ascending), np.int64), 0
+    while ascending[count] < last:
+        kept[count], count = ascending[count], count + 1
+    kept[count] = last
+    return kept[: count + 1]
 
 
 @kernel

@@ -39,11 +39,12 @@ def column_votes(scores: list[Scores], spikes: NDArray[np.bool_], switches: NDAr
 
     A switch, a column of 0 and 1, counts for little: any rare flip makes a window that has no match.
     """
-    views, widths, starts, distances = zip(*scores, strict=True)
+    views, widths, starts, distances, (lengths, *_) = zip(*scores, strict=True)
     sets = np.array([list(map(views.index, views)), widths, list(accumulate(map(len, starts)))])
     weights, contrasts, squares = np.where(switches, _SWITCH_WEIGHT, 1.0), np.empty(len(spikes)), np.zeros(spikes.shape)
-    _vote(sets, np.concatenate(starts), np.hstack(distances), spikes, squares, weights, contrasts)
-    return list(map(Vote, squares, weights.tolist(), contrasts.tolist()))
+    _vote(sets, np.concatenate(starts), np.hstack(distances), lengths, spikes, squares, weights, contrasts)
+    own = (row[:length] for row, length in zip(squares, lengths.tolist(), strict=True))
+    return list(map(Vote, own, weights.tolist(), contrasts.tolist()))
 
 
 @kernel
@@ -51,6 +52,7 @@ def _vote(
     sets: Integers,
     all_starts: Integers,
     all_distances: Floats,
+    lengths: Integers,
     spikes: NDArray[np.bool_],
     squares: Floats,
     shares: Floats,
@@ -58,18 +60,20 @@ def _vote(
 ) -> None:
     """For each set of scores, `sets` has the first set of its view, its width, and where it ends in the next two."""
     n = spikes.shape[1]
-    curves, spare, before = np.zeros(n), np.empty((2, n + SLACK)), np.zeros(n + 1, np.int64)
+    room, spare, before = np.zeros(n), np.empty((2, n + SLACK)), np.zeros(n + 1, np.int64)
     starts, distances = np.empty(n, np.int64), np.empty(n)
     for series in range(len(spikes)):
+        n = lengths[series]
+        curves, total = room[:n], squares[series][:n]
         for row in range(n):
             before[row + 1] = before[row] + spikes[series, row]
-        total, height, logs, count, n_logs, n_views = squares[series], 0.0, 0.0, 0, 0, 0
+        height, logs, count, n_logs, n_views = 0.0, 0.0, 0, 0, 0
         for view in range(sets.shape[1]):
             weights = 0.0
             for at in range(sets.shape[1]):
                 width, kept = sets[1, at], 0
                 for place in range(sets[2, at - 1] if at else 0, sets[2, at] if sets[0, at] == view else 0):
-                    starts[np.uint64(kept)] = all_starts[np.uint64(place)]
+                    starts[np.uint64(kept)] = min(all_starts[np.uint64(place)], n - width)
                     distances[np.uint64(kept)] = distance = all_distances[series, np.uint64(place)]
                     kept += not math.isnan(distance)
                 if kept:
