@@ -503,3 +503,19 @@ def test_a_closed_day_is_flagged_when_it_opens_and_not_after_an_outage():
     values = np.random.default_rng(0).normal(200, 8, 160) * (np.arange(160) % 7 > 0)
     values[100:110], values[140] = 0, 120
     assert [day for day in flagged(watch(timed(values, 1440))) if day >= 110] == [140]
+
+
+def test_a_shift_that_leaves_the_noise_alone_leaves_the_band_alone():
+    values = np.random.default_rng(0).normal(np.repeat([50, 150], [70, 60]), 4, (8, 130))
+    result = watch(fleet(values, 1440), by="s")
+    assert (by_series(result, "upper", 8) - by_series(result, "expected", 8))[:, 80:].mean() < 5 * 4
+
+
+@pytest.mark.parametrize(("levels", "noises"), [((50, 150), (4, 4)), ((500, 50), (20, 2)), ((150, 50), (12, 4))])
+@pytest.mark.parametrize("swing", [0, 0.2])
+def test_after_a_shift_the_band_fits_the_new_noise(levels, noises, swing):
+    usual = np.repeat(levels, [70, 60]) * (1 + swing * np.sin(np.arange(130) * 2 * np.pi / 7))
+    values = np.random.default_rng(1).normal(usual, np.repeat(noises, [70, 60]), (12, 130))
+    result = watch(fleet(values, 1440), by="s", refit_every=6)
+    reach = (by_series(result, "upper", 12) - by_series(result, "expected", 12))[:, 80:]
+    assert reach.mean() < 5.5 * noises[1] and by_series(result, "anomaly", 12)[:, 80:].sum() <= 3

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.box_cox import Scale
+from anomaly.stats.past_noise import NewNoise
 
 # In deviations: an error that may open an event, one that is ordinary, and the mean misfit of a clean shift.
 _BREAK, _ORDINARY, _MISFIT = 4.0, 3.0, 2.0
-_LASTING_SHARE, _ROUNDING, _DAYS = 0.4, 1e-12, 7
+_LASTING_SHARE, _ROUNDING, _DAYS, _LEAST_NOISE = 0.4, 1e-12, 7, 1e-3
 # Twice the log likelihood by which values must favour the old level over the event's.
 _PROOF = 14.0
 _SHORTEST, _SHORTEST_SHIFT, _LONGEST, _LONGEST_IN_CYCLES = 3, 6, 60, 3
@@ -61,7 +62,8 @@ class Events:
         self._broken = breaks(values, made.mean, made.sd)
         self._cycle, self._longest = max(min(periods, default=0), _SHORTEST_SHIFT), max(periods, default=0)
         self._past: list[slice] = []
-        self._renewed, self._least_sd, self._stale = 0, 0.0, range(0)
+        self._renewed, self._stale = 0, range(0)
+        self._noise: NewNoise | None = None
 
     def amend(self) -> None:
         start = 0
@@ -105,9 +107,10 @@ class Events:
         unmoved = self._history[before].copy()
         cycle, age = self._cycle, np.count_nonzero(~np.isnan(unmoved))
         may_be_weekend = any(age < period <= _DAYS * cycle for period in self._periods)
-        if end >= cycle and not may_be_weekend and self._move(before, values[:cycle], old[:cycle], old_sd[:cycle]):
+        may_move = end >= cycle and not may_be_weekend
+        if may_move and (noise := self._move(before, values[:cycle], old[:cycle], old_sd[:cycle])):
             self._hold_closed(start)
-            self._renew(start + cycle, least_sd=old_sd[0])  # the noise need not have shrunk with the level
+            self._renew(start + cycle, noise)
             self._catch_up(start + end + 1)
             forgotten[1:cycle], settled = cycle - np.arange(1, cycle), cycle
         back &= np.abs(values - mean) > _ORDINARY * sd
@@ -122,31 +125,36 @@ class Events:
             self._past.append(slice(start, start + _SHORTEST))
         return start + end + 1
 
-    def _move(self, before: slice, values: Floats, old: Floats, sd: Floats) -> bool:
+    def _move(self, before: slice, values: Floats, old: Floats, sd: Floats) -> NewNoise | None:
         """Adds to the history or multiplies it, whichever takes the `old` forecasts to the `values`, if either does."""
         last, scale = self._history[before][-len(values) :], self._scale
         if len(last) < len(values) or np.count_nonzero(seen := ~np.isnan(values - old - last)) < _SHORTEST:
-            return False
+            return None
         values, old, sd, last = values[seen], old[seen], sd[seen], last[seen]
         if 2 * abs((last - old).mean()) > abs((values - old).mean()):  # the forecast moved, and not the series
-            return False
-        amounts, usual, past = (scale.straightened(each) for each in (values, old, self._history[before]))
+            return None
+        amounts, usual = scale.straightened(values), scale.straightened(old)
         with np.errstate(all="ignore"):
-            moves = (1.0, (amounts - usual).mean()), (amounts.sum() / usual.sum(), 0.0)
-            misfits = [(((values - scale.bent(factor * usual + added)) / sd) ** 2).mean() for factor, added in moves]
-            factor, added = moves[best := int(misfits[1] < misfits[0])]
-        if fits := bool(np.sqrt(misfits[best]) <= _MISFIT * max(factor, 1.0)):
-            self._history[before] = scale.bent(factor * past + added)
-        return fits
+            factors = np.array([[1.0], [amounts.sum() / usual.sum()]])
+            added = np.array([[(amounts - usual).mean()], [0.0]])
+            moved, above = (scale.bent(factors * scale.straightened(each) + added) for each in (old, old + sd))
+            # Each move changes the noise in its own way, which is all that tells them apart where the season is slight.
+            errors, noise = values - moved, np.maximum(np.abs(above - moved), _LEAST_NOISE * sd)
+            costs = ((errors / noise) ** 2 + 2 * np.log(noise)).sum(axis=1)
+            fits = ((errors / np.maximum(noise, sd)) ** 2).mean(axis=1) <= _MISFIT**2
+        if not fits[best := int(np.where(fits, costs, np.inf).argmin())]:
+            return None
+        self._history[before] = scale.bent(factors[best] * scale.straightened(self._history[before]) + added[best])
+        return NewNoise(errors[best], noise[best])
 
     def _hold_closed(self, start: int) -> None:
         """The history of closed slots is made from the cycle before them, so it lags behind a change."""
         cycle = slice(start, start + self._cycle)
         self._held[cycle] |= np.isnan(self._values[cycle])
 
-    def _renew(self, start: int, least_sd: float = 0.0) -> None:
+    def _renew(self, start: int, noise: NewNoise | None = None) -> None:
         """For as long as the models that made the first forecasts remember what came before `start`."""
-        self._renewed, self._least_sd = start, least_sd
+        self._renewed, self._noise = start, noise
         self._stale = range(start, min(start + _MODEL_MEMORY + 2 * self._longest, len(self._values)))
 
     def _catch_up(self, needed: int) -> int:
@@ -155,9 +163,10 @@ class Events:
             part = self._stale[: max(needed + _LONGEST - self._stale.start, self._stale.start - self._renewed)]
             ahead, self._stale = slice(part.start, part.stop), self._stale[len(part) :]
             mean, sd = self._again(self._renewed, ahead, known=ahead.stop)
-            remembered = np.maximum(1 - (np.array(part) - self._renewed) / _MODEL_MEMORY, 0)
-            self._made.mean[ahead], self._made.sd[ahead] = mean, np.maximum(sd, self._least_sd * np.sqrt(remembered))
-            self._broken[ahead] = breaks(self._values[ahead], mean, self._made.sd[ahead])
+            if self._noise:
+                sd = self._noise.corrected(self._values[ahead] - mean, sd)
+            self._made.mean[ahead], self._made.sd[ahead] = mean, sd
+            self._broken[ahead] = breaks(self._values[ahead], mean, sd)
         return self._stale.start if self._stale else len(self._values)
 
     def _again(self, since: int, ahead: slice, known: int) -> tuple[Floats, Floats]:
