@@ -347,6 +347,32 @@ def test_a_short_skewed_series_is_judged_the_same_beside_an_office():
     assert both[:40].to_numpy() == pytest.approx(anomaly.times(skewed, period=0).table["probability"].to_numpy())
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_nights_of_a_shop_excuse_no_slump(seed):
+    hours = np.arange(1008)
+    rate = 60 * (np.abs(hours % 24 - 14) < 5) * np.where((hours >= 540) & (hours < 660), 0.3, 1)
+    assert {566, 590, 614, 638} <= set(flagged(by_the_hour(np.random.default_rng(seed).poisson(rate))))
+
+
+@pytest.mark.parametrize("before", ["holes", "slump"])
+def test_an_outage_of_small_counts_is_no_off_season(before):
+    values = np.random.default_rng(0).poisson(3, 1000).astype(float)
+    values[476:500], values[500:548] = np.nan if before == "holes" else np.arange(24) % 2, 0
+    assert set(range(502, 546)) <= set(flagged(by_the_hour(values)))
+
+
+def test_an_outage_before_a_series_has_grown_is_no_off_season():
+    sales = np.random.default_rng(0).binomial(hourly_sales("office"), np.linspace(0.15, 1, 1008))
+    sales[34:106] = 0
+    assert {60, 84} <= set(flagged(by_the_hour(sales)))
+
+
+def test_two_long_outages_are_both_flagged_throughout():
+    values = np.random.default_rng(0).poisson(3, 1000)
+    values[200:340] = values[610:750] = 0
+    assert {*range(202, 338), *range(612, 748)} <= set(flagged(anomaly.times(values)))
+
+
 def test_a_count_of_rare_events_has_no_launch():
     errors = np.cumsum(np.isin(np.arange(1000), np.random.default_rng(0).choice(np.arange(60, 1000, 5), 20)))
     assert not flagged(anomaly.times(errors))

@@ -168,8 +168,9 @@ class Survey:
         found = chain(*in_threads(call, searches, worthwhile=values.size >= _CELLS_FOR_THREADS))
         off_season = cache(lambda at: off_seasons(values[at, : lengths[at]], self._periods))
         for at, change in found:
-            # Beside a spell that recurs, a shift of level may still be an outage.
-            if off_season(at)[change.kind != "level"][change.start : change.stop].any():
+            # A shift of level may still be an outage, beside a spell that only recurs or ahead of a fade.
+            faded, off = off_season(at)
+            if faded[change.start] if change.kind == "level" else off[change.start : change.stop].any():
                 continue
             row = at, slice(lengths[at])
             own, adjusted_own = values[row], level[row]
