@@ -373,6 +373,16 @@ def test_two_long_outages_are_both_flagged_throughout():
     assert {*range(202, 338), *range(612, 748)} <= set(flagged(anomaly.times(values)))
 
 
+@pytest.mark.parametrize("growth", [1.0, np.linspace(0.1, 1, 1008)], ids=["steady", "growing"])
+@pytest.mark.parametrize("start", [418, 492, 540])
+def test_a_tripling_among_zeros_is_not_taken_for_swelling(growth, start):
+    hours = np.arange(1008)
+    rate = (0.3 + 60 * np.sin(hours * np.pi / 24) ** 4) * (1 - 0.4 * (hours // 24 % 7 > 4)) * growth
+    result = by_the_hour(np.random.default_rng(1).poisson(rate * np.where(hours >= start, 3, 1)))
+    changes = result.table["reason"].str.contains("shifts|shape").arg_true()
+    assert abs(changes[0] - start) <= 3
+
+
 def test_a_count_of_rare_events_has_no_launch():
     errors = np.cumsum(np.isin(np.arange(1000), np.random.default_rng(0).choice(np.arange(60, 1000, 5), 20)))
     assert not flagged(anomaly.times(errors))

@@ -1,5 +1,6 @@
 """The `auto` method: take out the seasons, then expect each point from its neighbours."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -15,14 +16,14 @@ from anomaly.detectors.neighbours import expect_from_neighbours
 from anomaly.detectors.recurring import recurring_season
 from anomaly.detectors.resting import judge_by_departures
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.swelling import swelling_level
+from anomaly.stats.swelling import level_to_fit
 from anomaly.threads import in_threads
 
 _CELLS_FOR_THREADS = 10_000
 _FINEST_GRAIN = 1e-6
 _POSITIVE_SHARE = 0.9
 _LEAST_RANGE = 1.5
-_LEAST_MOVE, _LEAST_GROWTH = 1.2, 1.7
+_LEAST_MOVE = 1.2
 _CYCLES_TO_CLOSE = 10  # in fewer, one burst opens its slots
 _LARGEST_LOG = 350.0
 _LARGEST_DEVIATION = 4.0
@@ -59,15 +60,30 @@ def fit(series: Series, options: MethodOptions) -> Fit:
 
 
 def _best_fit(series: Series) -> _Fit:
-    best = _in_best_units(series)
+    """Where zeros rule out plain logarithms, seasons that swell with the level get a fit of their own."""
+    (values, edges, periods), best = series, _in_best_units(series)
     if (moving := _moves_among_zeros(series)).any():
-        rows = np.flatnonzero(moving.repeat(lengths := np.diff(series.edges)))
-        own = Series(series.values[rows], np.append(0, lengths[moving].cumsum()), series.periods)
-        first = _Fit._make(field[rows] for field in best)
-        for field, likeliest in zip(best, _likeliest(own, first, _in_proportion(own, first)), strict=True):
-            field[rows] = likeliest
-    judge_by_departures(series.values, series.edges, best.expected, best.scale)
+        closed = np.zeros(len(values), np.bool_)
+        closed[closed_places(values, edges, periods, moving & (np.diff(edges) >= _CYCLES_TO_CLOSE * periods[0]))] = True
+        closing, level = per_series(np.maximum, closed, edges, 0.0) > 0, np.full(len(values), np.nan)
+        for start, stop in np.c_[edges[:-1], edges[1:]][moving & ~closing].tolist():
+            if (swell := level_to_fit(best.expected[start:stop], periods)) is not None:
+                level[start:stop] = swell
+        _try_on(closing, series, best, lambda own, rows: _fit_open_hours(own, closed[rows], best.scale[rows]))
+        swelling = per_series(np.fmax, level, edges, 0.0) > 0
+        _try_on(swelling, series, best, lambda own, rows: _fit_in_ratios(own, level[rows]))
+    judge_by_departures(values, edges, best.expected, best.scale)
     return best
+
+
+def _try_on(chosen: NDArray[np.bool_], series: Series, best: _Fit, rival: Callable[[Series, Integers], _Fit]) -> None:
+    """Puts the `rival` fit of the `chosen` series into `best` where it is likelier. It is told their rows too."""
+    if chosen.any():
+        rows = np.flatnonzero(chosen.repeat(lengths := np.diff(series.edges)))
+        own = Series(series.values[rows], np.append(0, lengths[chosen].cumsum()), series.periods)
+        first = _Fit._make(field[rows] for field in best)
+        for field, likeliest in zip(best, _likeliest(own, first, [rival(own, rows)]), strict=True):
+            field[rows] = likeliest
 
 
 def _moves_among_zeros(series: Series) -> NDArray[np.bool_]:
@@ -81,28 +97,19 @@ def _moves_among_zeros(series: Series) -> NDArray[np.bool_]:
     return np.asarray(touching & (means.max(axis=1) > _LEAST_MOVE * means.min(axis=1)))
 
 
-def _in_proportion(series: Series, first: _Fit) -> list[_Fit]:
-    """Fits of seasons that swell with the level, where zeros rule out plain logarithms.
+def _fit_open_hours(series: Series, closed: NDArray[np.bool_], closed_scale: Floats) -> _Fit:
+    """In logarithms. The `closed` ones are expected at 0."""
+    least = per_series(np.fmin, np.where(series.values > 0, series.values, np.nan), series.edges, np.nan)
+    fitted = _fit_in_logs(series, np.where(closed, np.nan, least.repeat(np.diff(series.edges))))
+    fitted.expected[closed], fitted.scale[closed] = 0.0, closed_scale[closed]
+    return fitted
 
-    They are of the logarithms of the open hours or, if none are closed, of the ratios to the level.
-    """
-    (values, edges, periods), fits = series, []
-    closed = closed_places(values, edges, periods, np.diff(edges) >= _CYCLES_TO_CLOSE * periods[0])
-    closing, level = np.diff(np.sort(closed).searchsorted(edges)) > 0, np.full(len(values), np.nan)
-    if closing.any():
-        least = per_series(np.fmin, np.where(values > 0, values, np.nan), edges, np.nan)
-        floor = np.where(closing, least, np.nan).repeat(np.diff(edges))
-        floor[closed] = np.nan
-        fits.append(_fit_in_logs(series, floor))
-        fits[0].expected[closed], fits[0].scale[closed] = 0.0, first.scale[closed]
-    for start, stop in zip(edges[:-1][~closing].tolist(), edges[1:][~closing].tolist(), strict=True):
-        if (swell := swelling_level(first.expected[start:stop], periods, _LEAST_GROWTH)) is not None:
-            level[start:stop] = swell
-    if not np.isnan(level).all():
-        fitted = _in_best_units(series._replace(values=(ratios := values / level)))
-        expected = np.where(fitted.expected == ratios, values, fitted.expected * level)
-        fits.append(fitted._replace(expected=expected, scale=fitted.scale * level))
-    return fits
+
+def _fit_in_ratios(series: Series, level: Floats) -> _Fit:
+    fitted = _in_best_units(series._replace(values=(ratios := series.values / level)))
+    expected = np.where(fitted.expected == ratios, series.values, fitted.expected * level)
+    # The level has followed any shift, which would be lost without it. Ratios are mostly fitted as roots.
+    return _Fit(expected, fitted.scale * level, fitted.level + np.log(level) / 2, fitted.outlying)
 
 
 def _in_best_units(series: Series) -> _Fit:
