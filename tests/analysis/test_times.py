@@ -383,6 +383,32 @@ def test_a_tripling_among_zeros_is_not_taken_for_swelling(growth, start):
     assert abs(changes[0] - start) <= 3
 
 
+def test_an_outage_after_the_first_few_values_is_no_launch():
+    values = np.random.default_rng(0).poisson(30, 1000)
+    values[6:78] = 0
+    assert set(range(6, 78)) <= set(flagged(anomaly.times(values)))
+
+
+@pytest.mark.parametrize("end", [813, 823])
+def test_a_shop_that_closes_for_the_last_of_six_weeks_is_flagged_when_it_does(end):
+    hours = np.arange(1008)
+    rate = 60 * (np.abs(hours % 24 - 14) < 5) * (1 + 0.4 * (hours // 24 % 7 > 4)) * (hours < end)
+    assert [row for row in flagged(by_the_hour(np.random.default_rng(0).poisson(rate))) if row > 700] == [826]
+
+
+def test_where_a_halt_is_flagged_does_not_depend_on_the_series_before():
+    halted = np.random.default_rng(0).poisson(30, 200) * (np.arange(200) < 100)
+    table = pl.DataFrame({"shop": np.r_[[0] * 1008, [1] * 200], "y": np.r_[hourly_sales("shop") * 0, halted]})
+    both = anomaly.times(table, by="shop", value="y", period=[168]).table
+    assert both["anomaly"][1108]
+
+
+def test_a_halt_at_a_huge_value_is_expected_there():
+    values = 1e308 + 1e306 * np.random.default_rng(0).normal(size=400)
+    values[200:] = values[199]
+    assert anomaly.times(values).table["expected"][300] == pytest.approx(values[300])
+
+
 def test_a_count_of_rare_events_has_no_launch():
     errors = np.cumsum(np.isin(np.arange(1000), np.random.default_rng(0).choice(np.arange(60, 1000, 5), 20)))
     assert not flagged(anomaly.times(errors))

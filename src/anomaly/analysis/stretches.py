@@ -69,7 +69,7 @@ class Survey:
         """The next columns, end to end, and what fits them. Gives that fit."""
         given, pauses = series.values, list[Pause]()
         if not self._baselines.any():  # a baseline says that the zeros before a launch are what is normal
-            values, pauses = leave_out_pauses(given, series.edges)
+            values, pauses = leave_out_pauses(given, series.edges, series.periods)
             series = Series(values, _cut_at_empty_ends(values, series.edges), series.periods)
         fitting = partial(fit, series)
         alone = len(series.edges) == 2 and len(series.values) >= _CELLS_FOR_THREADS
@@ -83,6 +83,7 @@ class Survey:
             self._closures.append(closed)
             for number, vote in votes:
                 self._votes[number] = vote.plus(self._votes[number]) if number in self._votes else vote
+        given = bounded(given, copy=False) if pauses else given
         for pause in pauses:
             self._add_pause(pause, given, fitted, first)
         return fitted
@@ -103,7 +104,8 @@ class Survey:
             self._found.append(Stretch(first_column + column, change, now, usual, counted, at_pause=True))
 
         if len(closing):  # an office that closes on a Friday is first missed on Monday
-            cycle = max((period for period in self._periods if period <= first), default=1)
+            past = first - self._edges[self._edges.searchsorted(first, "right") - 1]
+            cycle = max((period for period in self._periods if period <= past), default=1)
             busy = np.abs(adjusted.values[places.start - cycle : places.start]) > 0
             missed = np.resize(busy, places.stop - places.start) & ~np.isnan(given[places])
             add(places.start + int(missed.argmax()), rest, _middle(adjusted.values[closing]))
@@ -273,7 +275,7 @@ def _shapes(scores: list[Scores], all_holes: np.ndarray) -> Iterator[tuple[int, 
 def _cut_at_empty_ends(values: Floats, edges: Integers) -> Integers:
     """A long run of holes at either end becomes a series of its own. In the rest it would pass for calm cycles."""
     cuts, long = [], np.flatnonzero(edges[1:] - edges[:-1] > SHORTEST_PAUSE)
-    for series in long[np.isnan(values[edges[long]] + values[edges[long + 1] - 1])].tolist():
+    for series in long[np.isnan(values[edges[long]]) | np.isnan(values[edges[long + 1] - 1])].tolist():
         start, stop = edges[series : series + 2].tolist()
         if len(known := start + np.flatnonzero(~np.isnan(values[start:stop]))):
             ends = (known[0], start), (known[-1] + 1, stop)

@@ -17,8 +17,9 @@ from anomaly.stats.arrays import Floats, Integers
 SHORTEST_PAUSE = 12
 _FEWEST_MOVES = 40
 _MOST_STRAYS, _CHANCE_PAUSE = 8, 2
-_LONG_HALT = 0.25  # of the series; a shorter one spoils no fit, and is flagged from start to end
+_LONG_HALT, _FEW_CYCLES = 0.25, 8  # a fit is spoilt by a halt of this share of the series, or of one of so few cycles
 _TELLING_MOVES = 8
+_TEST_SALE = 0.1  # of the values after the launch
 
 
 class Pause(NamedTuple):
@@ -33,7 +34,7 @@ class Pause(NamedTuple):
     """The first few moves after it; none if it is for good."""
 
 
-def leave_out_pauses(values: Floats, edges: Integers) -> tuple[Floats, list[Pause]]:
+def leave_out_pauses(values: Floats, edges: Integers, periods: tuple[int, ...] = ()) -> tuple[Floats, list[Pause]]:
     """`values` with holes before each launch and in each long halt; and those pauses.
 
     >>> _, (pause,) = leave_out_pauses(np.r_[np.ones(60), np.zeros(15), 7, np.zeros(4), 1:42], np.array([0, 60, 121]))
@@ -43,7 +44,8 @@ def leave_out_pauses(values: Floats, edges: Integers) -> tuple[Floats, list[Paus
     found, rest = list[Pause](), values
     for series, places in _pauses(values, edges):
         if places.start > series.start:
-            harmful = places.stop - places.start > _LONG_HALT * (series.stop - series.start)
+            length, n_slots = places.stop - places.start, series.stop - series.start
+            harmful = length > _LONG_HALT * n_slots or any(n_slots / _FEW_CYCLES < one <= length for one in periods)
         else:  # at any other value the series is frozen, unless it is a counter
             harmful = np.nanmedian(values[places]) == 0 or bool(_rates(values[series]))
         if harmful:
@@ -81,8 +83,19 @@ def _pauses(values: Floats, edges: Integers) -> Iterator[tuple[slice, slice]]:
         for series in np.flatnonzero(found.any(axis=1)).tolist():
             (start, stop), (launch, halt, resumed) = edges[series : series + 2].tolist(), found[series].tolist()
             if stop - launch - (resumed - halt) > longest_stretch(stop - start) or not launch:
-                parts = [slice(start, launch)] * bool(launch) + [slice(halt, resumed)] * bool(halt)
+                began = start + _ordinary_start(values[start:stop], launch - start) if launch else start
+                parts = [slice(began, launch)] * bool(launch) + [slice(halt, resumed)] * bool(halt)
                 yield from ((slice(start, stop), part) for part in parts)
+
+
+def _ordinary_start(values: Floats, launch: int) -> int:
+    """How many values come before the pause. If it starts with a run of the later size, the pause is an outage."""
+    sizes = np.abs(values)
+    places = np.flatnonzero(sizes > 0)
+    run, later = places[places < launch], places[places >= launch][:_FEWEST_MOVES]
+    if len(run) < 2 or run[0] > SHORTEST_PAUSE or np.ptp(run) >= 2 * len(run) or launch - run[-1] <= SHORTEST_PAUSE:
+        return 0
+    return int(run[-1]) + 1 if sizes[run].max() > _TEST_SALE * sizes[later].max() else 0
 
 
 @kernel
