@@ -409,6 +409,13 @@ def test_a_halt_at_a_huge_value_is_expected_there():
     assert anomaly.times(values).table["expected"][300] == pytest.approx(values[300])
 
 
+def test_a_skewed_series_that_is_long_enough_to_show_its_tail_loses_no_spike():
+    values = np.random.default_rng(0).lognormal(size=(200, 150))
+    values[:, 75] = 55
+    table = pl.DataFrame({"shop": np.arange(200).repeat(150), "y": values.ravel()})
+    assert anomaly.times(table, by="shop", value="y").table["anomaly"][75::150].mean() > 0.95
+
+
 def test_a_count_of_rare_events_has_no_launch():
     errors = np.cumsum(np.isin(np.arange(1000), np.random.default_rng(0).choice(np.arange(60, 1000, 5), 20)))
     assert not flagged(anomaly.times(errors))

@@ -9,7 +9,7 @@ from anomaly.analysis.deviations import Deviations
 from anomaly.stats.arrays import Floats, Integers
 
 _EVEN_NOISE = 0.25  # of the level: normal noise of this size stays above 0
-_SHAPE_PER_NOISE, _LONG_ENOUGH = 0.45, 256
+_SHAPE_PER_NOISE, _LONG_ENOUGH = 0.5, 140
 
 
 def with_longer_tail(
