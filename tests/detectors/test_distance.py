@@ -9,14 +9,23 @@ def lower_quantile(values, level):
     return np.quantile(values, level, method="lower") if len(values) else 0.0
 
 
+def are_steady(times, now):
+    waits = np.diff(times)
+    in_step = times[2:][abs(np.log2(waits[1:] / waits[:-1])) < 1]
+    return len(times) >= 8 and len(in_step) > 0.65 * len(times) and now - in_step[-1] <= 3 * (in_step[-1] - times[0])
+
+
 def without_routine(values, gaps, distances):
-    """A far value counts as 0 where eight of the last 32 jumps landed, if they came often or at a steady pace."""
+    """A far value counts as 0 where eight of the last 32 jumps landed, if they came often or at a steady pace;
+    and within the spread of steady jumps to its side."""
     jumps, noise, staying, was_far = [], 4.0, False, False
     for now, (value, gap, distance) in enumerate(zip(values, gaps, distances, strict=True)):
-        times = np.array([time for time, landing, size in jumps[-32:] if abs(value - landing) < 0.33 * size])
-        waits = np.diff(times, prepend=0)
-        often = np.sum((waits > 30) & (now - times < 4000)) >= 8
-        steady = len(times) >= 8 and np.sum(abs(np.log2(waits[2:] / waits[1:-1])) < 1) > 0.65 * len(times)
+        times, landings, sizes = np.reshape(jumps[-32:], (-1, 3)).T
+        near, on_its_side = times[abs(value - landings) < 0.33 * sizes], abs(value - landings) < np.maximum(sizes, gap)
+        often, steady = np.sum((np.diff(near, prepend=0) > 30) & (now - near < 4000)) >= 8, are_steady(near, now)
+        if are_steady(times[on_its_side], now):
+            usual = np.median(landings[on_its_side])
+            steady |= abs(value - usual) < 6 * np.median(abs(landings[on_its_side] - usual))
         excused = 0.0 if distance > noise and (often or steady) else distance
         staying = staying and abs(value - jumps[-1][1]) < jumps[-1][2] / 2
         if distance > noise and not staying:

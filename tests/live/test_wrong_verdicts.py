@@ -309,6 +309,70 @@ def test_a_short_nightly_job_that_does_not_run_is_flagged(store):
     assert 120 <= first < 160 and blamed(verdicts[first]) == {("c0", "time_of_day")}
 
 
+def with_jobs(count, starts, heights=60.0, seed=0):
+    load = 10 + 2 * noise(count, 1, seed)[:, 0]
+    load[starts] += heights
+    return load
+
+
+@both_presets
+@pytest.mark.parametrize("imported", [0, 11 * DAY])
+def test_the_load_of_a_nightly_job_is_flagged_at_another_hour(store, preset, imported):
+    strays = [12 * DAY + 160, 14 * DAY + 250]
+    points = as_points(with_jobs(16 * DAY, np.add.outer([*range(24, 16 * DAY, DAY), *strays], range(6))))
+    model = store.model("m", preset=preset)
+    if imported:
+        model.load_history(points[:imported])
+    verdicts = model.ingest_many(points[imported:])[11 * DAY - imported :]
+    assert [11 * DAY + at for at in alerts(verdicts)] == strays
+
+
+def test_a_crash_loop_long_ago_excuses_no_spike(store):
+    load = with_jobs(4600, [*range(1000, 1120, 10), 4500])
+    verdict = store.model("m", preset="light", versions={"novelty": False}).ingest_many(as_points(load, step=10))[4500]
+    assert ("c0", "distance") in blamed(verdict)
+
+
+def test_a_steady_job_of_varying_size_is_ordinary_unless_it_is_far_larger(store):
+    starts = np.arange(5, 7000, 30)
+    heights = np.append(np.random.default_rng(1).normal(60, 18, len(starts) - 1), 200)
+    verdicts = store.model("m", preset="light").ingest_many(as_points(with_jobs(7000, starts, heights), step=10))
+    far = [at for at in starts[20:] if {"distance", "burst"} & {version for _, version in blamed(verdicts[at])}]
+    assert far == [starts[-1]]
+
+
+def uneven_heap():
+    growth = np.random.default_rng(0).gamma(8, 2, (80, 40))
+    growth[60::2] *= 2
+    return 200 + growth.cumsum(axis=1).ravel()
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        with_jobs(4000, np.arange(5, 4000, 20), np.repeat([80, 30], [150, 50])),
+        with_jobs(4000, np.r_[5:4000:15, 3006:4000:15]),
+        uneven_heap(),
+    ],
+    ids=["smaller", "longer", "uneven"],
+)
+def test_a_cycle_that_changes_has_not_stopped(store, values):
+    verdicts = store.model("m", preset="light").ingest_many(as_points(values, step=10))
+    assert not any(("c0", "frozen") in blamed(verdict) for verdict in verdicts)
+
+
+def test_verdicts_on_routines_are_the_same_after_each_reopening(tmp_path):
+    load = with_jobs(13 * DAY, [*range(24, 13 * DAY, DAY), 12 * DAY + 160])
+    cycles = np.r_[compressor(90, on=15, off=30)[0][: 12 * DAY], 2 + 0.1 * noise(DAY, 1)[:, 0]]
+    points, found = as_points(np.c_[load, cycles]), []
+    for start in range(0, len(points), 170):
+        with Store(tmp_path) as store:
+            found += store.model("m", preset="light").ingest_many(points[start : start + 170])
+    whole = verdicts_on(np.c_[load, cycles], preset="light")
+    assert [verdict.probability for verdict in found] == [verdict.probability for verdict in whole]
+    assert set().union(*map(blamed, found[12 * DAY :])) >= {("c0", "distance"), ("c1", "frozen")}
+
+
 def test_a_setting_for_one_column_keeps_those_of_the_others(store):
     model = store.model("m", direction="up")
     model.configure(direction={"a": "down", "b": "both"})

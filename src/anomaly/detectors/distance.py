@@ -62,7 +62,7 @@ class RunningDistance(RunningDetector):
 
         The scales that were known earlier are too noisy to stand for the ones that later rows will get.
         """
-        self.run(rows, True)
+        self.step(rows, unexplained, Reading.blank(*rows.shape)).run(True)
         again = RunningDistance(self.arrays())
         again._state[2][:, _VALUES] = 0
         again.step(rows, unexplained, reading).run(True)
@@ -94,8 +94,8 @@ def _run(
                 count[:], routines[column] = 0, 0.0
             overdue[row, column] = 0.0
             if not math.isfinite(rows[row, column]):
-                if learn and unexplained[row, column] == 0:  # a tooth that was taken for a counter's reset
-                    learn_beat(routines[column], True, True)
+                if learn and unexplained[row, column] < math.inf:  # a counter's reset, which may be a tooth
+                    learn_beat(routines[column], True, unexplained[row, column] == 0)
                 continue
             value = min(max(rows[row, column], -LARGEST_VALUE), LARGEST_VALUE)
             seen = count[_VALUES]

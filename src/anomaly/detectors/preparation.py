@@ -16,7 +16,7 @@ GIVEN, VALUE, BASE, STRETCH, LOOSE, LOOSE_ORIGIN, TAMED, ORIGIN, STEP, UNEXPLAIN
 """The layers of prepared values. VALUE is what to judge, and GIVEN, what came, is BASE + VALUE * STRETCH. TAMED is
 about VALUE - ORIGIN, within bounds, and NaN until STEP, the usual size of a move, is known. LOOSE is the
 same within far wider bounds, for a detector that must tell one large value from another. UNEXPLAINED is 0 where
-a sawtooth accounts for the value, and otherwise infinity."""
+a sawtooth accounts for the value, finite at any other reset of a counter, and otherwise infinity."""
 
 _SETTLING = 12
 _COUNT, _ORIGIN, _PREVIOUS, _LOG_STEP, _MOVES, _REACH, _FAR = range(_SETTLING, _SETTLING + 7)
@@ -77,6 +77,8 @@ def _prepare(
                 # A counter's rate is as usual after the fall itself.
                 if declared[column] != GAUGE and (since == 0 or (since > 0 and value == given)):
                     unexplained = 0.0
+                elif math.isnan(value):
+                    unexplained = LARGEST_VALUE
             layers = out[:, row, column]
             layers[UNEXPLAINED] = unexplained
             layers[GIVEN], layers[VALUE], layers[BASE], layers[STRETCH] = given, value, base, stretch
