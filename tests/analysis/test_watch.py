@@ -519,3 +519,41 @@ def test_after_a_shift_the_band_fits_the_new_noise(levels, noises, swing):
     result = watch(fleet(values, 1440), by="s", refit_every=6)
     reach = (by_series(result, "upper", 12) - by_series(result, "expected", 12))[:, 80:]
     assert reach.mean() < 5.5 * noises[1] and by_series(result, "anomaly", 12)[:, 80:].sum() <= 3
+
+
+@pytest.mark.parametrize("length", [1, 40])
+def test_the_old_level_is_news_once_a_shift_has_lasted_and_is_flagged_once(length):
+    values = weekly(3, 6, 170)
+    values[:, 100:130] *= 2
+    values[:, 130 + length :] *= 2
+    values[:, 160] *= 1.5
+    flags = by_series(watch(fleet(values, 1440), by="s", refit_every=6, alpha=2e-3), "anomaly", 6)
+    assert flags[:, [130, 160]].all() and flags[:, 108:].sum() <= 14
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        [(100, 200, 1.5), (120, 126, 0.0)],  # an outage soon after a shift
+        [(100, 105, 0.0), (107, 112, 0.0)],  # two outages a week apart
+        [(100, 114, 0.0), (116, 117, 1.6)],  # the backlog after an outage
+        [(100, 110, 0.0), (110, 120, 0.5)],  # a recovery in stages
+    ],
+)
+def test_a_second_event_blinds_nothing_and_changes_no_earlier_result(events):
+    values = weekly(4, 6, 170)
+    for start, stop, factor in events:
+        values[:, start:stop] *= factor
+    values[:, 162] *= 0.6
+    whole = watch(fleet(values, 1440), by="s", refit_every=6)
+    flags = by_series(whole, "anomaly", 6)
+    assert flags[:, 162].all() and flags[:, events[1][1] : 162].sum() <= 2
+    for cut in range(107, 131):
+        early = watch(timed(values[0, :cut], 1440), refit_every=6).table
+        assert early["upper"].to_list() == whole.table["upper"][:cut].to_list()
+
+
+def test_a_drop_in_a_steady_rise_is_measured_apart_from_the_rise():
+    values = 1000 + 5 * np.arange(300) + np.random.default_rng(0).normal(size=300)
+    values[250:] -= 1000
+    assert flagged(watch(timed(values, 60), since="last 50")) == [250, 251, 252]

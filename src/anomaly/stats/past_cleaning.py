@@ -62,8 +62,9 @@ def put_back_edges(values: Floats, offset: Floats, cleaned: Floats, period: int)
 
 
 @inlined
-def _nearest_move(y: Floats, before: int, place: int, move: float, lags: Integers, known: int) -> float:
-    nearest = 0.0
+def _nearest_move(
+    y: Floats, before: int, place: int, move: float, lags: Integers, known: int, nearest: float = 0.0
+) -> float:
     for lag in lags:
         found, back = 0, lag
         while found < 2 and before - back >= 0 and place - back <= known and back <= _MOST_CYCLES * abs(lag):
@@ -135,7 +136,8 @@ def _clean(
                     clean[start + place] = level + (usual if abs(usual) < _ABSURD * typical else 0.0) - offset
             else:
                 if run:  # the season's part of the move, by a past that has no spikes or shifts to mistake for it
-                    offset += move - _nearest_move(clean[start:], before, place, move, lags, place - 1)
+                    usual = _nearest_move(clean[start:], before, place, move, lags, place - 1, math.inf)
+                    offset += move - usual if math.isfinite(usual) else move
                 clean[start + place], level, before, run = y[place] - offset, y[place], place, 0
             if miss > rounding and place > warm:
                 learned = min(learned + 1, _MEMORY)

@@ -19,9 +19,10 @@ _BREAK, _ORDINARY, _MISFIT = 4.0, 3.0, 2.0
 _LASTING_SHARE, _ROUNDING, _DAYS, _LEAST_NOISE = 0.4, 1e-12, 7, 1e-3
 # Twice the log likelihood by which values must favour the old level over the event's.
 _PROOF = 14.0
-_SHORTEST, _SHORTEST_SHIFT, _LONGEST, _LONGEST_IN_CYCLES = 3, 6, 60, 3
+_SHORTEST, _SHORTEST_SHIFT, _LONGEST, _RECENT_CYCLES = 3, 6, 60, 3
 # How far back a model looks, and the past that makes a series old. A season looks back under 9 cycles.
 _MODEL_MEMORY, _LEAD, _CYCLES = 264, 1300, 9
+_YOUNG_CYCLES = 4
 
 
 class Forecasts(NamedTuple):
@@ -32,6 +33,26 @@ class Forecasts(NamedTuple):
 
     def part(self, places: slice) -> "Forecasts":
         return Forecasts(self.mean[places], self.sd[places], self.forgotten[places])
+
+    def forget(self, start: int, stop: int) -> None:
+        """The errors at those places are no evidence from `stop` on, unless they are forgotten sooner."""
+        waits, so_far = stop - np.arange(start, stop), self.forgotten[start:stop]
+        np.copyto(so_far, waits, where=(so_far == 0) | (waits < so_far))
+
+
+class Return(NamedTuple):
+    """The `values` at some `places` of the forecasts `made`, which side with the `old` ones from before an event."""
+
+    made: Forecasts
+    places: Integers
+    values: Floats
+    old: Floats
+    old_sd: Floats
+
+    def apply(self) -> None:
+        """Judges them by those, where the newer forecasts miss them."""
+        missed = np.abs(self.values - self.made.mean[self.places]) > _ORDINARY * self.made.sd[self.places]
+        self.made.mean[self.places[missed]], self.made.sd[self.places[missed]] = self.old[missed], self.old_sd[missed]
 
 
 Forecaster = Callable[[Floats, int], tuple[Floats, Floats]]
@@ -45,7 +66,7 @@ def breaks(values: Floats, mean: Floats, sd: Floats) -> NDArray[np.bool_]:
 class Events:
     """Of one series, on `scale`. The `values` are those of its `history` that can show an event.
 
-    `amend` changes the forecasts `made` in place.
+    `amend` changes the forecasts `made` in place, but for the returns, which are applied last.
     """
 
     def __init__(
@@ -61,30 +82,45 @@ class Events:
         self._history, self._held = history.copy(), np.zeros(len(values), np.bool_)
         self._broken = breaks(values, made.mean, made.sd)
         self._cycle, self._longest = max(min(periods, default=0), _SHORTEST_SHIFT), max(periods, default=0)
+        self._week = max((period for period in periods if period <= _DAYS * self._cycle), default=0)
+        self._opening = int(np.isnan(history).argmin())
         self._past: list[slice] = []
+        self._returns: list[Return] = []
         self._renewed, self._stale = 0, range(0)
         self._noise: NewNoise | None = None
 
-    def amend(self) -> None:
-        start = 0
-        while start < (fresh := self._catch_up(start + 1)):
+    def amend(self) -> list[Return]:
+        self._scan(0, len(self._values))
+        return self._returns[::-1]
+
+    def _scan(self, start: int, stop: int) -> None:
+        """Follows the events from `start` on, as if the series ended at `stop`."""
+        while start < (fresh := min(self._catch_up(min(start + 1, stop)), stop)):
             if not self._broken[first := start + int(self._broken[start:fresh].argmax())]:
                 start = fresh
             else:
                 self._catch_up(first + 2)
-                start = self._as_season(first) or (first + 1 if self._is_spike(first) else self._follow(first))
+                start = self._as_season(first) or (first + 1 if self._is_spike(first) else self._follow(first, stop))
 
     def _as_season(self, start: int) -> int:
-        """An event that comes again a cycle later is given back to the history. Where it should end, or 0."""
-        for earlier in self._past:
-            for lag in self._periods:
-                if earlier.start <= start - lag < earlier.stop:
-                    if self._held[earlier].any():
-                        self._held[earlier] = False
-                        self._renew(start)
-                    self._past.append(slice(start, earlier.stop + lag))
-                    return int(earlier.stop + lag)
+        """An event that comes again each cycle is given back to the history. Where it should end, or 0."""
+        value, mean = self._values[start], self._made.mean[start]
+        for lag in self._periods:
+            last, older = (self._event_at(start - cycles * lag) for cycles in (1, 2))
+            if last and self._held[last].any():
+                # Twice may be chance, unless the season is still being learned.
+                regular = older not in (None, last) or start - self._opening < max(_YOUNG_CYCLES * lag, 2 * self._week)
+                if not (regular and abs(value - self._history[start - lag]) < abs(value - mean)):
+                    continue
+                self._held[last] = self._held[older or last] = False
+                self._renew(start)
+            if last:
+                self._past.append(slice(start, last.stop + lag))
+                return int(last.stop + lag)
         return 0
+
+    def _event_at(self, place: int) -> slice | None:
+        return next((one for one in self._past if one.start <= place < one.stop), None)
 
     def _is_spike(self, start: int) -> bool:
         """Spares most breaks a forecast of their own: the next value neither errs alike nor stays near."""
@@ -93,36 +129,39 @@ class Events:
         least = _LASTING_SHARE * abs(errors[0])
         return bool(errors[-1] * np.sign(errors[0]) < least < abs(pair[-1] - pair[0]))
 
-    def _follow(self, start: int) -> int:
-        """Returns the place after the event, or after the wait for its end."""
+    def _follow(self, start: int, stop: int) -> int:
+        """Returns the place after the event, after the wait for its end, or where it became the new level."""
+        cycle, recent = self._cycle, _RECENT_CYCLES * self._cycle
         # A series that keeps leaving its old level has to be believed in the end.
-        patience = max(_LONGEST, _LONGEST_IN_CYCLES * self._cycle)
+        patience = max(_LONGEST, recent)
         patience -= sum(one.stop - one.start for one in self._past if one.stop > start - patience)
-        ahead = slice(start, start + max(patience, 1))
-        values, (mean, sd, forgotten) = self._values[ahead], self._made.part(ahead)
+        ahead = slice(start, min(start + max(patience, 1), stop))
+        values = self._values[ahead]
         old, old_sd = self._again(start, ahead, known=start)
-        back, length, end = _way_back(values, old, old_sd, self._scale)
-        self._catch_up(start + end + 1)
-        before, settled = slice(self._oldest(start), start), 1
+        back, length, end = _way_back(values, old, old_sd, self._scale, recent)
+        ended = length >= _SHORTEST
+        back[end] &= not ended  # that forecast is made again
+        self._returns.append(Return(self._made, start + np.flatnonzero(back), values[back], old[back], old_sd[back]))
+        before = slice(self._oldest(start), start)
         unmoved = self._history[before].copy()
-        cycle, age = self._cycle, np.count_nonzero(~np.isnan(unmoved))
-        may_be_weekend = any(age < period <= _DAYS * cycle for period in self._periods)
-        may_move = end >= cycle and not may_be_weekend
-        if may_move and (noise := self._move(before, values[:cycle], old[:cycle], old_sd[:cycle])):
-            self._hold_closed(start)
-            self._renew(start + cycle, noise)
-            self._catch_up(start + end + 1)
-            forgotten[1:cycle], settled = cycle - np.arange(1, cycle), cycle
-        back &= np.abs(values - mean) > _ORDINARY * sd
-        mean[back], sd[back] = old[back], old_sd[back]
-        if length >= _SHORTEST:
-            self._past.append(slice(start, start + length))
+        may_be_weekend = np.count_nonzero(~np.isnan(unmoved)) < self._week
+        if end >= cycle:
+            self._past.append(slice(start, start + _SHORTEST))
+            self._catch_up(start + cycle)
+            if not may_be_weekend and (noise := self._move(before, values[:cycle], old[:cycle], old_sd[:cycle])):
+                self._hold_closed(start)
+                self._renew(start + cycle, noise)
+                self._made.forget(start + 1, start + cycle)
+                if not ended:
+                    return start + cycle
+                self._scan(start + cycle, start + end)
+        self._catch_up(start + end + 1)
+        if ended:
+            self._past = [one for one in self._past if one.start < start] + [slice(start, start + length)]
             self._history[before], self._held[start : start + length] = unmoved, True
-            forgotten[settled:length] = end - np.arange(settled, length)
+            self._made.forget(start + 1, start + end)
             self._hold_closed(start + length)
             self._renew(start + end)
-        elif end >= cycle:
-            self._past.append(slice(start, start + _SHORTEST))
         return start + end + 1
 
     def _move(self, before: slice, values: Floats, old: Floats, sd: Floats) -> NewNoise | None:
@@ -180,13 +219,14 @@ class Events:
         return max(start - _LEAD - _CYCLES * self._longest, 0)
 
 
-def _way_back(values: Floats, old: Floats, sd: Floats, scale: Scale) -> tuple[NDArray[np.bool_], int, int]:
+def _way_back(values: Floats, old: Floats, sd: Floats, scale: Scale, recent: int) -> tuple[NDArray[np.bool_], int, int]:
     """Which values side with the `old` forecast, the event's length (0 if it goes on), and where its end is proven.
 
     The event may add to the old forecast or multiply it, so the trough of a season proves no end of an outage.
+    Once it is no longer `recent` its level is the usual one, so the first value back is news.
     """
     back, amounts, usual = np.zeros(len(values), np.bool_), scale.straightened(values), scale.straightened(old)
-    proof, length, count, added, total, usual_total = 0.0, 0, 0, 0.0, 0.0, 0.0
+    proof, run, length, count, added, total, usual_total = 0.0, 0, 0, 0, 0.0, 0.0, 0.0
     for at in np.flatnonzero(~np.isnan(values - old)).tolist():
         error = values[at] - old[at]
         if count and abs(error) <= _ORDINARY * sd[at]:
@@ -195,8 +235,9 @@ def _way_back(values: Floats, old: Floats, sd: Floats, scale: Scale) -> tuple[ND
                 proof = max(0.0, proof + (rival - error) * (rival + error) / sd[at] ** 2)
         else:
             proof = 0.0
-        back[at] = proof > 0
-        if proof > _PROOF:
+        run = run + 1 if proof else 0
+        back[at] = run > (at > recent)
+        if proof > _PROOF and run >= _SHORTEST:
             return back, length, at
         if not proof:
             length, count, added = at + 1, count + 1, added + error

@@ -1,6 +1,7 @@
 """One-step forecasts for series of any length and any seasons, each from the values before it."""
 
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from anomaly.stats.ets import LONGEST_PERIOD, rolling_forecasts
 from anomaly.stats.past_cleaning import Cleaned, clean_past, put_back_edges
 from anomaly.stats.past_collapses import find_collapses
 from anomaly.stats.past_counts import series_with
-from anomaly.stats.past_events import Events, Forecasts, breaks
+from anomaly.stats.past_events import Events, Forecasts, Return, breaks
 from anomaly.stats.past_seasons import past_season
 from anomaly.threads import in_threads
 
@@ -64,13 +65,13 @@ def past_forecasts(
     def forecast(past: Floats, first: int) -> tuple[Floats, Floats]:
         return _forecasts(past, np.array([0, len(past)]), plan, np.array([first]))
 
-    def amend(series: int) -> None:
+    def amend(series: int) -> list[Return]:
         own = slice(*edges[series : series + 2])
         scale = scale_of(power, unit[own.start])
-        Events(bent[own], telling[own], made.part(own), forecast, plan.periods, scale).amend()
+        return Events(bent[own], telling[own], made.part(own), forecast, plan.periods, scale).amend()
 
     if plan.robust:
-        in_threads(amend, series_with(breaks(telling, mean, sd), edges))
+        returns = in_threads(amend, series_with(breaks(telling, mean, sd), edges))
         for start, stop in zip(*find_collapses(values, edges, window), strict=True):
             if start + window < stop and forgotten[start + window]:  # it was an outage
                 stop = min(stop, start + window + forgotten[start + window])
@@ -79,6 +80,9 @@ def past_forecasts(
             doubt = 1 + _FRESH_OPTIMISM / np.cumsum(~np.isnan(since))
             known = ~np.isnan(fresh[0]) & ~np.isnan(mean[own])
             mean[own][known], sd[own][known] = fresh[0][known], (fresh[1] * doubt)[known]
+            made.forget(start + 1, start + int(known.argmax()))
+        for one in chain.from_iterable(returns):
+            one.apply()
     return made
 
 
