@@ -557,3 +557,22 @@ def test_a_drop_in_a_steady_rise_is_measured_apart_from_the_rise():
     values = 1000 + 5 * np.arange(300) + np.random.default_rng(0).normal(size=300)
     values[250:] -= 1000
     assert flagged(watch(timed(values, 60), since="last 50")) == [250, 251, 252]
+
+
+@pytest.mark.parametrize(("floor", "noise"), [(1000, 4), (1000, 0), (250, 0)])
+def test_a_sawtooth_is_known_from_its_second_tooth_and_hides_nothing(floor, noise):
+    rng = np.random.default_rng(0)
+    y = floor + np.concatenate([rng.normal(10, 2, length).cumsum() for length in (45, 37, 41, 33, 46, 39, 43, 40)])
+    y += rng.normal(0, noise, len(y))
+    y[260:284] += 100
+    y[310] -= 900
+    whole = watch(timed(y, 60), alpha=1e-4).table
+    assert [row for row in whole["anomaly"].arg_true() if row > 50] in ([260, 310], [260, 310, 311])
+    for cut in (46, 82, 83, 84, 124):
+        assert_frame_equal(watch(timed(y[:cut], 60), alpha=1e-4).table, whole[:cut], check_exact=True)
+
+
+def test_a_daily_tooth_that_fails_to_fall_is_flagged():
+    y = np.random.default_rng(0).normal(1000 + np.arange(500) % 24 * 10, 2)
+    y[480:] += 240
+    assert 480 in flagged(watch(timed(y, 60)))

@@ -12,6 +12,7 @@ from anomaly.analysis.deviations import LARGEST_DEVIATION, Deviations, bounded, 
 from anomaly.analysis.findings import Band
 from anomaly.analysis.flags import JudgedColumn
 from anomaly.analysis.watch_counters import find_growth
+from anomaly.analysis.watch_teeth import find_teeth
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.box_cox import Scale, scale_of
 from anomaly.stats.error_tail import learned_tail, precedent_shares, refitted_tail
@@ -75,16 +76,20 @@ def watch_column(
 
     # Machines restart at any hour, but a daily or monthly total that falls away for the first time is news.
     resets_are_usual = (panel.step.ticks_in(DAY) or 2) > 1
-    growth = find_growth(grid, panel.edges, zones, plan.min_history, resets_are_usual)
-    counted, floor = growth.counted & plan.robust, np.where(count_so_far(values < 0, rows.edges), -np.inf, 0.0)
-    merged = _follow(values, grid, ~counted & ~np.isnan(grid), layout, plan, tail, alpha)
-    if counted.any():
-        before, a_value_fewer = growth.before[slots], plan._replace(min_history=plan.min_history - 1)
-        if panel.zone_offsets is not None:
-            before[rows.arranged(panel.zone_offsets) != zones[slots]] = np.nan
-        grown = _follow(values - before, grid - growth.before, counted, layout, a_value_fewer, tail, alpha)
-        _merge(merged, grown._replace(expected=before + grown.expected), counted[slots])
-        np.copyto(floor, before, where=counted[slots])
+    counter = find_growth(grid, panel.edges, zones, plan.min_history, resets_are_usual)
+    teeth = find_teeth(grid, panel.edges, zones, plan.periods, counter.counted)
+    counter.counted[teeth.counted] = False
+    by_growth = (counter.counted | teeth.counted) & plan.robust
+    floor = np.where(count_so_far(values < 0, rows.edges), -np.inf, 0.0)
+    merged = _follow(values, grid, ~by_growth & ~np.isnan(grid), layout, plan, tail, alpha)
+    for growth in (counter, teeth):
+        if (counted := growth.counted & by_growth).any():
+            before, a_value_fewer = growth.before[slots], plan._replace(min_history=plan.min_history - 1)
+            if panel.zone_offsets is not None:
+                before[rows.arranged(panel.zone_offsets) != zones[slots]] = np.nan
+            grown = _follow(values - before, grid - growth.before, counted, layout, a_value_fewer, tail, alpha)
+            _merge(merged, grown._replace(expected=before + grown.expected), counted[slots])
+            np.copyto(floor, before, where=counted[slots] & (growth is counter))
 
     probability, deviations, critical, middle, below, above = merged
     middle[np.isnan(probability)] = np.nan
