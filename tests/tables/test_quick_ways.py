@@ -9,13 +9,15 @@ from datetime import datetime, time, timedelta
 import polars as pl
 import pytest
 import xlsxwriter
+from polars.testing import assert_frame_equal
 
 from anomaly import InputError
-from anomaly.tables import workbook
+from anomaly.tables import dates, workbook
 from anomaly.tables.cells import MISSING_WORDS
 from anomaly.tables.dates import looks_dated
 from anomaly.tables.kinds import cell_kinds
 from anomaly.tables.numbers import looks_numeric
+from anomaly.tables.options import ReadOptions
 from anomaly.tables.read import read_table
 
 PIECES = [
@@ -47,6 +49,36 @@ def test_the_kind_seen_at_a_glance_is_the_one_that_the_patterns_find():
         for cell, dated, numeric in zip(text, looks_dated(text), looks_numeric(text), strict=True)
     }
     assert cell_kinds(text) == expected
+
+
+DAYS = ["%d/%m/%Y", "%-m/%-d/%Y", "%m-%d-%y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%B %-d, %Y", "%a %d/%m/%y", "%b %Y"]
+CLOCKS = ["", " %H:%M", " %-H:%M:%S", " %-I:%M:%S %p", " %I:%M%P", "T%T%.3fZ", " %T UTC", " %T +0100"]
+SLIPS = ["", "n/a", "31/02/2021 10:00", "13/13/2021", "1/2/21 3:04", "2021-03-04", "soon", "01/02/2021 24:00"]
+
+
+@pytest.mark.parametrize("seed", range(len(DAYS) * len(CLOCKS)))
+def test_dates_read_by_one_format_are_those_read_cell_by_cell(seed, monkeypatch):
+    def read():
+        try:
+            return read_table(data, ReadOptions(date_order=order))["when"].to_frame()
+        except InputError as error:
+            return pl.DataFrame({"error": str(error)})
+
+    rng, form = random.Random(seed), DAYS[seed % len(DAYS)] + CLOCKS[seed // len(DAYS)]
+    start, step = datetime(rng.choice([1968, 2021]), 2, 1), timedelta(minutes=rng.choice([7.01, 61, 1440]))
+    cells = pl.Series("when", [start + step * at for at in range(1100)]).dt.strftime(form)
+    if rng.random() < 0.4:
+        cells[rng.randrange(1, len(cells))] = rng.choice([*SLIPS, *[cells[0][:-1]] * 4])
+    data, order = cells.to_frame().with_row_index().write_csv().encode(), rng.choice([None, None, "dmy", "mdy"])
+    quick = read()
+    monkeypatch.setattr(dates, "_FEW_CELLS", len(cells))
+    assert_frame_equal(quick, read())
+
+
+@pytest.mark.parametrize("form", ["%F %H:%M", "%d/%m/%Y %H:%M", "%-m/%-d/%Y %-I:%M:%S %p", "%d %b %Y %T"])
+def test_a_long_column_of_written_times_is_read_exactly(form):
+    times = pl.datetime_range(datetime(2021, 1, 1), datetime(2021, 3, 1), "7m", eager=True).alias("when")
+    assert read_table(times.dt.strftime(form).to_frame().with_row_index().write_csv().encode())["when"].equals(times)
 
 
 def test_a_long_list_of_settings_above_a_table_is_passed_over():

@@ -67,10 +67,12 @@ def _since_midnight(column: pl.Series) -> pl.Series | None:
         return column.cast(pl.Int64) // 1000
     if column.dtype.is_integer() and column.name.lower() in ("hour", "hr"):
         return column.cast(pl.Int64) * 3_600_000_000 if column.count() and column.is_between(0, 24).all() else None
-    if column.dtype != pl.String or not column.count() or not column.str.contains(TIME_OF_DAY).all():
+    if column.dtype != pl.String or not column.count():
         return None
-    hour, minute, second, half = column.str.to_lowercase().str.extract_groups(TIME_OF_DAY).struct.unnest()
+    if not (distinct := column.unique()).str.contains(TIME_OF_DAY).all():
+        return None
+    hour, minute, second, half = distinct.str.to_lowercase().str.extract_groups(TIME_OF_DAY).struct.unnest()
     hours = hour.cast(pl.Int64)
     hours = (hours % 12 + (half == "pm").cast(pl.Int64) * 12).fill_null(hours)
     seconds = (hours * 60 + minute.cast(pl.Int64)) * 60 + second.cast(pl.Float64).fill_null(0)
-    return (seconds * 1e6).round().cast(pl.Int64).alias(column.name)
+    return column.replace_strict(distinct, (seconds * 1e6).round().cast(pl.Int64))

@@ -105,7 +105,7 @@ def _customary_decimal(text: pl.Series, separator: str | None) -> str | None:
 
 
 def _numbers(text: pl.Series, decimal: str | None) -> pl.Series | None:
-    column = _plain_numbers(text, decimal)
+    column = numbers.plain_numbers(text, decimal)
     return numbers.written_numbers(_without_missing(text), decimal) if column is None else column
 
 

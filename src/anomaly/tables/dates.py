@@ -1,12 +1,13 @@
 """Dates and times as people write them. Times with an offset become UTC; others keep no zone."""
 
 import re
+from collections.abc import Iterator
 
 import polars as pl
 
-from anomaly.tables.cells import mostly_fits, refuse_first
+from anomaly.tables.cells import CellError, mostly_fits, refuse_first
 
-ISO = re.compile(r"\d{4}-\d\d?-\d\d?(?:([ T])\d\d?:\d\d?:\d\d?(?:\.(\d+))?(.*))?")
+ISO = re.compile(r"\d{4}-\d\d?-\d\d?(?:([ T])\d\d?:\d\d?(:\d\d?)?(?:\.(\d+))?(.*))?")
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 MONTH_NUMBERS = {name: str(number) for number, name in enumerate(MONTHS, 1)}
 MONTH_NUMBERS |= {"q1": "1", "q2": "4", "q3": "7", "q4": "10"}
@@ -39,6 +40,7 @@ SPELLINGS = [
 ]
 ANY_SPELLING = re.sub(r"\?<\w+>", "?:", "|".join(SPELLINGS))
 SPREADSHEET_DAY_OF_1970 = 25_569
+_FEW_CELLS = 1000
 DATE_NAME = re.compile(
     r"(?i:timestamp|(.+[_ .-])?(date|date[_ ]?time|day|week|month|quarter|period)([_ ]?(start|end)(ing)?)?|date[_ ].+)"
     r"|.*[a-z](Date|Month)"
@@ -53,10 +55,11 @@ def iso_dates(text: pl.Series) -> pl.Series | None:
     """The quick way, for a column in a single ISO 8601 spelling."""
     if not (first := ISO.fullmatch(next(iter(text.drop_nulls().head(1)), ""))):
         return None
-    gap, fraction, zone = first.groups("")
-    forms = [f"%Y-%m-%d{gap}%H:%M:%S%.f{'%#z' if zone else ''}" if gap else "%Y-%m-%d"]
+    gap, seconds, fraction, zone = first.groups("")
+    start = f"%Y-%m-%d{gap}%H:%M{':%S' if seconds else ''}"
+    forms = [f"{start}{'%.f' if seconds else ''}{'%#z' if zone else ''}" if gap else "%Y-%m-%d"]
     if gap and zone in ("", "Z") and len(fraction) in (0, 3, 6, 9):  # Polars reads a fixed width seven times as fast
-        forms.insert(0, f"%Y-%m-%d{gap}%H:%M:%S{f'.%{len(fraction)}f' if fraction else ''}{zone}")
+        forms.insert(0, f"{start}{f'.%{len(fraction)}f' if fraction else ''}{zone}")
     for form in forms:
         times = text.str.strptime(pl.Datetime("us") if gap else pl.Date(), form, strict=False, cache=False)
         if times.null_count() == text.null_count():
@@ -65,7 +68,44 @@ def iso_dates(text: pl.Series) -> pl.Series | None:
 
 
 def written_dates(text: pl.Series, order: str | None) -> pl.Series | None:
-    """The column as dates or times, or None if it is text."""
+    """The column as dates or times, or None if it is text.
+
+    Where one format reads every cell, a cell of each day is enough to weigh the order and to check that format.
+    """
+    for times in _in_one_format(text) if len(text) > _FEW_CELLS else ():
+        telling = times.dt.date().arg_unique()
+        try:
+            checked = _cell_by_cell(text.gather(telling), order)
+        except CellError as error:
+            raise CellError(error.column, telling[error.position], error.problem) from None
+        if checked is not None and checked.equals(times.gather(telling).cast(checked.dtype)):
+            return times.cast(checked.dtype)
+    return _cell_by_cell(text, order)
+
+
+def _in_one_format(text: pl.Series) -> Iterator[pl.Series]:
+    """The times by the format of the first cell, with the day and month in either order, if it reads them all."""
+    cell = next(iter(text.drop_nulls().head(1)), "")
+    matches = (re.match(spelling.replace("?<", "?P<"), cell) for spelling in SPELLINGS)
+    if not (first := next(filter(None, matches), None)) or (first["zone"] or "z").lower() not in ("z", "utc", "gmt"):
+        return
+    orders = [("%d", "%m"), ("%m", "%d")] if first["m"].isdigit() else [("%d", "%b")]
+    seconds = "%S%.f" if "." in (first["second"] or "") else "%S"
+    clock = {"hour": "%I" if first["half"] else "%H", "minute": "%M", "second": seconds, "half": "%p"}
+    for day, month in orders:
+        form, fields = cell, clock | {"d": day, "m": month, "y": "%Y" if len(first["y"]) == 4 else "%y"}
+        for name in sorted(filter(first.group, fields), key=first.start, reverse=True):
+            form = form[: first.start(name)] + fields[name] + form[first.end(name) :]
+        for part in (text.gather_every(len(text) // 100), text):
+            times = part.str.strptime(pl.Datetime("us"), form, strict=False, cache=False)
+            if times.null_count() > part.null_count():
+                break
+        else:
+            if looks_dated(text).all():  # the format would also take a clock that was cut short
+                yield times
+
+
+def _cell_by_cell(text: pl.Series, order: str | None) -> pl.Series | None:
     parts = _split(text)
     if not mostly_fits(text, parts["y"].is_not_null()):
         return None
@@ -101,7 +141,7 @@ def _split(text: pl.Series) -> pl.DataFrame:
     fields = ["y", "m", "d", "hour", "minute", "second", "half", "zone"]
     parts = pl.DataFrame(schema=dict.fromkeys(fields, pl.String)).clear(len(text))
     for spelling in SPELLINGS:
-        if text.str.contains(spelling).any():
+        if parts["y"].null_count() > text.null_count() and text.str.contains(spelling).any():
             found = text.str.to_lowercase().str.extract_groups(spelling).struct.unnest()
             parts = parts.select(pl.col(name).fill_null(found[name]) for name in fields)
     return parts

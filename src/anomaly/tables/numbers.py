@@ -52,10 +52,12 @@ def plain_decimals(cells: Sequence[str]) -> bool:
 def bare_digits(text: pl.Series) -> pl.Series:
     """Cells without the column's usual unit, and with any minus sign in front."""
     text = text.str.replace_many(RESPELLINGS)
-    units = text.str.extract(f"({UNIT})").drop_nulls()
-    if len(units):
-        text = text.str.replace(units.mode().sort()[0], "", literal=True)
-    return text.str.strip_chars().str.replace(r"^\( *(.+?) *\)$|^(.+)-$|^- +(.+)$", "-${1}${2}${3}")
+    return _without_unit(text, text).str.replace(r"^\( *(.+?) *\)$|^(.+)-$|^- +(.+)$", "-${1}${2}${3}")
+
+
+def _without_unit(text: pl.Series, telling: pl.Series) -> pl.Series:
+    units = telling.str.extract(f"({UNIT})").drop_nulls()
+    return (text.str.replace(units.mode().sort()[0], "", literal=True) if len(units) else text).str.strip_chars()
 
 
 def is_number(bare: pl.Series, decimal: str) -> pl.Series:
@@ -84,21 +86,21 @@ def proven_decimal(text: pl.Series) -> str | None:
 
 def written_numbers(text: pl.Series, decimal: str | None) -> pl.Series | None:
     """The column as numbers, or None if it is text. With no known decimal mark, 1,234 is refused."""
-    bare = bare_digits(text)
-    fits = is_number(bare, decimal or ".")
-    if not mostly_fits(text, fits | is_number(bare, OTHER_MARK[decimal or "."])):
-        return None
-    if text.str.contains(IP_ADDRESS).all():
+    commas = decimal == "," and not text.str.contains(".", literal=True).any()
+    plain = plain_numbers(text.str.replace(",", ".", literal=True), ".") if commas else plain_numbers(text, decimal)
+    if plain is not None:
+        return plain
+    mark, bare = decimal or ".", _without_unit(text, text.head(200))
+    fits = otherwise = is_number(bare, mark)
+    if not fits.all():  # only then is it worth looking for rare spellings
+        bare = bare_digits(text)
+        fits, otherwise = is_number(bare, mark), is_number(bare, OTHER_MARK[mark])
+    if not mostly_fits(text, fits | otherwise) or all(part.str.contains(IP_ADDRESS).all() for part in (text[:1], text)):
         return None
     if decimal is None:
         advice = "could hold a decimal mark or a thousands separator: pass --decimal . or --decimal ,"
         refuse_first(text, bare.str.contains(EITHER_WAY), advice)
-    decimal = decimal or "."
-    refuse_first(
-        text,
-        ~fits & is_number(bare, OTHER_MARK[decimal]),
-        f"is not a number with the decimal mark {decimal!r}: correct it, or pass --decimal",
-    )
+    advice = f"is not a number with the decimal mark {mark!r}: correct it, or pass --decimal"
+    refuse_first(text, ~fits & otherwise, advice)
     refuse_first(text, ~fits, "is not a number like the rest of its column: correct or empty the cell")
-    ungrouped = bare.str.replace_all(f"[ '{OTHER_MARK[decimal]}]", "").str.replace(",", ".", literal=True)
-    return plain_numbers(ungrouped, ".")
+    return plain_numbers(bare.str.replace_many({" ": "", "'": "", OTHER_MARK[mark]: "", mark: "."}), ".")
