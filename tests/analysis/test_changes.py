@@ -1,6 +1,7 @@
 """What `auto` finds beyond single values, and what it leaves alone."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -252,6 +253,15 @@ def test_a_switch_that_keeps_flipping_after_the_baseline_is_routine(rng):
     pulses = (TICKS > 500) & (TICKS % 100 == 0)
     table = pl.DataFrame({"load": rng.normal(size=N), "valve": pulses.astype(float)})
     assert not pulses[flagged(table, baseline=400)].any()
+
+
+def test_a_drop_that_growth_hides_is_told_in_the_units_of_the_values(rng):
+    steps = np.arange(1000)
+    values = 20 * np.exp(steps / 300 + np.sin(steps * np.pi / 12) / 2 + rng.normal(0, 0.02, 1000))
+    values[600:] *= 0.75
+    reason = anomaly.times(values, period=[24, 168], min_deviation=10).table["reason"][600]
+    now, usual = map(float, re.fullmatch(r".* shifts down .* about (.+), from the usual (.+)", reason).groups())
+    assert now / usual == pytest.approx(0.75, abs=0.1)
 
 
 def test_direction_applies_to_a_shift(rng):

@@ -178,7 +178,7 @@ class Survey:
             own, adjusted_own = values[row], level[row]
             if change.kind == "level" and closed[row].any():
                 own, adjusted_own = np.where(closed[row], np.nan, [own, adjusted_own])
-            change, now, usual = self._described(own, adjusted_own, change)
+            change, now, usual = self._described(own, adjusted_own, adjusted.unit[batch.firsts[at] :], change)
             if change.kind == "level" and is_routine(own, change, now, usual):
                 continue
             counted = bool(adjusted.counted[batch.firsts[at] + change.start])
@@ -221,7 +221,7 @@ class Survey:
             end = max(end, one.change.stop + _REACH)
         return [_joined(group) for group in groups]
 
-    def _described(self, values: Floats, level: Floats, change: Change) -> tuple[Change, float, float]:
+    def _described(self, values: Floats, level: Floats, unit: Floats, change: Change) -> tuple[Change, float, float]:
         """With its typical value and the usual one: what came whole seasons earlier, or else just before."""
         start, stop = change.start, change.stop if change.stop > change.start + 1 else change.start + change.width
         inside = values[start:stop]
@@ -231,7 +231,8 @@ class Survey:
         now, usual = _middle(inside), _middle(earlier)
         if change.kind == "level":  # a trend or a season can hide which way it went
             jump = _middle(level[start:stop][: change.width]) - _middle(_just_before(level, change))
-            usual = usual if np.sign(now - usual) == np.sign(jump) else now - jump
+            if np.sign(now - usual) != np.sign(jump):
+                usual = now - jump * _middle(unit[start : start + len(inside)])
             usual = 0.0 if usual < 0 <= np.nanmin(values) else usual
         if change.kind in ("noisier", "reshaped", "shape") and np.isfinite(now + usual):
             now = float(inside[np.nanargmax(np.abs(inside - usual))])

@@ -39,6 +39,7 @@ class _Fit(NamedTuple):
     expected: Floats
     scale: Floats
     level: Floats
+    unit: Floats
     outlying: NDArray[np.bool_]
 
 
@@ -47,16 +48,15 @@ def fit(series: Series, options: MethodOptions) -> Fit:
     values, edges = np.require(series.values, float, ["C", "W"]), np.require(series.edges, np.int64, ["C", "W"])
     series = Series(values, edges, series.periods)
     if (counters := counter_rates(series.values, series.edges)) is None:
-        expected, scale, level, outlying = _best_fit(series)
-        return Fit(
-            expected, scale, adjusted=Adjusted(series.values, expected, level, outlying, np.zeros(len(scale), np.bool_))
-        )
+        expected, scale, level, unit, outlying = _best_fit(series)
+        counted = np.zeros(len(scale), np.bool_)
+        return Fit(expected, scale, adjusted=Adjusted(series.values, expected, level, unit, outlying, counted))
     rates, spans = counters
-    usual, scale, level, outlying = _best_fit(series._replace(values=rates))
+    usual, scale, level, unit, outlying = _best_fit(series._replace(values=rates))
     counted = spans != 0
     expected = np.where(counted, series.values - np.nan_to_num((rates - usual) * spans), usual)
     scale = np.where(counted, np.nan_to_num(scale * np.sqrt(spans)), scale)
-    return Fit(expected, scale, adjusted=Adjusted(rates, usual, level, outlying, counted))
+    return Fit(expected, scale, adjusted=Adjusted(rates, usual, level, unit, outlying, counted))
 
 
 def _best_fit(series: Series) -> _Fit:
@@ -109,7 +109,7 @@ def _fit_in_ratios(series: Series, level: Floats) -> _Fit:
     fitted = _in_best_units(series._replace(values=(ratios := series.values / level)))
     expected = np.where(fitted.expected == ratios, series.values, fitted.expected * level)
     # The level has followed any shift, which would be lost without it. Ratios are mostly fitted as roots.
-    return _Fit(expected, fitted.scale * level, fitted.level + np.log(level) / 2, fitted.outlying)
+    return _Fit(expected, fitted.scale * level, fitted.level + np.log(level) / 2, fitted.unit * level, fitted.outlying)
 
 
 def _in_best_units(series: Series) -> _Fit:
@@ -156,7 +156,7 @@ def _fit_in_logs(series: Series, floor: Floats) -> _Fit:
     logs = np.log(np.maximum(series.values, floor))
     fitted = _additive_fit(series._replace(values=logs))
     expected = np.where(fitted.expected == logs, series.values, np.exp(np.minimum(fitted.expected, _LARGEST_LOG)))
-    return fitted._replace(expected=expected, scale=expected * fitted.scale)
+    return fitted._replace(expected=expected, scale=expected * fitted.scale, unit=expected)
 
 
 def _fit_in_roots(series: Series, offset: Floats, closed: Integers) -> _Fit:
@@ -165,7 +165,7 @@ def _fit_in_roots(series: Series, offset: Floats, closed: Integers) -> _Fit:
     fitted = _additive_fit(series._replace(values=roots), closed)
     root = np.maximum(fitted.expected, np.sqrt(offset))
     expected = np.where(fitted.expected == roots, series.values, np.maximum(root**2 - offset, 0.0))
-    return fitted._replace(expected=expected, scale=2 * root * fitted.scale)
+    return fitted._replace(expected=expected, scale=2 * root * fitted.scale, unit=2 * root)
 
 
 def _noise_follows_level(values: Floats, edges: Integers, fitted: _Fit) -> NDArray[np.bool_]:
@@ -195,7 +195,8 @@ def _additive_fit(series: Series, closed: Integers = _NOWHERE) -> _Fit:
     level[unfitted], width[unfitted] = screened.level[unfitted], 1.0
     expected = np.where(np.abs(adjusted - level) <= grain / 10, values, level + season)
     scale = width * _scale_when_open((values - expected) / width, edges, closed)
-    return _Fit(expected, np.where(scale > 0, np.maximum(scale, grain), scale), adjusted, screened.outlying)
+    scale = np.where(scale > 0, np.maximum(scale, grain), scale)
+    return _Fit(expected, scale, adjusted, np.ones(len(values)), screened.outlying)
 
 
 def _scale_when_open(residuals: Floats, edges: Integers, closed: Integers) -> Floats:

@@ -31,6 +31,8 @@ class Adjusted(NamedTuple):
     expected: Floats
     level: Floats
     """Without the seasons, and in logarithms or roots where those were fitted."""
+    unit: Floats
+    """How far a value moves when its `level` moves by 1."""
     outlying: NDArray[np.bool_]
     """The spikes and short bursts."""
     counted: NDArray[np.bool_]
