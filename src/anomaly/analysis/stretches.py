@@ -332,8 +332,9 @@ def _just_before(values: Floats, change: Change) -> Floats:
 
 
 def _middle(values: Floats) -> float:
-    known = values[~np.isnan(values)]
-    return float(np.median(known)) if len(known) else np.nan
+    """NumPy's median spends far longer on its checks than on so few values."""
+    known = np.sort(values[~np.isnan(values)])
+    return float(known[(len(known) - 1) // 2] + known[len(known) // 2]) / 2 if len(known) else np.nan
 
 
 def _moved(change: Change, offset: int) -> Change:

@@ -277,7 +277,9 @@ def _medians(values: Floats, cells: Integers, n_cells: int) -> tuple[Floats, Int
     values, cells = values[known], cells[known]
     counts = np.bincount(cells, minlength=n_cells + 1)
     medians, enough = np.full(n_cells + 1, np.nan), counts >= _FEWEST_IN_CELL
-    medians[enough] = values[np.lexsort((values, cells))[(counts.cumsum() - (counts + 1) // 2)[enough]]]
+    order = values.argsort()  # and then by radix: several times as fast as `lexsort`
+    order = order[cells[order].astype(np.min_scalar_type(n_cells)).argsort(kind="stable")]
+    medians[enough] = values[order[(counts.cumsum() - (counts + 1) // 2)[enough]]]
     return medians, counts
 
 
