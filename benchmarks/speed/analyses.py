@@ -6,7 +6,7 @@ from pathlib import Path
 
 import floors
 import scripts
-from inputs import frame, write_frame
+from inputs import frame, ragged_frame, write_as_spreadsheet, write_frame
 from matrix import LASTING, Job, Reading, add, made, ours_alone, peak_megabytes, python
 from servers import post, service
 
@@ -46,6 +46,11 @@ def library(verb, method, shape):
         yield floors.transforms(scripts.as_series(table))
 
 
+def ragged(verb, shape):
+    table = ragged_frame(*shape)
+    yield Job(lambda: analyse(verb, "auto", table).table)
+
+
 def command(verb, method, form, output, shape, **environment):
     path, flags = file(shape, form), ["--plot" if output == "html" else "-o", f"out.{output}"]
     yield python(
@@ -81,6 +86,14 @@ def read(form, shape):
     yield Job(partial(scripts.read, file(shape, form)), "Polars", floor=True)
 
 
+def read_spreadsheet(shape):
+    from anomaly.tables.read import read_table
+
+    path = made(f"saved_{'_'.join(map(str, shape))}.csv", write_as_spreadsheet, *shape)
+    yield Job(partial(read_table, path))
+    yield Job(partial(scripts.read_spreadsheet, path), "Polars", floor=True)
+
+
 def report(verb, shape):
     table = frame(*shape)
     yield Job(partial(analyse(verb, "auto", table).report, "out.html"))
@@ -110,6 +123,7 @@ for form in ("csv", "parquet", "xlsx", "jsonl"):
     add(f"read {form}", "library", read, shapes(SMALL, SMALL_WIDE, *large), form)
     if form != "csv":
         add(f"read {form}, and times", "command", command, shapes(large[0]), "times", "hampel", form, "csv")
+add("read a spreadsheet's csv", "library", read_spreadsheet, shapes(SMALL, LONG, TIMES[5], LONG_WIDE))
 add("report of times", "library", report, shapes(SMALL, LONG, SMALL_WIDE, TIMES[4]), "times")
 for verb, shape in {"rows": ROWS[1], "series": SERIES[1], "watch": WATCH[1]}.items():
     add(f"report of {verb}", "library", report, shapes(shape), verb)

@@ -38,6 +38,18 @@ def frame(series: int, length: int, columns: int, period: int) -> pl.DataFrame:
     return table
 
 
+def ragged_frame(series: int, length: int, columns: int, period: int) -> pl.DataFrame:
+    """Each series has a length of its own, from a twentieth of `length` on."""
+    lengths = np.random.default_rng(0).integers(length // 20, length, series, endpoint=True)
+    return frame(series, length, columns, period).filter((np.arange(length) < lengths[:, None]).ravel())
+
+
+def write_as_spreadsheet(path: str, *shape: int) -> None:
+    """As one saves CSV in Germany."""
+    options = {"separator": ";", "decimal_comma": True, "datetime_format": "%d.%m.%Y %H:%M"}
+    frame(*shape).write_csv(path, include_bom=True, line_terminator="\r\n", **options)
+
+
 def write_frame(path: str, *shape: int) -> None:
     form = Path(path).suffix[1:]
     getattr(frame(*shape), "write_" + {"xlsx": "excel", "jsonl": "ndjson"}.get(form, form))(path)

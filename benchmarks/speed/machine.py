@@ -52,3 +52,4 @@ for verb, sizes in analyses.SIZES.items():
     add_two(
         f"two cores, {verb}", shapes={label: (analyses.library, verb, "auto", *size) for label, size in large.items()}
     )
+add_two("two cores, times", shapes={"530 series of 55 to 1,100 x 1": (analyses.ragged, "times", (530, 1100, 1, 24))})

@@ -22,6 +22,11 @@ def read(path: str) -> pl.DataFrame:
     return table.with_columns(pl.col("time").str.to_datetime()) if table.schema.get("time") == pl.String else table
 
 
+def read_spreadsheet(path: str) -> pl.DataFrame:
+    table = pl.read_csv(path, separator=";", decimal_comma=True)
+    return table.with_columns(pl.col("time").str.to_datetime("%d.%m.%Y %H:%M"))
+
+
 def as_series(table: pl.DataFrame) -> np.ndarray:
     """Columns x series x times, from a table that is sorted and has no holes."""
     values = np.ascontiguousarray(table.select(VALUES).to_numpy().T)
