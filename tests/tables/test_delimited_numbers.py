@@ -21,16 +21,21 @@ def outcome(text):
         return str(error)
 
 
-@pytest.mark.parametrize("late", LATE_CELLS)
-def test_decimals_read_straight_as_numbers_are_those_read_by_way_of_text(late, monkeypatch):
+POINTS = [(",", []), (";", ["1.234"]), (",", ["word", "3.25"]), ("\t", ["1.234.567", "2.500"])]
+COMMAS = [(";", []), (";", ["1.234"]), (";", ["1,234", "3.25"]), (";", ["St. Louis", "2,500"]), ("\t", ["3,5"])]
+
+
+@pytest.mark.parametrize("mark", ".,")
+@pytest.mark.parametrize("late", [*LATE_CELLS, "1,234", "1,234,567", ",5", "5,", "1,5e3", "1.234,5", ",", "."])
+def test_decimals_read_straight_as_numbers_are_those_read_by_way_of_text(late, mark, monkeypatch):
     chance = random.Random(late)
-    for separator, others in [(",", []), (";", ["1.234"]), (",", ["word", "3.25"]), ("\t", ["1.234.567", "2.500"])]:
-        rows = [[f"{chance.gauss(0, 9):.2f}", *others] for _ in range(delimited.TELLING_ROWS + 20)]
+    for separator, others in POINTS if mark == "." else COMMAS:
+        rows = [[f"{chance.gauss(0, 9):.2f}".replace(".", mark), *others] for _ in range(delimited.TELLING_ROWS + 20)]
         rows[-5][0] = late
         text = "\n".join(map(separator.join, [list("abc")[: len(rows[0])], *rows]))
         quick = outcome(text)
         with monkeypatch.context() as patch:
-            patch.setattr(delimited, "plain_decimals", lambda cells: False)
+            patch.setattr(delimited, "plain_decimals", lambda cells, mark: False)
             plain = outcome(text)
         if isinstance(plain, str):
             assert quick == plain

@@ -4,7 +4,7 @@ import io
 import re
 from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib.util import find_spec, module_from_spec
 from itertools import islice
@@ -133,26 +133,37 @@ def _split_regular(
     quoted = data.find(b'"', offset) >= 0
     if quoted and max(data.find(mark + b' "', offset), data.find(b'\n "', offset)) >= 0:
         return None
-    as_text = decimal == "," or (quoted and width == 1)  # as a number, a lone "" would pass for a blank line
-    columns = zip(*(row for row in telling if len(row) == width), strict=True)
-    cells = _parse(data, separator, first_line - 1, [not as_text and plain_decimals(column) for column in columns])
+    columns = list(zip(*(row for row in telling if len(row) == width), strict=True))
+    marks = "" if quoted and width == 1 else decimal or ".,"  # as a number, a lone "" would pass for a blank line
+    plain = ([each if plain_decimals(one, each) else None for one in columns] for each in marks if each != separator)
+    decimals = next(filter(any, plain), [None] * width)
+    cells = _parse(data, separator, first_line - 1, decimals)
     if cells is None or (quoted and cells.height != data.count(b"\n", offset, -1) + 1):
         return None
     # Polars refuses a long row but pads a short one, which only a count of separators reveals.
     if cells.to_series(-1).has_nulls():
-        inside = sum(text.str.count_matches(separator, literal=True).sum() for text in texts_of(cells) if quoted)
+        inside = _count_in_texts(cells, separator) if quoted else 0
         if data.count(mark, offset) - inside != (width - 1) * cells.height:
             return None
-    proven = "." if pl.Float64 in cells.dtypes else None
+    proven = next(filter(None, decimals)) if pl.Float64 in cells.dtypes else None
     return Grid(cells, range(first_line, first_line + cells.height), "line", separator, proven)
 
 
-def _parse(data: bytes, separator: str, skipped: int, numeric: list[bool]) -> pl.DataFrame | None:
-    """The `numeric` columns as numbers if they stay so, which is three times as fast; all others as text."""
-    schema = {str(at): pl.Float64 if is_numeric else pl.String for at, is_numeric in enumerate(numeric)}
+def _parse(data: bytes, separator: str, skipped: int, decimals: Sequence[str | None]) -> pl.DataFrame | None:
+    """The columns with a decimal mark as numbers if they stay so, which is three times as fast; all others as text."""
+    schema, commas = {str(at): pl.Float64 if mark else pl.String for at, mark in enumerate(decimals)}, "," in decimals
     with suppress(pl.exceptions.PolarsError):
-        return pl.read_csv(data, has_header=False, separator=separator, skip_lines=skipped, schema=schema)
-    return _parse(data, separator, skipped, [False] * len(numeric)) if any(numeric) else None
+        cells = pl.read_csv(
+            data, has_header=False, separator=separator, skip_lines=skipped, schema=schema, decimal_comma=commas
+        )
+        # Beside decimal commas Polars would take the point of 1.234 for one too.
+        if not commas or data.count(b".", _line_offset(data, skipped)) == _count_in_texts(cells, "."):
+            return cells
+    return _parse(data, separator, skipped, [None] * len(decimals)) if any(decimals) else None
+
+
+def _count_in_texts(cells: pl.DataFrame, mark: str) -> int:
+    return sum(int(text.str.count_matches(mark, literal=True).sum()) for text in texts_of(cells))
 
 
 def _split_checking(body: str, separator: str, widths: range, first_line: int, model_line: int) -> Grid:

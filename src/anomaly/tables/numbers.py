@@ -11,7 +11,7 @@ from anomaly.tables.cells import mostly_fits, refuse_first
 CURRENCIES = ["USD", "EUR", "GBP", "CHF", "JPY", "CNY", "INR", "CAD", "AUD"]
 UNIT = rf"[A-Z]{{0,2}}\p{{Sc}}|%|°[CF]?|^(?:{'|'.join(CURRENCIES)})|\s[\p{{L}}/]{{1,5}}$"
 PLAIN = r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
-PLAIN_LINES = re.compile(rf"(?:{PLAIN}\n|\n)*+")
+PLAIN_LINES = {mark: re.compile(rf"(?:{PLAIN.replace('.', mark)}\n|\n)*+") for mark in ".,"}
 EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 IP_ADDRESS = r"^((25[0-5]|2[0-4]\d|1?\d?\d)\.){3}(25[0-5]|2[0-4]\d|1?\d?\d)$"
 OTHER_MARK = {".": ",", ",": "."}
@@ -43,10 +43,10 @@ def without_nan(numbers: pl.Series) -> pl.Series:
     return numbers.fill_nan(None) if math.isnan(numbers.sum()) else numbers
 
 
-def plain_decimals(cells: Sequence[str]) -> bool:
-    """Whether all cells are numbers as programs write them, one with a point that can only be a decimal mark."""
-    plain = PLAIN_LINES.fullmatch("\n".join(cells) + "\n") is not None
-    return plain and any("." in cell and not re.match(EITHER_WAY, cell) for cell in cells)
+def plain_decimals(cells: Sequence[str], mark: str) -> bool:
+    """Whether all cells are numbers as programs write them, one with a `mark` that can only be a decimal mark."""
+    plain = PLAIN_LINES[mark].fullmatch("\n".join(cells) + "\n") is not None
+    return plain and any(mark in cell and not re.match(EITHER_WAY, cell) for cell in cells)
 
 
 def bare_digits(text: pl.Series) -> pl.Series:
