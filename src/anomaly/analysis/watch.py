@@ -27,10 +27,12 @@ from anomaly.tables.frames import load
 from anomaly.tables.options import ReadOptions
 from anomaly.tables.panel import Panel, as_panel
 from anomaly.tables.whole import whole
+from anomaly.threads import one_crew
 
 _ALPHA, _MIN_HISTORY = 0.001, 36
 
 
+@one_crew()
 def watch(
     data: Any,
     *,
