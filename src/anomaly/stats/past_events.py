@@ -131,14 +131,14 @@ class Events:
 
     def _follow(self, start: int, stop: int) -> int:
         """Returns the place after the event, after the wait for its end, or where it became the new level."""
-        cycle, recent = self._cycle, _RECENT_CYCLES * self._cycle
+        cycle = self._cycle
         # A series that keeps leaving its old level has to be believed in the end.
-        patience = max(_LONGEST, recent)
+        patience = max(_LONGEST, _RECENT_CYCLES * cycle)
         patience -= sum(one.stop - one.start for one in self._past if one.stop > start - patience)
         ahead = slice(start, min(start + max(patience, 1), stop))
         values = self._values[ahead]
         old, old_sd = self._again(start, ahead, known=start)
-        back, length, end = _way_back(values, old, old_sd, self._scale, recent)
+        back, length, end = _way_back(values, old, old_sd, self._scale, cycle)
         ended = length >= _SHORTEST
         back[end] &= not ended  # that forecast is made again
         self._returns.append(Return(self._made, start + np.flatnonzero(back), values[back], old[back], old_sd[back]))
@@ -219,11 +219,11 @@ class Events:
         return max(start - _LEAD - _CYCLES * self._longest, 0)
 
 
-def _way_back(values: Floats, old: Floats, sd: Floats, scale: Scale, recent: int) -> tuple[NDArray[np.bool_], int, int]:
+def _way_back(values: Floats, old: Floats, sd: Floats, scale: Scale, cycle: int) -> tuple[NDArray[np.bool_], int, int]:
     """Which values side with the `old` forecast, the event's length (0 if it goes on), and where its end is proven.
 
     The event may add to the old forecast or multiply it, so the trough of a season proves no end of an outage.
-    Once it is no longer `recent` its level is the usual one, so the first value back is news.
+    Nor does a brief dip, once the event has lasted a `cycle`. After a few cycles, the first value back is news.
     """
     back, amounts, usual = np.zeros(len(values), np.bool_), scale.straightened(values), scale.straightened(old)
     proof, run, length, count, added, total, usual_total = 0.0, 0, 0, 0, 0.0, 0.0, 0.0
@@ -236,8 +236,8 @@ def _way_back(values: Floats, old: Floats, sd: Floats, scale: Scale, recent: int
         else:
             proof = 0.0
         run = run + 1 if proof else 0
-        back[at] = run > (at > recent)
-        if proof > _PROOF and run >= _SHORTEST:
+        back[at] = run > (at > _RECENT_CYCLES * cycle)
+        if proof > _PROOF and (at < cycle or run >= _SHORTEST):
             return back, length, at
         if not proof:
             length, count, added = at + 1, count + 1, added + error
