@@ -34,7 +34,7 @@ def judge_and_explain(method: str, grid: Grid, options: MethodOptions, rows: Row
         verdicts = times_verdicts(columns, judgement, rows.edges, criteria)
         return Explained(judgement.columns, judgement.calibration, verdicts)
 
-    # The relations of several columns hold the GIL, and do best beside the kernels of other steps.
+    # Several columns do better whole: their relations, a series at a time, then run beside the other searches.
     cuts = batch_cuts(grid.edges, _CELLS_IN_A_PART)
     if len(cuts) < 3 or METHODS[method].pooled or len(grid.names) > 1:
         return explain(grid, rows)

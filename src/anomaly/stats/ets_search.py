@@ -9,6 +9,7 @@ from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.ets_bounds import LIMITS, admissible, clip
 from anomaly.stats.ets_derivatives import equations_row, form_equations
 from anomaly.stats.ets_recursion import LEVEL, MULTIPLICATIVE, PERIOD, SEASON, SEASONALS, SLOPE, run
+from anomaly.stats.lanes.aligned import aligned_rows
 from anomaly.stats.lanes.code import LANES
 from anomaly.stats.lanes.tables import blend
 
@@ -37,8 +38,8 @@ def search_each(
     """
     most = parameters.shape[1]
     trace, vectors = np.empty((len(values) + most, 4)), np.empty((3, most))
-    height, width = seen + 3 * most + 8, (most + _SMOOTHING + LANES) // LANES * LANES
-    wide, narrow = np.empty((height, width)), np.empty((height, 2 * LANES))
+    height, width = seen + 3 * most + 8, most + _SMOOTHING + 1
+    wide, narrow = aligned_rows(height, width), aligned_rows(height, 2 * LANES)
     step, trial, scratch = vectors[0], vectors[1], vectors[2]
     best = math.inf
     for candidate in order:
