@@ -35,7 +35,7 @@ def test_middles_scales_and_counts_are_those_of_each_group(baseline):
 
 
 @pytest.mark.parametrize("by", [None, "g"])
-@pytest.mark.parametrize("method", ["auto", "kde"])
+@pytest.mark.parametrize("method", ["auto", "kde", "isolation_forest"])
 def test_results_do_not_depend_on_threads_or_batches(method, by, monkeypatch):
     table = mixed(1200).with_columns(twice=2 * pl.col("column_0") + pl.col("column_1") / 9, sort="kind")
     monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", 1)

@@ -30,7 +30,7 @@ from anomaly.tables.roles import column_names, find_values
 from anomaly.threads import in_threads, one_crew
 
 _NAMED_IN_NOTES = 8
-_CELLS_FOR_A_THREAD = 16_000  # smaller groups mostly hold the GIL
+_CELLS_FOR_A_THREAD = 16_000  # smaller groups mostly hold the GIL, except while they grow a forest
 
 
 def rows(
@@ -150,8 +150,8 @@ def _judge_groups(method: str, columns: Columns, edges: Integers, baseline: int 
         return [Breach(*each[:2], known[each.rows], *each[3:]) for each in found]
 
     groups = list(pairwise(edges.tolist()))
-    breaches = in_threads(judge_group, groups, worthwhile=signed.size >= _CELLS_FOR_A_THREAD * len(groups))
-    return deviations, list(chain.from_iterable(breaches))
+    worthwhile = method == "isolation_forest" or signed.size >= _CELLS_FOR_A_THREAD * len(groups)
+    return deviations, list(chain.from_iterable(in_threads(judge_group, groups, worthwhile=worthwhile)))
 
 
 def _features(columns: list[JudgedColumn], part: slice | Integers) -> list[Floats]:
