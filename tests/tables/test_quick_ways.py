@@ -81,6 +81,22 @@ def test_a_long_column_of_written_times_is_read_exactly(form):
     assert read_table(times.dt.strftime(form).to_frame().with_row_index().write_csv().encode())["when"].equals(times)
 
 
+@pytest.mark.parametrize("zone", ["", "Z", "+01:00"])
+def test_an_iso_time_cut_short_in_its_minutes_is_refused(zone):
+    rows = "".join(f"{at},2021-01-01 10:{at}{zone}\n" for at in [*range(10, 40), 4])
+    assert outcome(f"a,when\n{rows}".encode()).startswith("line 32, column 'when'")
+
+
+def test_a_fraction_after_the_minutes_is_not_taken_for_one_of_a_second():
+    assert read_table(b"a,when\n1,2021-01-01 10:04.500\n2,2021-01-01 10:05.500\n")["when"].dtype == pl.String
+
+
+@pytest.mark.parametrize("clock", ["", " 10:00", " 10:00:00"])
+def test_a_short_year_among_iso_dates_is_of_this_century(clock):
+    days = read_table(f"a,when\n1,2021-02-12{clock}\n2,13-02-21{clock}\n".encode())["when"]
+    assert days.dt.strftime("%F").to_list() == ["2021-02-12", "2021-02-13"]
+
+
 def test_a_long_list_of_settings_above_a_table_is_passed_over():
     settings = "".join(f"setting {at},on\n" for at in range(70))
     rows = "".join(f"{at},{at}.5,7\n" for at in range(300))

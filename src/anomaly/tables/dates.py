@@ -7,7 +7,7 @@ import polars as pl
 
 from anomaly.tables.cells import CellError, mostly_fits, refuse_first
 
-ISO = re.compile(r"\d{4}-\d\d?-\d\d?(?:([ T])\d\d?:\d\d?(:\d\d?)?(?:\.(\d+))?(.*))?")
+ISO = re.compile(r"\d{4}-\d\d?-\d\d?(?:([ T])\d\d?:\d\d?(:\d\d?(?:\.(\d+))?)?(.*))?")
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 MONTH_NUMBERS = {name: str(number) for number, name in enumerate(MONTHS, 1)}
 MONTH_NUMBERS |= {"q1": "1", "q2": "4", "q3": "7", "q4": "10"}
@@ -62,9 +62,16 @@ def iso_dates(text: pl.Series) -> pl.Series | None:
         forms.insert(0, f"{start}{f'.%{len(fraction)}f' if fraction else ''}{zone}")
     for form in forms:
         times = text.str.strptime(pl.Datetime("us") if gap else pl.Date(), form, strict=False, cache=False)
-        if times.null_count() == text.null_count():
+        if times.null_count() == text.null_count() and _in_full(text, times, minutes_last=bool(gap and not seconds)):
             return times.dt.replace_time_zone("UTC") if form.endswith("Z") else times
     return None
+
+
+def _in_full(text: pl.Series, times: pl.Series, *, minutes_last: bool) -> bool:
+    """A format also takes 13-02-21 for the year 13, and 10:4, cut short, for 10:04."""
+    if minutes_last and (sizes := text.str.len_bytes()).min() != sizes.max():
+        return False
+    return (times.to_physical() >= 0).all() or text.str.contains(r"^\D*\d{4}").all()
 
 
 def written_dates(text: pl.Series, order: str | None) -> pl.Series | None:
