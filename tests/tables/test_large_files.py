@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+import anomaly
 from anomaly.errors import InputError
 from anomaly.tables import blocks, panel, placing, roles
 from anomaly.tables.options import ReadOptions
@@ -56,6 +57,29 @@ def test_a_row_of_totals_under_a_large_file_is_refused(tmp_path):
     (tmp_path / "big.csv").write_text("\n".join([*LINES, "Total,,9"]))
     with pytest.raises(InputError, match=r"line 302.*totals"):
         read_table(tmp_path / "big.csv", compact=True)
+
+
+@pytest.mark.parametrize(("early", "late"), [("1,5", "2,25"), ("1,5", "2.25"), ("1.5", "2,25")])
+def test_blocks_must_agree_on_the_decimal_mark(tmp_path, early, late):
+    cells = [early] * 60 + [early if early[1] == late[1] else ""] * 600 + [late] * 10
+    (path := tmp_path / "big.csv").write_text("a;b\n" + "".join(f"{at};{cell}\n" for at, cell in enumerate(cells)))
+    if early[1] == late[1]:
+        assert_frame_equal(blocks.read_blocks(path, ReadOptions(), False).cells, read_table(path.read_bytes()))
+    else:
+        with pytest.raises(InputError, match=r"line 662.*decimal mark"):
+            read_table(path)
+
+
+@pytest.mark.parametrize("separator", ",;")
+def test_the_time_of_day_is_joined_to_the_date_in_a_large_file(tmp_path, separator):
+    hours = pl.datetime_range(date(2024, 1, 1), date(2024, 1, 4), "1h", eager=True)
+    table = pl.DataFrame({"id": range(30)}).join(
+        pl.DataFrame({"date": hours.dt.date(), "time": hours.dt.strftime("%H:%M")}), how="cross"
+    )
+    table = table.with_columns(value=np.random.default_rng(0).normal(size=table.height).round(2))
+    table.write_csv(path := tmp_path / "big.csv", separator=separator, decimal_comma=separator == ";")
+    assert read_table(path, compact=True)["time"].dtype == pl.Categorical
+    assert_frame_equal(anomaly.series(path, by="id").table, anomaly.series(path.read_bytes(), by="id").table)
 
 
 def test_series_are_numbered_across_parts_in_order_of_first_appearance(monkeypatch):

@@ -4,6 +4,7 @@ import gzip
 import os
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -30,6 +31,10 @@ def read_blocks(path: str | os.PathLike[str], options: ReadOptions, compact: boo
     try:
         for text in _blocks(Path(path), options.encoding):
             grid = read_delimited(text, options)
+            if grid.decimal == "," != options.decimal:  # all blocks must agree on the mark
+                if tables:
+                    return None
+                options = replace(options, decimal=",")
             refuse_labelled_totals(grid.cells)
             table = plainly_typed(grid.cells, options, grid.separator)
             if table is None or table.height != text.rstrip(b"\n").count(b"\n") or grid.places[0] != 2:

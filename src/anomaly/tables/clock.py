@@ -67,9 +67,9 @@ def _since_midnight(column: pl.Series) -> pl.Series | None:
         return column.cast(pl.Int64) // 1000
     if column.dtype.is_integer() and column.name.lower() in ("hour", "hr"):
         return column.cast(pl.Int64) * 3_600_000_000 if column.count() and column.is_between(0, 24).all() else None
-    if column.dtype != pl.String or not column.count():
+    if column.dtype not in (pl.String, pl.Categorical) or not column.count():
         return None
-    if not (distinct := column.unique()).str.contains(TIME_OF_DAY).all():
+    if not (distinct := column.unique().cast(pl.String)).str.contains(TIME_OF_DAY).all():
         return None
     hour, minute, second, half = distinct.str.to_lowercase().str.extract_groups(TIME_OF_DAY).struct.unnest()
     hours = hour.cast(pl.Int64)
