@@ -16,6 +16,10 @@ from feeding import verdicts_on
 
 FIRST_SEED = 5000  # the tests use others
 SERIES, TRIALS = 12, 200
+FAR_KINDS = CLEAN | {
+    "poisson_of_1": lambda rng, shape: rng.poisson(1, shape).astype(float),
+    "sparse_amounts": lambda rng, shape: rng.lognormal(size=shape) * (rng.random(shape) < 0.1),
+}
 Judge = Callable[[np.ndarray], np.ndarray]
 
 
@@ -61,16 +65,15 @@ def spikes_found(judge: Judge, length: int, columns: int, places: list[int], alp
 
 def at_the_live_default(name: str, length: int, n_series: int) -> str:
     seeds = range(FIRST_SEED, FIRST_SEED + n_series)
-    found = np.array([live("light", CLEAN[name](np.random.default_rng(seed), (length, 1))) for seed in seeds])
+    found = np.array([live("light", FAR_KINDS[name](np.random.default_rng(seed), (length, 1))) for seed in seeds])
     return f"{name} {(found < 1e-4).mean() / 1e-4:.1f}"
 
 
 def main() -> None:
     if "far" in (sys.argv[1:] or ["far"]):
         for length, n_series in ((3000, 50), (150_000, 1)):
-            print(
-                f"light, x alpha 0.0001, {length:,} points:", *(at_the_live_default(k, length, n_series) for k in CLEAN)
-            )
+            multiples = (at_the_live_default(kind, length, n_series) for kind in FAR_KINDS)
+            print(f"light, x alpha 0.0001, {length:,} points:", *multiples)
     for name, judge in JUDGES.items():
         if sys.argv[1:] and not any(word in name for word in sys.argv[1:]):
             continue
