@@ -82,6 +82,9 @@ def main() -> None:
         values[:, start:stop] *= factor
         flags, reach = (watched(values, name, period=7, refit_every=12) for name in ("probability", "reach"))
         print(f"{label:<46} {(flags[:, 114:118] < 0.001).sum():>6} {reach[:, 114:174].mean() / band:>6.2f}")
+    reach = watched(usual + 3 * np.maximum(np.arange(190) - 100, 0), "reach", period=7, refit_every=12)
+    print("The median reach, in deviations, before and 30 and 80 days into a rise of one deviation a day:")
+    print((np.median(reach[:, [99, 130, 180]], axis=0) / 3).round(1))
 
 
 if __name__ == "__main__":

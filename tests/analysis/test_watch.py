@@ -576,3 +576,25 @@ def test_a_daily_tooth_that_fails_to_fall_is_flagged():
     y = np.random.default_rng(0).normal(1000 + np.arange(500) % 24 * 10, 2)
     y[480:] += 240
     assert 480 in flagged(watch(timed(y, 60)))
+
+
+def test_a_closed_day_that_opens_in_two_weeks_running_is_flagged_twice():
+    values = np.random.default_rng(0).normal(200, 8, 160) * (np.arange(160) % 7 > 0)
+    values[[133, 140]] = 70
+    assert [day for day in flagged(watch(timed(values, 1440))) if day >= 110] == [133, 140]
+
+
+def test_a_weekend_that_opens_for_good_is_flagged_when_it_closes_again():
+    days = np.arange(190)
+    values = np.random.default_rng(0).normal(200, 8, (40, 190)) * ((days % 7 > 1) | (days >= 98))
+    values[:, 182] = 0
+    assert by_series(watch(fleet(values, 1440), by="s", refit_every=6), "anomaly", 40)[:, 182].sum() >= 30
+
+
+@pytest.mark.parametrize(("slope", "widest"), [(3, 42), (6, 65)])
+def test_a_change_of_slope_is_taken_for_no_shift_and_no_skew(slope, widest):
+    days = np.arange(190)
+    usual = 100 + 30 * np.sin(days * 2 * np.pi / 7) + slope * np.maximum(days - 100, 0) + 50 * (days == 180)
+    result = watch(fleet(np.random.default_rng(0).normal(usual, 3, (30, 190)), 1440), by="s", refit_every=6)
+    assert np.median((by_series(result, "upper", 30) - by_series(result, "expected", 30))[:, 130]) < widest
+    assert by_series(result, "anomaly", 30)[:, 180].sum() >= 22

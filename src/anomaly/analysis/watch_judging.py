@@ -17,6 +17,7 @@ from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.box_cox import Scale, scale_of
 from anomaly.stats.error_tail import learned_tail, precedent_shares, refitted_tail
 from anomaly.stats.past_counts import count_so_far
+from anomaly.stats.past_events import breaks
 from anomaly.stats.past_forecasts import Plan, past_forecasts
 from anomaly.stats.past_powers import closure_lifts, past_powers, plain_powers
 from anomaly.stats.tails import TailName
@@ -108,7 +109,8 @@ def _follow(
     edges, first, row_edges, slots, doubt = layout
     grid, cycle = np.where(_up_to_last(places, edges), grid, np.nan), min(plan.periods, default=0) * plan.robust
     lifts = closure_lifts(grid, edges, cycle, plan.min_history)
-    closed, last_cycle = ~np.isnan(lifts), grid[np.maximum(slots - cycle, 0)]
+    closed = ~np.isnan(lifts)
+    lows = _lows_of_cycles(grid, layout, cycle) if closed.any() else np.empty(0)
     grid[closed] += lifts[closed]
     powers = past_powers(grid, edges, plan.periods, plan.min_history) if plan.robust else plain_powers(len(grid))
 
@@ -120,7 +122,10 @@ def _follow(
         made = past_forecasts(np.where(needed, grid, np.nan), closed, edges, plan, first, power, powers.unit)
         mean, scale = np.where(needed, made.mean, np.nan)[slots], scale_of(power, powers.unit[slots])
         until = np.where(made.forgotten[slots], slots.searchsorted(slots + made.forgotten[slots]), len(slots))
-        lift = _nearer_lifts(values, scale.straightened(mean), lifts[slots], last_cycle)
+        lift = np.zeros(len(values))
+        if closed.any():
+            lift, again = _fitting_lifts(values, mean, made.sd[slots], scale, lifts[slots], lows)
+            until[again] = np.flatnonzero(again) + 1  # no sign of a heavy tail: the slot may be open for good
         verdicts = _judge(values + lift, mean, made.sd[slots], doubt, until, scale, row_edges, tail, alpha)
         _merge(merged, verdicts._replace(expected=verdicts.expected - lift), has_it[slots])
     return merged
@@ -131,10 +136,27 @@ def _merge(merged: _Verdicts, verdicts: _Verdicts, chosen: NDArray[np.bool_]) ->
         np.copyto(into, own, where=chosen)
 
 
-def _nearer_lifts(values: Floats, expected: Floats, lifts: Floats, last_cycle: Floats) -> Floats:
-    """A lift lags behind an outage or a shift, so a closed slot may also be expected to be as it was last time."""
-    nearer = np.abs(values - last_cycle) < np.abs(values + lifts - expected)
-    return np.where(nearer, expected - last_cycle, np.nan_to_num(lifts))
+def _lows_of_cycles(grid: Floats, layout: _Layout, cycle: int) -> Floats:
+    """By row, the lowest value of its slot in the last cycle, in the last two and in the last three."""
+    earlier = layout.slots - cycle * np.arange(1, 4)[:, None]
+    own = earlier >= np.repeat(layout.edges[:-1], np.diff(layout.row_edges))
+    return np.fmin.accumulate(np.where(own, grid[earlier * own], np.nan))
+
+
+def _fitting_lifts(
+    values: Floats, mean: Floats, sd: Floats, scale: Scale, lifts: Floats, lows: Floats
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """Last cycle's value may have been an opening, so older ones overrule it. Also where a slot opens a second time."""
+    by_last, by_older = (_nearer_lifts(values, scale.straightened(mean), lifts, part) for part in (lows[:1], lows[1:]))
+    unlike_last, unlike_older = (breaks(scale.bent(values + lift), mean, sd) for lift in (by_last, by_older))
+    return np.where(unlike_last == unlike_older, by_last, by_older), unlike_older & ~unlike_last
+
+
+def _nearer_lifts(values: Floats, expected: Floats, lifts: Floats, lows: Floats) -> Floats:
+    """A lift lags behind an outage or a shift, so a closed slot may also be expected at one of its recent `lows`."""
+    for low in lows:
+        lifts = np.where(np.abs(values - low) < np.abs(values + lifts - expected), expected - low, lifts)
+    return np.nan_to_num(lifts)
 
 
 def _first_passes(panel: Panel, rows: Arrangement, slots: Integers, values: Floats, grid: Floats) -> Integers:

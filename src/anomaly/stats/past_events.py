@@ -183,6 +183,8 @@ class Events:
             fits = ((errors / np.maximum(noise, sd)) ** 2).mean(axis=1) <= _MISFIT**2
         if not fits[best := int(np.where(fits, costs, np.inf).argmin())]:
             return None
+        if _is_ramp(errors[best], np.maximum(noise[best], sd), np.flatnonzero(seen), (values - old).mean()):
+            return None  # a move would hide the new slope from the models
         self._history[before] = scale.bent(factors[best] * scale.straightened(self._history[before]) + added[best])
         return NewNoise(errors[best], noise[best])
 
@@ -217,6 +219,13 @@ class Events:
 
     def _oldest(self, start: int) -> int:
         return max(start - _LEAD - _CYCLES * self._longest, 0)
+
+
+def _is_ramp(errors: Floats, sd: Floats, places: Integers, shift: float) -> bool:
+    """Whether the `errors` of a move have a clear slope, which adds much to the `shift` over their `places`."""
+    ticks = places - places.mean()
+    growth = errors @ ticks / (ticks @ ticks) * np.ptp(places) * np.sign(shift)
+    return bool(abs(errors / sd @ ticks) > _ORDINARY * np.linalg.norm(ticks) and growth > _LASTING_SHARE * abs(shift))
 
 
 def _way_back(values: Floats, old: Floats, sd: Floats, scale: Scale, cycle: int) -> tuple[NDArray[np.bool_], int, int]:

@@ -134,7 +134,9 @@ def _likeliest(window: Floats, unit: float, periods: tuple[int, ...]) -> float:
         if np.count_nonzero(paired) > len(places) // 2:
             moves = bent[:, paired] - bent[:, earlier[paired]]
             sizes = np.abs(moves[0])
-            variances.append(moves[:, sizes <= _JUMP * np.sort(sizes)[len(sizes) * 3 // 4]].var(axis=1))
+            moves = moves[:, sizes <= _JUMP * np.sort(sizes)[len(sizes) * 3 // 4]]
+            # A logarithm would flatten a change of slope, which the moves' own changes are free of.
+            variances += [moves.var(axis=1), np.diff(moves).var(axis=1)]
     least = np.min(variances, axis=0)
     if not least.all():
         return 1.0
