@@ -598,3 +598,11 @@ def test_a_change_of_slope_is_taken_for_no_shift_and_no_skew(slope, widest):
     result = watch(fleet(np.random.default_rng(0).normal(usual, 3, (30, 190)), 1440), by="s", refit_every=6)
     assert np.median((by_series(result, "upper", 30) - by_series(result, "expected", 30))[:, 130]) < widest
     assert by_series(result, "anomaly", 30)[:, 180].sum() >= 22
+
+
+def test_a_large_fall_beside_quiet_weekends_leaves_the_band_narrow():
+    days = np.arange(160)
+    means = np.where(days % 7 > 1, 1000, 30) * np.where(days < 100, 1, 0.3)
+    values = np.random.default_rng(2).poisson(means, (40, 160))
+    result = watch(fleet(values * 1.0, 1440), by="s", refit_every=12)
+    assert (by_series(result, "upper", 40) - by_series(result, "expected", 40))[:, 107:].mean(axis=1).max() < 300

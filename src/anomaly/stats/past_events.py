@@ -185,7 +185,10 @@ class Events:
             return None
         if _is_ramp(errors[best], np.maximum(noise[best], sd), np.flatnonzero(seen), (values - old).mean()):
             return None  # a move would hide the new slope from the models
-        self._history[before] = scale.bent(factors[best] * scale.straightened(self._history[before]) + added[best])
+        # A closed slot holds a share of the level, so it is always multiplied. A large fall would take it below 0.
+        moves = np.where(np.isnan(self._values[before]) & np.isfinite(factors[1]), 1, best)
+        moved = factors[moves, 0] * scale.straightened(self._history[before]) + added[moves, 0]
+        self._history[before] = scale.bent(moved)
         return NewNoise(errors[best], noise[best])
 
     def _hold_closed(self, start: int) -> None:
