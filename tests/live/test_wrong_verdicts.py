@@ -459,3 +459,14 @@ def test_relations_recover_from_trouble_and_blame_no_partner_for_a_spike(trouble
     rows[14 if trouble == "glitch" else slice(300, None), 1] += 999
     verdicts = verdicts_on(rows)
     assert ("c1", "relations") in blamed(verdicts[800]) and blamed(verdicts[850]) == {("c1", "distance")}
+
+
+def test_ordinary_amounts_among_zeros_are_seldom_flagged_and_a_huge_one_is():
+    rng, false = np.random.default_rng(7), 0
+    for _ in range(20):
+        amounts = rng.exponential(size=1001) * (rng.random(1001) < 0.1)
+        amounts[-1] = 40
+        *others, last = flagged(verdicts_on(amounts[:, None], preset="light"))
+        assert last == 1000
+        false += len(others)
+    assert false <= 4 * 20_000 * 1e-4

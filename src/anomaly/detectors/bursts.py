@@ -6,10 +6,12 @@ from anomaly.detectors.running import EXPECTED, SCALE, STRANGENESS, Reading, Run
 from anomaly.jit import kernel
 from anomaly.program import LEARN, Step
 from anomaly.stats.arrays import Floats, NamedArrays
-from anomaly.stats.peak_tail import TAIL_SIZE, learn_lift, peak_surprisal
+from anomaly.stats.peak_tail import TAIL_SIZE, learn_lift, often_rests, peak_surprisal
 
 _BARS, _PER_LOG_COLUMN, _PER_HEAVINESS = (10.0, 8.8), 4.5, 3.0
 _SHARE, _CLIP, _LEAST_SPREAD = 0.8, 2.0, 0.25
+# Among zeros, distances are in usual steps, and the few peaks seen say too little of how those vary.
+_LEAST_SPREAD_AT_REST = 1.0
 _OWN_PART = 1.5  # keeps the point after a spike from being flagged
 _PREVIOUS = TAIL_SIZE
 
@@ -47,7 +49,8 @@ def _run(
             pair = min(math.sqrt(distance * tails[column, 0, _PREVIOUS]), _OWN_PART * distance)
             for view, score in enumerate((distance, pair)):
                 tail, bar = tails[column, view], _BARS[view] + raised + _PER_HEAVINESS * heaviness[row, column]
-                surprisal = peak_surprisal(tail, score, _LEAST_SPREAD, bar, _SHARE, _CLIP, False, learn)
+                least = _LEAST_SPREAD_AT_REST if often_rests(tail) else _LEAST_SPREAD
+                surprisal = peak_surprisal(tail, score, least, bar, _SHARE, _CLIP, False, learn)
                 out[STRANGENESS, row, column] = max(out[STRANGENESS, row, column], surprisal)
             out[EXPECTED, row, column], out[SCALE, row, column] = expected, scale
             largest[row] = max(largest[row], out[STRANGENESS, row, column])

@@ -50,6 +50,12 @@ def peak_surprisal(
 
 
 @inlined
+def often_rests(tail: Floats) -> bool:
+    """Whether so many blocks had no score at all that the tail starts at 0."""
+    return bool(tail[_CENTRE] == 0)
+
+
+@inlined
 def learn_lift(lift: Floats, surprisal: float) -> None:
     """Scores that just pass the bar show a heavy tail, and lift it until they are as rare as they claim to be."""
     passed = 0 < surprisal - _AT_THE_BAR < _NEAR_THE_BAR
