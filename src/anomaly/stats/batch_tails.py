@@ -1,6 +1,5 @@
 """The `auto` and `empirical` tails of many series at once, with no loop over the series."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ from numpy.typing import NDArray
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.batches import batch_count
+from anomaly.stats.batches import like_lengths
 from anomaly.stats.lanes.folds import marked
 from anomaly.stats.lanes.vectors import filled, load, store
 from anomaly.stats.pareto_mixture import TINY, Tails, fit_tails, survival
@@ -79,19 +78,9 @@ def calibrate(
 
         run_in_slices(hand_out, asked.shape[1], 2 * _CELLS_AT_ONCE, None)
 
-    in_threads(calibrate_batch, list(_similar_series(edges)), worthwhile=len(scores) > _CELLS_AT_ONCE)
+    alike = like_lengths(edges[1:] - edges[:-1], _CELLS_AT_ONCE)
+    in_threads(calibrate_batch, list(alike), worthwhile=len(scores) > _CELLS_AT_ONCE)
     return Calibrated(probabilities, critical)
-
-
-def _similar_series(edges: Integers) -> Iterator[Integers]:
-    """Batches of series of about one length."""
-    lengths = edges[1:] - edges[:-1]
-    classes = np.floor(3 * np.log2(np.maximum(lengths, 0.5)))
-    for length_class in set(classes[lengths > 0].tolist()):
-        alike = (classes == length_class).nonzero()[0]
-        count = min(batch_count(len(alike) * int(lengths[alike[0]]), _CELLS_AT_ONCE), len(alike))
-        for part in range(count):
-            yield alike[len(alike) * part // count : len(alike) * (part + 1) // count]
 
 
 def _sorted_rows(scores: Floats, starts: Integers, stops: Integers) -> tuple[Floats, Integers]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anomaly.stats.arrays import Integers
-from anomaly.stats.batches import batch_count
+from anomaly.stats.batches import like_lengths
 
 _CELLS_AT_ONCE = 1 << 16
 
@@ -33,11 +33,6 @@ class Padded(NamedTuple):
 
 
 def of_like_lengths(edges: Integers, chosen: np.ndarray) -> Iterator[Padded]:
-    """The `chosen` series, none empty, in batches that fit the cache. No batch's lengths straddle a power of 2."""
-    firsts, lengths = edges[:-1][chosen], (edges[1:] - edges[:-1])[chosen]
-    classes = np.frexp(lengths * lengths)[1]
-    for each in sorted(set(classes.tolist())):
-        alike = (classes == each).nonzero()[0]
-        count = min(batch_count(int(lengths[alike].sum()), _CELLS_AT_ONCE), len(alike))
-        for numbers in (alike[len(alike) * at // count : len(alike) * (at + 1) // count] for at in range(count)):
-            yield Padded(firsts[numbers], lengths[numbers])
+    """The `chosen` series, in batches that fit the cache."""
+    lengths = (edges[1:] - edges[:-1]) * chosen
+    return (Padded(edges[numbers], lengths[numbers]) for numbers in like_lengths(lengths, _CELLS_AT_ONCE))
