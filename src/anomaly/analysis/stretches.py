@@ -28,7 +28,7 @@ from anomaly.stats.loess import ONE, bridge
 from anomaly.stats.padding import Padded, of_like_lengths
 from anomaly.threads import in_threads, side_by_side
 
-_FEWEST_FOR_CHANGES, _FEWEST_FOR_WINDOWS = 40, 256
+_FEWEST_FOR_CHANGES, _FEWEST_FOR_WINDOWS = 40, 256  # the second is a power of 2, which no batch straddles
 _BAR_PER_LOG_COLUMN = 0.1  # more columns have more chances
 _REACH = 12
 _PAUSE_STRENGTH = 2.0

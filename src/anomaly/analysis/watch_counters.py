@@ -21,15 +21,22 @@ class Growth(NamedTuple):
     """The total one step earlier. NaN at a reset, after a hole and where the clock changed."""
 
 
+def one_step_before(grid: Floats, edges: Integers, zones: Integers) -> Floats:
+    """NaN at the start of a series, after a hole and where the clock changed. `zones` are offsets from UTC."""
+    before = np.where(zones == np.roll(zones, 1), np.roll(grid, 1), np.nan)
+    before[edges[edges < len(grid)]] = np.nan
+    return before
+
+
 def find_growth(totals: Floats, edges: Integers, zones: Integers, warm_up: int, resets_are_usual: bool) -> Growth:
-    """Any fall but a reset is judged by its level, and so is the way straight back. `zones` are offsets from UTC."""
+    """Any fall but a reset is judged by its level, and so is the way straight back."""
     seen = np.flatnonzero(~np.isnan(totals))
     bounds, values = seen.searchsorted(edges), totals[seen]
     ages, last = count_so_far(np.ones(len(seen), np.bool_), bounds), np.roll(values, 1)
     fell, same_clock = (values < last) & (ages > 1), zones[seen] == np.roll(zones[seen], 1)
     reset = fell & (values >= 0) & (values <= last / 2)
     reset &= resets_are_usual | (count_so_far(reset, bounds) > 1)
-    grew = (ages > 1) & (seen == np.roll(seen, 1) + 1) & same_clock & ~fell
+    grew = ~np.isnan(one_step_before(totals, edges, zones)[seen]) & ~fell
     fell &= ~reset
     steps = count_so_far(grew, bounds)
     likely = (count_so_far(fell, bounds) <= _MOST_FALLS * ages) & (steps >= warm_up) & (2 * steps > ages)

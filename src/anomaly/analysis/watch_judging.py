@@ -147,7 +147,8 @@ def _fitting_lifts(
     values: Floats, mean: Floats, sd: Floats, scale: Scale, lifts: Floats, lows: Floats
 ) -> tuple[Floats, NDArray[np.bool_]]:
     """Last cycle's value may have been an opening, so older ones overrule it. Also where a slot opens a second time."""
-    by_last, by_older = (_nearer_lifts(values, scale.straightened(mean), lifts, part) for part in (lows[:1], lows[1:]))
+    expected = scale.straightened(mean)
+    by_last, by_older = (_nearer_lifts(values, expected, lifts, part) for part in (lows[:1], lows[1:]))
     unlike_last, unlike_older = (breaks(scale.bent(values + lift), mean, sd) for lift in (by_last, by_older))
     return np.where(unlike_last == unlike_older, by_last, by_older), unlike_older & ~unlike_last
 

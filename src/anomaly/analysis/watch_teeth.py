@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly.analysis.watch_counters import Growth
+from anomaly.analysis.watch_counters import Growth, one_step_before
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.past_counts import count_so_far
 
@@ -20,7 +20,7 @@ def find_teeth(
 ) -> Growth:
     """From its second tooth on, and while more keep coming. The fall that ends a tooth has no `before`.
 
-    A fall at a place of a `counter` is a reset, and no tooth. `zones` are offsets from UTC.
+    A fall at a place of a `counter` is a reset, and no tooth.
     """
     seen = np.flatnonzero(~np.isnan(grid))
     bounds, values = seen.searchsorted(edges), grid[seen]
@@ -30,8 +30,7 @@ def find_teeth(
     for back in range(1, _CALM_STEPS + 1):
         falls = falls[-steps[falls] > _STEEP * np.abs(steps[falls - back])]
 
-    growth = Growth(np.zeros(len(grid), np.bool_), np.where(zones == np.roll(zones, 1), np.roll(grid, 1), np.nan))
-    growth.before[edges[edges < len(grid)]] = np.nan
+    growth = Growth(np.zeros(len(grid), np.bool_), one_step_before(grid, edges, zones))
     owners, awaited = bounds.searchsorted(falls, "right") - 1, 0
     for at in np.flatnonzero(np.diff(owners) == 0).tolist():
         last, fall, stop = falls[at], falls[at + 1], edges[owners[at] + 1]

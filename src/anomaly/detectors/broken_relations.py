@@ -93,7 +93,9 @@ def _unexplained(scaled: Floats, sample: Floats) -> tuple[Floats, Floats]:
             weights[column, column] += 1e-4 * count
         invert(weights, 0)
         for column in range(width):
-            _in_units(weights[column], 0, weights[column], 0, 0.0, weights[column, column], width)
+            diagonal = weights[column, column]
+            for other in range(width):
+                weights[column, other] /= diagonal
             copy(sample[column], 0, centred[column], 0, length)
         rests = product(weights, centred)
         copy(in_range, 0, kept, 0, length)
@@ -147,6 +149,7 @@ def _distances(out: Span, values: Span, centre: Lanes) -> None:
 
 def _breaks(sizes: Floats) -> Iterator[tuple[int, Change]]:
     worst, half = sizes.max(axis=0), _WIDTH // 2
+    # Too few high rows to lift a running median, even where the mirror at an end doubles them.
     if worst.max() <= _ROW_BAR and np.count_nonzero(worst > _STRETCH_BAR) <= half // 2:
         return
     mirrored = np.concatenate([worst[half:0:-1], worst, worst[-2 : -2 - half : -1]])

@@ -22,8 +22,7 @@ def swelling_level(values: Floats, periods: Sequence[int], least_growth: float) 
     if not period or not np.fmin.reduce(values) >= 0 or not 0 < (top := np.fmax.reduce(values)) < np.inf:
         return None
     filled = np.interp(np.arange(len(values)), known.nonzero()[0], values[known] / top)
-    sums = np.append(0.0, filled.cumsum())
-    means = (sums[period:] - sums[:-period]) / period
+    means = _moving_sums(filled, period) / period
     low, high = int(means.argmin()), int(means.argmax())
     if not means[high] > least_growth * means[low] > 0:
         return None
@@ -48,13 +47,14 @@ def level_to_fit(expected: Floats, periods: Sequence[int]) -> Floats | None:
     # Once the long season is known, means over the shortest one will do.
     ratios = np.where(np.isnan(expected), 1.0, expected / level)
     season = np.resize(np.median(ratios[: len(ratios) // period * period].reshape(-1, period), axis=0), len(ratios))
-    seen, usual = (_moving_sums(each, periods[0]) for each in (ratios * level, season))
+    ends = periods[0] // 2, (periods[0] - 1) // 2
+    seen, usual = (_moving_sums(np.pad(each, ends), periods[0]) for each in (ratios * level, season))
     sharp = np.divide(seen, usual, out=level.copy(), where=usual > _CLOSED * periods[0])
     return np.asarray(np.maximum(sharp, _FLOOR * level.max()))
 
 
 def _moving_sums(values: Floats, width: int) -> Floats:
-    sums = np.pad(values, (width // 2 + 1, (width - 1) // 2)).cumsum()
+    sums = np.append(0.0, values.cumsum())
     return np.asarray(sums[width:] - sums[:-width])
 
 

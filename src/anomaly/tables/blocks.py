@@ -31,7 +31,7 @@ def read_blocks(path: str | os.PathLike[str], options: ReadOptions, compact: boo
     try:
         for text in _blocks(Path(path), options.encoding):
             grid = read_delimited(text, options)
-            if grid.decimal == "," != options.decimal:  # all blocks must agree on the mark
+            if grid.decimal == "," and options.decimal != ",":  # all blocks must agree on the mark
                 if tables:
                     return None
                 options = replace(options, decimal=",")

@@ -60,7 +60,7 @@ def iso_dates(text: pl.Series) -> pl.Series | None:
     forms = [f"{start}{'%.f' if seconds else ''}{'%#z' if zone else ''}" if gap else "%Y-%m-%d"]
     if gap and zone in ("", "Z") and len(fraction) in (0, 3, 6, 9):  # Polars reads a fixed width seven times as fast
         forms.insert(0, f"{start}{f'.%{len(fraction)}f' if fraction else ''}{zone}")
-    for form in forms:
+    for form in dict.fromkeys(forms):
         times = text.str.strptime(pl.Datetime("us") if gap else pl.Date(), form, strict=False, cache=False)
         if times.null_count() == text.null_count() and _in_full(text, times, minutes_last=bool(gap and not seconds)):
             return times.dt.replace_time_zone("UTC") if form.endswith("Z") else times
@@ -96,6 +96,8 @@ def _in_one_format(text: pl.Series) -> Iterator[pl.Series]:
     matches = (re.match(spelling.replace("?<", "?P<"), cell) for spelling in SPELLINGS)
     if not (first := next(filter(None, matches), None)) or (first["zone"] or "z").lower() not in ("z", "utc", "gmt"):
         return
+    if not looks_dated(text).all():  # a format would also take a clock that was cut short
+        return
     orders = [("%d", "%m"), ("%m", "%d")] if first["m"].isdigit() else [("%d", "%b")]
     seconds = "%S%.f" if "." in (first["second"] or "") else "%S"
     clock = {"hour": "%I" if first["half"] else "%H", "minute": "%M", "second": seconds, "half": "%p"}
@@ -108,8 +110,7 @@ def _in_one_format(text: pl.Series) -> Iterator[pl.Series]:
             if times.null_count() > part.null_count():
                 break
         else:
-            if looks_dated(text).all():  # the format would also take a clock that was cut short
-                yield times
+            yield times
 
 
 def _cell_by_cell(text: pl.Series, order: str | None) -> pl.Series | None:
