@@ -36,12 +36,14 @@ def as_utf8(data: bytes, encoding: str) -> bytes:
     """With plain line ends and no byte-order mark."""
     advice = "name its encoding with --encoding, such as cp1252 or utf-16"
     try:
-        text = data if encoding == "utf-8" and data.isascii() else data.decode(encoding).removeprefix("\ufeff").encode()
+        if encoding != "utf-8" or not data.isascii() or b"\r" in data:
+            text = data.decode("utf-8-sig" if encoding == "utf-8" else encoding).removeprefix("\ufeff")
+            data = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True).encode()
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"line {line} is not {encoding} text: {advice}") from error
     except (LookupError, ValueError) as error:
         raise SettingError(f"--encoding {encoding!r} is not a known text encoding") from error
-    if b"\0" in text[:4]:
+    if b"\0" in data[:4]:
         raise InputError(f"the file is not {encoding} text: {advice}")
-    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+    return data
