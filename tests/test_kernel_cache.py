@@ -75,6 +75,19 @@ def test_signatures_compiled_at_once_stay_apart_and_a_damaged_one_is_compiled_ag
     assert call(parts, 3) == "3 0 True"
 
 
+def test_the_runtime_is_compiled_once_and_the_one_from_disk_frees_arrays(parts, tmp_path):
+    (parts.parent / "user.py").write_text(KERNEL.replace("FACTOR * value", "FACTOR * value.copy().sum()"))
+    spy = (
+        "import atexit, numpy; from numba.core.runtime import nrtdynmod as n, rtsys; made = n.create_nrt_module;"
+        "n.create_nrt_module = lambda context: print('runtime', end=' ') or made(context);"
+        "atexit.register(lambda: print(*rtsys.get_allocation_stats()[:2]))"
+    )
+    settings = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_NRT_STATS": "1"}
+    runs = [call(parts, f"numpy.ones(3, {kind})", spy, **settings).split() for kind in ("int", "int", "'f8'")]
+    assert [run[:-2] for run in runs] == [["runtime", "3", "0", "True"], ["3", "1", "False"], ["3.0", "0", "True"]]
+    assert all(made == freed != "0" for *_, made, freed in runs)
+
+
 def test_a_kernel_runs_where_no_folder_can_be_written(parts):
     a_file = parts.parent / "__pycache__"
     a_file.touch()

@@ -30,6 +30,9 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
     def _numba_type_(self) -> Any:
         return self._twin._numba_type_
 
+    def _compilation_chain_init_hook(self) -> None:
+        """Kernels take plain arrays and numbers, so loading one need not search all packages for Numba's extensions."""
+
 
 def kernel(function: Function) -> Function:
     """Compile on first call and cache on disk. No fastmath: results must not depend on the processor."""

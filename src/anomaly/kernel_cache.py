@@ -3,8 +3,8 @@
 - stamps a kernel with its own file alone, so an upgrade would leave it the old code and constants of others;
 - writes an index and numbered files apart, so processes that compile at once can load each other's signatures;
 - raises errors where the disk is full or no folder can be written;
-- loads the whole compiler before the first kernel, and with each the modules and bitcode that only a compile needs,
-  which takes longer than most commands' work.
+- loads the whole compiler and compiles its runtime before the first kernel, and with each loads the modules and bitcode
+  that only a compile needs, which takes longer than most commands' work.
 """
 
 import hashlib
@@ -21,7 +21,7 @@ from typing import Any
 import numba
 from llvmlite import binding as llvm  # type: ignore[import-untyped]
 from numba.core import caching, serialize
-from numba.core.runtime import rtsys
+from numba.core.runtime import nrtdynmod, rtsys
 
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]
@@ -32,17 +32,10 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         self._stamp = numba.__version__.encode() + _source_stamp(function.__module__)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        if self._home is None:
+        _start_runtime(context)
+        if (kept := self.read(signature, context.codegen())) is None:
             return None
-        try:
-            content = self._path(signature, context.codegen()).read_bytes()
-        except OSError:
-            return None
-        seal, code = content[:32], content[32:]
-        if seal != self._seal(code):
-            return None
-        rtsys.initialize(context)
-        (*heading, (machine_code, bitcode)), function, *rest = pickle.loads(code)
+        (*heading, (machine_code, bitcode)), function, *rest = kept
         context.codegen()._engine._defined_symbols.update((function.mangled_name, function.llvm_cpython_wrapper_name))
         compiled = self._home.rebuild(context, ((*heading, (machine_code, _no_bitcode())), function, *rest))
         assert compiled.library._get_module_for_linking  # which Numba calls as it compiles a caller of this kernel
@@ -53,8 +46,20 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         if self._home is None or not self._home.check_cachable(compiled):
             return
         *reduced, environments = self._home.reduce(compiled)
-        code = serialize.dumps((*reduced, [each for each in environments if each.consts]))
-        path = self._path(signature, compiled.codegen)
+        self.write(signature, compiled.codegen, (*reduced, [each for each in environments if each.consts]))
+
+    def read(self, signature: Any, codegen: Any) -> Any:
+        try:
+            content = self._path(signature, codegen).read_bytes() if self._home else b""
+        except OSError:
+            return None
+        seal, code = content[:32], content[32:]
+        return pickle.loads(code) if seal == self._seal(code) else None
+
+    def write(self, signature: Any, codegen: Any, kept: Any) -> None:
+        if self._home is None:
+            return
+        code, path = serialize.dumps(kept), self._path(signature, codegen)
         draft = path.with_suffix(f".{uuid.uuid4().hex}")
         try:
             draft.write_bytes(self._seal(code) + code)
@@ -76,6 +81,28 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 
     def _seal(self, code: bytes) -> bytes:
         return hashlib.sha256(self._stamp + code).digest()
+
+
+@cache
+def _start_runtime(context: Any) -> None:
+    """Under Numba's lock, which keeps other threads' compiles out."""
+    usual, nrtdynmod.compile_nrt_functions = nrtdynmod.compile_nrt_functions, _runtime
+    try:
+        rtsys.initialize(context)
+    finally:
+        nrtdynmod.compile_nrt_functions = usual
+
+
+def _runtime(context: Any) -> Any:
+    """The functions that count references, which Numba would compile afresh in each process."""
+    disk, codegen = KernelCache(_runtime, "kernel"), context.codegen()
+    if (kept := disk.read((), codegen)) is not None:
+        return codegen.unserialize_library(kept)
+    module, library = nrtdynmod.create_nrt_module(context)
+    library.enable_object_caching()
+    library.add_ir_module(module)
+    disk.write((), codegen, library.serialize_using_object_code())
+    return library
 
 
 @cache
