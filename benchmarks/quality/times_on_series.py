@@ -92,7 +92,7 @@ def ablation(data: Path, per_file: bool) -> None:
                 _remembered(
                     stretches, "window_scores", lambda values, _, __, rows, *rest: (values.tobytes(), *rows, *rest)
                 ),
-                _remembered(stretches, "shifts", lambda values, *_: values.tobytes()),
+                _remembered(stretches, "shifts_without_lag", lambda values, *_: values.tobytes()),
             ):
                 for part, variant in _variants():
                     with variant:

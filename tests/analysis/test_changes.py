@@ -388,3 +388,30 @@ def test_a_value_while_a_shop_is_closed_is_not_judged_by_the_noise_of_the_day(rn
     values[:, 243] = 20
     table = pl.DataFrame({"key": np.arange(30).repeat(480), "y": values.ravel()})
     assert anomaly.times(table, by="key", value="y", period=24).table["anomaly"][243::480].mean() > 0.4
+
+
+@pytest.mark.parametrize(
+    ("length", "swing", "mean", "factor", "seed"),
+    [
+        pytest.param(8064, 0.6, 10, 3, 22, id="the season lags"),
+        pytest.param(8064, 0.0, 2, 3, 2, id="a chance dip follows"),
+        pytest.param(2016, 0.6, 200, 1.5, 1, id="the windows across it are odd"),
+        pytest.param(2016, 0.0, 0.5, 4, 25, id="the noise steps too"),
+    ],
+)
+def test_a_lasting_step_in_counts_is_flagged_only_at_its_start(length, swing, mean, factor, seed):
+    rng, rows = np.random.default_rng(seed), np.arange(length)
+    step = int(length * rng.uniform(0.3, 0.8))
+    counts = rng.poisson(mean * (1 + swing * np.sin(2 * np.pi * rows / 288)) * np.where(rows < step, 1, factor))
+    flagged = np.flatnonzero(anomaly.times(counts, period=288 if swing else 0).table["anomaly"])
+    assert np.abs(flagged - step).min() <= 3
+    assert len(flagged) <= 5
+
+
+def test_an_outage_soon_after_a_step_is_not_taken_for_the_lag_of_the_season():
+    rows = np.arange(4032)
+    means = 20 * (1 + 0.6 * np.sin(2 * np.pi * rows / 288)) * np.where(rows < 2000, 1, 3)
+    means[2620:2740] /= 4
+    flags = anomaly.times(np.random.default_rng(0).poisson(means), period=288).table["anomaly"].to_numpy()
+    assert flags[2618:2623].any()
+    assert flags.sum() - flags[2618:2742].sum() <= 5

@@ -18,7 +18,7 @@ from anomaly.detectors.counters import counter_rates
 from anomaly.detectors.launches import SHORTEST_PAUSE, Pause, leave_out_pauses
 from anomaly.detectors.off_seasons import off_seasons
 from anomaly.detectors.routine_shifts import is_routine
-from anomaly.detectors.shifts import shifts
+from anomaly.detectors.season_lag import shifts_without_lag
 from anomaly.detectors.strange_windows import CALM_VIEWS, PLAIN_VIEWS, Scores, window_scores
 from anomaly.detectors.window_votes import Vote, column_votes, joint_strangeness
 from anomaly.jit import kernel
@@ -147,7 +147,8 @@ class Survey:
 
         def by_edges() -> list[tuple[int, Change]]:
             calm = _bridged(given, spikes | unfitted)
-            shifted = in_open_hours(list(shifts(level, calm, holes, lengths)), values, level, calm, closed, lengths)
+            found = list(shifts_without_lag(level, calm, holes, lengths, batch.rows(adjusted.season), self._periods))
+            shifted = in_open_hours(found, values, level, calm, closed, lengths)
             named = ((at, _named(change, level[at, : lengths[at]])) for at, change in shifted)
             return [*frozen(values, lengths), *named]
 
@@ -169,7 +170,13 @@ class Survey:
         searches = [by_edges, by_windows] if longest >= _FEWEST_FOR_WINDOWS else [by_edges]
         found = chain(*in_threads(call, searches, worthwhile=values.size >= _CELLS_FOR_THREADS))
         off_season = cache(lambda at: off_seasons(values[at, : lengths[at]], self._periods))
+        steps: dict[int, list[int]] = defaultdict(list)
         for at, change in found:
+            # A window across a step is odd for that alone, wherever in it the step lies.
+            if change.kind == "shape" and any(
+                change.stop - change.width <= step <= change.start + change.width for step in steps[at]
+            ):
+                continue
             # A shift of level may still be an outage, beside a spell that only recurs or ahead of a fade.
             faded, off = off_season(at)
             if faded[change.start] if change.kind == "level" else off[change.start : change.stop].any():
@@ -181,6 +188,8 @@ class Survey:
             change, now, usual = self._described(own, adjusted_own, adjusted.unit[batch.firsts[at] :], change)
             if change.kind == "level" and is_routine(own, change, now, usual):
                 continue
+            if change.kind == "level" and change.lasts:
+                steps[at].append(change.start)
             counted = bool(adjusted.counted[batch.firsts[at] + change.start])
             change = _moved(change, int(starts[at]))
             stretches.append(Stretch(first_column + int(columns[at]), change, now, usual, counted))
@@ -223,7 +232,7 @@ class Survey:
 
     def _described(self, values: Floats, level: Floats, unit: Floats, change: Change) -> tuple[Change, float, float]:
         """With its typical value and the usual one: what came whole seasons earlier, or else just before."""
-        start, stop = change.start, change.stop if change.stop > change.start + 1 else change.start + change.width
+        start, stop = change.start, change.start + change.width if change.lasts else change.stop
         inside = values[start:stop]
         backs = (-((start - stop) // period) * period for period in self._periods[::-1])
         back = next((back for back in backs if back <= start), 0)
@@ -236,7 +245,7 @@ class Survey:
             usual = 0.0 if usual < 0 <= np.nanmin(values) else usual
         if change.kind in ("noisier", "reshaped", "shape") and np.isfinite(now + usual):
             now = float(inside[np.nanargmax(np.abs(inside - usual))])
-        if np.isnan(values[start]) and change.stop == start + 1:  # a hole has no row to flag
+        if np.isnan(values[start]) and change.lasts:  # a hole has no row to flag
             change = _moved(change, int(np.isnan(inside).argmin()))
         return change, now, now if np.isnan(usual) else usual
 
@@ -319,7 +328,7 @@ def _named(change: Change, level: Floats) -> Change:
     """Larger steps that run smoothly are a new shape and not more noise."""
     if change.kind != "noisier":
         return change
-    stop = change.stop if change.stop > change.start + 1 else change.start + change.width
+    stop = change.start + change.width if change.lasts else change.stop
     ways = np.sign(np.diff(level[change.start : stop + 2]))
     smooth = (ways[1:] * ways[:-1]).mean() > max(0.25, 2 / np.sqrt(len(ways)))
     return change._replace(kind="reshaped") if smooth else change
@@ -354,10 +363,12 @@ def _joined(group: list[Stretch]) -> Stretch:
         main = main._replace(change=main.change._replace(kind="shape"))
     elif main.change.kind == "frozen":
         changes = [change for change in changes if change.kind == "frozen"]
-    elif main.change.kind in ("reshaped", "noisier") and main.change.stop > main.change.start + 1:
+    elif main.change.kind in ("reshaped", "noisier") and not main.change.lasts:
         changes = [change for change in sharp if change.kind != "level"]
     elif sharp and not any(shape.stop - shape.start > 2 * shape.width for shape in shapes):
-        changes = sharp
+        # A step often moves both the level and the noise, and the clearer of them places it.
+        clearest, lasting = max(sharp, key=lambda change: change.strength), all(change.lasts for change in sharp)
+        changes = [change for change in sharp if change.kind == clearest.kind or not lasting]
     start, stop = min(change.start for change in changes), max(change.stop for change in changes)
     strength = max(one.change.strength for one in group)
     return main._replace(change=main.change._replace(start=start, stop=stop, strength=strength))

@@ -32,6 +32,10 @@ class Change(NamedTuple):
     width: int
     """How many rows it took to see it."""
 
+    @property
+    def lasts(self) -> bool:
+        return self.stop == self.start + 1
+
     def placed(self, slots: Integers) -> "Change":
         """Among all slots, if it was found in these alone."""
         return self._replace(start=int(slots[self.start]), stop=int(slots[self.stop - 1]) + 1)

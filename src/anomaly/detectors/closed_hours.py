@@ -82,7 +82,7 @@ def in_open_hours(
             *(one.placed(slots) for _, one in own),
         ]
         kept: list[Change] = []
-        for one in sorted(changes, key=lambda one: one.stop == one.start + 1):
+        for one in sorted(changes, key=lambda one: one.lasts):
             if not any(one.start - one.width < other.stop and other.start < one.stop + one.width for other in kept):
                 kept.append(one)
                 yield at, one
@@ -103,7 +103,7 @@ def _outages(resting: NDArray[np.bool_]) -> Iterator[Change]:
 def _borne_out(level: Floats, opened: NDArray[np.bool_], change: Change) -> bool:
     values = level[opened]
     start, stop = np.flatnonzero(opened).searchsorted([change.start, change.stop])
-    inside = values[start : stop if change.stop > change.start + 1 else start + change.width]
+    inside = values[start : start + change.width if change.lasts else stop]
     before = values[max(start - max(len(inside), 2 * change.width), 0) : start]
     if not len(inside) or not len(before):
         return False

@@ -125,16 +125,18 @@ def _paired(edges: list[_Edge], signal: Floats, is_level: bool) -> Iterator[Chan
     for at in np.argsort(-(scores[:-1] + scores[1:]), kind="stable").tolist():
         (start, score, width), (stop, back, _) = edges[at : at + 2]
         near = score * back < 0 < stop - start <= longest_stretch(len(signal))
-        if near and single[at : at + 2].all() and _undone(signal, start, stop, width, is_level):
+        # A level may drift, so it is read close by. But a clear step lasts unless the doubtful way back does.
+        close = is_level and (abs(score) > _ALONE) == (abs(back) > _ALONE)
+        reach = width if close else max(width, stop - start)
+        if near and single[at : at + 2].all() and _undone(signal, start, stop, reach):
             single[at : at + 2] = False
             yield Change(start, stop, kinds[at], float(scores[at : at + 2].mean()) / _PAIRED, width)
     for at in np.flatnonzero(single & (scores > _ALONE)).tolist():
         yield Change(edges[at].row, edges[at].row + 1, kinds[at], float(scores[at]) / _ALONE, edges[at].width)
 
 
-def _undone(signal: Floats, start: int, stop: int, width: int, is_level: bool) -> bool:
-    """Whether the step at `stop` is about as large as that at `start`. A level may drift, so it is read close by."""
-    reach = width if is_level else max(width, stop - start)
+def _undone(signal: Floats, start: int, stop: int, reach: int) -> bool:
+    """Whether the step at `stop` is about as large as that at `start`, by the means within `reach` of each."""
     inner = min(reach, stop - start)
     rise = signal[start : start + inner].mean() - signal[max(start - reach, 0) : start].mean()
     fall = signal[stop - inner : stop].mean() - signal[stop : stop + reach].mean()

@@ -39,6 +39,7 @@ class _Fit(NamedTuple):
     expected: Floats
     scale: Floats
     level: Floats
+    season: Floats
     unit: Floats
     outlying: NDArray[np.bool_]
 
@@ -48,15 +49,15 @@ def fit(series: Series, options: MethodOptions) -> Fit:
     values, edges = np.require(series.values, float, ["C", "W"]), np.require(series.edges, np.int64, ["C", "W"])
     series = Series(values, edges, series.periods)
     if (counters := counter_rates(series.values, series.edges)) is None:
-        expected, scale, level, unit, outlying = _best_fit(series)
+        expected, scale, level, season, unit, outlying = _best_fit(series)
         counted = np.zeros(len(scale), np.bool_)
-        return Fit(expected, scale, adjusted=Adjusted(series.values, expected, level, unit, outlying, counted))
+        return Fit(expected, scale, adjusted=Adjusted(series.values, expected, level, season, unit, outlying, counted))
     rates, spans = counters
-    usual, scale, level, unit, outlying = _best_fit(series._replace(values=rates))
+    usual, scale, level, season, unit, outlying = _best_fit(series._replace(values=rates))
     counted = spans != 0
     expected = np.where(counted, series.values - np.nan_to_num((rates - usual) * spans), usual)
     scale = np.where(counted, np.nan_to_num(scale * np.sqrt(spans)), scale)
-    return Fit(expected, scale, adjusted=Adjusted(rates, usual, level, unit, outlying, counted))
+    return Fit(expected, scale, adjusted=Adjusted(rates, usual, level, season, unit, outlying, counted))
 
 
 def _best_fit(series: Series) -> _Fit:
@@ -109,7 +110,8 @@ def _fit_in_ratios(series: Series, level: Floats) -> _Fit:
     fitted = _in_best_units(series._replace(values=(ratios := series.values / level)))
     expected = np.where(fitted.expected == ratios, series.values, fitted.expected * level)
     # The level has followed any shift, which would be lost without it. Ratios are mostly fitted as roots.
-    return _Fit(expected, fitted.scale * level, fitted.level + np.log(level) / 2, fitted.unit * level, fitted.outlying)
+    shifted = fitted.level + np.log(level) / 2
+    return fitted._replace(expected=expected, scale=fitted.scale * level, level=shifted, unit=fitted.unit * level)
 
 
 def _in_best_units(series: Series) -> _Fit:
@@ -196,7 +198,7 @@ def _additive_fit(series: Series, closed: Integers = _NOWHERE) -> _Fit:
     expected = np.where(np.abs(adjusted - level) <= grain / 10, values, level + season)
     scale = width * _scale_when_open((values - expected) / width, edges, closed)
     scale = np.where(scale > 0, np.maximum(scale, grain), scale)
-    return _Fit(expected, scale, adjusted, np.ones(len(values)), screened.outlying)
+    return _Fit(expected, scale, adjusted, season, np.ones(len(values)), screened.outlying)
 
 
 def _scale_when_open(residuals: Floats, edges: Integers, closed: Integers) -> Floats:

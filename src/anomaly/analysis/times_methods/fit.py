@@ -31,6 +31,8 @@ class Adjusted(NamedTuple):
     expected: Floats
     level: Floats
     """Without the seasons, and in logarithms or roots where those were fitted."""
+    season: Floats
+    """What was taken out of the `level`."""
     unit: Floats
     """How far a value moves when its `level` moves by 1."""
     outlying: NDArray[np.bool_]
