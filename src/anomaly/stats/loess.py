@@ -14,7 +14,7 @@ import numpy as np
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.lanes.code import LANES
-from anomaly.stats.lanes.folds import sum_of
+from anomaly.stats.lanes.folds import marked, sum_of
 from anomaly.stats.lanes.runs import counting, load_until, store_until, zeros
 from anomaly.stats.lanes.vectors import lane, load, size_of, store, where
 from anomaly.stats.selection import median
@@ -66,7 +66,12 @@ def smooth(values: Floats, weights: Floats, even: bool, smoother: Integers, out:
         if variance > least_variance:
             level -= centre * (sum_of(wxy) * share - centre * level) / variance
         if math.isnan(level + values[knot]):
-            level = _with_care(level, values, (ZERO, ONE, n, left, knot), smoother, room)
+            serves = False
+            for index in _served(knot, jump, n):
+                serves |= not math.isnan(values[index])
+            if serves and math.isnan(level):
+                level = _unweighted(values, (ZERO, ONE, n, left, knot), smoother, room)
+            level = level if serves else np.nan
             unfitted |= math.isnan(level)
         slope = (level - origin) / (knot - previous)
         for step in range(1, knot - previous, LANES):  # what overshoots is written again
@@ -110,11 +115,15 @@ def smooth_strands(
                 levels = levels - where(variance > least_variance, tilt, 0.0)
             doubts = levels + load(values, strand + min(max(knot, 0), n - 1) * stride, LANES)
             if math.isnan(sum_of(where(counting() < count, doubts, 0.0))):
-                for at in range(min(count, LANES)):
-                    place = strand + at, stride, n, left, knot
-                    out[here + at] = _with_care(lane(levels, at), values, place, smoother, room)
-                    unfitted |= math.isnan(out[here + at])
-                levels = load_until(out, here, here + count)
+                serves = zeros()
+                for index in _served(knot, jump, n):
+                    serves = where(load(values, strand + index * stride, LANES) > -np.inf, 1.0, serves)
+                levels = where(serves > 0.0, levels, np.nan)
+                for at in range(min(count, LANES) if marked(levels == levels) < sum_of(serves) else 0):
+                    if lane(serves, at) and math.isnan(lane(levels, at)):
+                        level = _unweighted(values, (strand + at, stride, n, left, knot), smoother, room)
+                        levels = where(counting() == at, level, levels)
+                unfitted |= math.isnan(sum_of(where(counting() < count, levels, 0.0)))
             store_until(out, here, here + count, levels)
             if knot - previous > 1:
                 origins = load_until(out, before, before + count)
@@ -174,20 +183,17 @@ def _tabulate(room: Floats, offset: int, width: int, window: int) -> float:
     return float(sum_of(total))
 
 
-@kernel
-def _with_care(
-    level: float, values: Floats, place: tuple[int, int, int, int, int], smoother: Integers, room: Floats
-) -> float:
-    """For a knot in a hole, or whose window has no weight and so no `level`."""
-    (strand, stride, n, left, knot), jump = place, smoother[2]
+@inlined
+def _served(knot: int, jump: int, n: int) -> range:
+    """The points that are interpolated from a knot. If all are holes, a line would be a wild guess."""
     nearest = min(max(knot, 0), n - 1)
-    for index in range(max(nearest - jump + 1, 0), min(nearest + jump, n)):
-        if not math.isnan(values[strand + index * stride]):
-            break
-    else:  # no observed point is interpolated from this knot, and a line would be a wild guess
-        return np.nan
-    if not math.isnan(level):
-        return level
+    return range(max(nearest - jump + 1, 0), min(nearest + jump, n))
+
+
+@kernel
+def _unweighted(values: Floats, place: tuple[int, int, int, int, int], smoother: Integers, room: Floats) -> float:
+    """The level at a knot whose window has no weight."""
+    strand, stride, n, left, knot = place
     if not smoother[3]:
         return float(values[strand + knot * stride]) if 0 <= knot < n else np.nan
     spare, count = room[n + LANES :], 0
