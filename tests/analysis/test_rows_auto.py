@@ -161,6 +161,14 @@ def test_a_lone_heavy_tailed_column_keeps_to_the_default_alpha(kind, size):
     assert anomaly.rows(table, by="group", value="y").table["anomaly"].mean() < 0.002
 
 
+@pytest.mark.parametrize(("exponent", "columns"), [(1.2, 1), (1.5, 4)])
+def test_counts_with_a_tail_heavier_than_cauchy_keep_to_alpha_and_still_show_a_shared_fault(exponent, columns):
+    tables = np.random.default_rng(0).zipf(exponent, (30, 1000, columns)).astype(float)
+    assert (in_groups(tables) < 0.001).mean() < 0.002
+    tables[:, :30, 0] = np.linspace(1e40, 2e40, 30)
+    assert (in_groups(tables)[:, :30] < 0.001).mean() > 0.9
+
+
 def in_groups(tables):
     """The probabilities of [group, row, column]."""
     count, size, columns = tables.shape

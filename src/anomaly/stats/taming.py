@@ -46,11 +46,18 @@ def _bend(growth: float, normal: float) -> float:
 
 
 @inlined
-def _stands_apart(top: Floats, count: int, beyond: int, most: int, least: float, spare: Floats) -> bool:
-    """Whether a group of `beyond` to `most` distances lies farther past the rest than even a Cauchy tail would."""
+def _shape(top: Floats, count: int, knot: float, spare: Floats) -> float:
+    """Of a Pareto tail from `knot`, and at least Cauchy's. The lesser of two readings, as a cluster may part one."""
+    half, quarter = nth_largest(top, count, count // 2, spare), nth_largest(top, count, count // 4, spare)
+    return max(math.log2(min(half / knot, quarter / half)), 1.0)
+
+
+@inlined
+def _stands_apart(top: Floats, count: int, beyond: int, most: int, least: float, shape: float, spare: Floats) -> bool:
+    """Whether a group of `beyond` to `most` distances lies farther past the rest than a tail of this `shape` would."""
     while True:
         far, near = nth_largest(top, count, beyond, spare), nth_largest(top, count, 2 * beyond, spare)
-        if far > 2 * math.exp(_GAP / math.sqrt(beyond)) * (near if near > least else least):
+        if far > (2 * math.exp(_GAP / math.sqrt(beyond))) ** shape * (near if near > least else least):
             return True
         beyond *= 2
         if 2 * beyond > most:
@@ -79,7 +86,8 @@ def tame(distances: Floats, n_fitted: int) -> None:
         growth = nth_largest(top, left, beyond, spare) / near / chance - 1
         normal = _normal_reach(beyond / count) / _normal_reach(inner) - 1
         if growth + 1 > (normal + 1) * chance:
-            if _stands_apart(top, left, beyond, int(2 * _FIRST_SHARE * count), near, spare):
+            shape = _shape(top, left, knot, spare) if inner == _BULK else 1.0
+            if _stands_apart(top, left, beyond, int(2 * _FIRST_SHARE * count), near, shape, spare):
                 return
             bend = _bend(growth, normal)
             for bent in (distances, top[:left]):
