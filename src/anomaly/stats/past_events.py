@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.box_cox import Scale
+from anomaly.stats.past_moves import find_move
 from anomaly.stats.past_noise import NewNoise
 
-# In deviations: an error that may open an event, one that is ordinary, and the mean misfit of a clean shift.
-_BREAK, _ORDINARY, _MISFIT = 4.0, 3.0, 2.0
-_LASTING_SHARE, _ROUNDING, _DAYS, _LEAST_NOISE = 0.4, 1e-12, 7, 1e-3
+# In deviations: an error that may open an event, and one that is ordinary.
+_BREAK, _ORDINARY = 4.0, 3.0
+_LASTING_SHARE, _ROUNDING, _DAYS = 0.4, 1e-12, 7
 # Twice the log likelihood by which values must favour the old level over the event's.
 _PROOF = 14.0
 _SHORTEST, _SHORTEST_SHIFT, _LONGEST, _RECENT_CYCLES = 3, 6, 60, 3
@@ -131,65 +132,50 @@ class Events:
 
     def _follow(self, start: int, stop: int) -> int:
         """Returns the place after the event, after the wait for its end, or where it became the new level."""
-        cycle = self._cycle
-        # A series that keeps leaving its old level has to be believed in the end.
-        patience = max(_LONGEST, _RECENT_CYCLES * cycle)
-        patience -= sum(one.stop - one.start for one in self._past if one.stop > start - patience)
-        ahead = slice(start, min(start + max(patience, 1), stop))
-        values = self._values[ahead]
-        old, old_sd = self._again(start, ahead, known=start)
-        back, length, end = _way_back(values, old, old_sd, self._scale, cycle)
+        ahead = slice(start, min(start + self._patience(start), stop))
+        values, (old, old_sd) = self._values[ahead], self._again(start, ahead, known=start)
+        back, length, end = _way_back(values, old, old_sd, self._scale, self._cycle)
         ended = length >= _SHORTEST
         back[end] &= not ended  # that forecast is made again
         self._returns.append(Return(self._made, start + np.flatnonzero(back), values[back], old[back], old_sd[back]))
-        before = slice(self._oldest(start), start)
-        unmoved = self._history[before].copy()
-        may_be_weekend = np.count_nonzero(~np.isnan(unmoved)) < self._week
-        if end >= cycle:
-            self._past.append(slice(start, start + _SHORTEST))
-            self._catch_up(start + cycle)
-            if not may_be_weekend and (noise := self._move(before, values[:cycle], old[:cycle], old_sd[:cycle])):
-                self._hold_closed(start)
-                self._renew(start + cycle, noise)
-                self._made.forget(start + 1, start + cycle)
-                if not ended:
-                    return start + cycle
-                self._scan(start + cycle, start + end)
+        # Its end was not known at the time, so an event that outlasts a cycle is a shift until then.
+        unmoved = self._history[before := slice(self._oldest(start), start)].copy()
+        if end >= self._cycle and self._shift(before, old[: self._cycle], old_sd[: self._cycle]):
+            if not ended:
+                return start + self._cycle
+            self._scan(start + self._cycle, start + end)
         self._catch_up(start + end + 1)
         if ended:
-            self._past = [one for one in self._past if one.start < start] + [slice(start, start + length)]
-            self._history[before], self._held[start : start + length] = unmoved, True
-            self._made.forget(start + 1, start + end)
-            self._hold_closed(start + length)
-            self._renew(start + end)
+            self._history[before] = unmoved
+            self._leave_out(slice(start, start + length), start + end)
         return start + end + 1
 
-    def _move(self, before: slice, values: Floats, old: Floats, sd: Floats) -> NewNoise | None:
-        """Adds to the history or multiplies it, whichever takes the `old` forecasts to the `values`, if either does."""
-        last, scale = self._history[before][-len(values) :], self._scale
-        if len(last) < len(values) or np.count_nonzero(seen := ~np.isnan(values - old - last)) < _SHORTEST:
-            return None
-        values, old, sd, last = values[seen], old[seen], sd[seen], last[seen]
-        if 2 * abs((last - old).mean()) > abs((values - old).mean()):  # the forecast moved, and not the series
-            return None
-        amounts, usual = scale.straightened(values), scale.straightened(old)
-        with np.errstate(all="ignore"):
-            factors = np.array([[1.0], [amounts.sum() / usual.sum()]])
-            added = np.array([[(amounts - usual).mean()], [0.0]])
-            moved, above = (scale.bent(factors * scale.straightened(each) + added) for each in (old, old + sd))
-            # Each move changes the noise in its own way, which is all that tells them apart where the season is slight.
-            errors, noise = values - moved, np.maximum(np.abs(above - moved), _LEAST_NOISE * sd)
-            costs = ((errors / noise) ** 2 + 2 * np.log(noise)).sum(axis=1)
-            fits = ((errors / np.maximum(noise, sd)) ** 2).mean(axis=1) <= _MISFIT**2
-        if not fits[best := int(np.where(fits, costs, np.inf).argmin())]:
-            return None
-        if _is_ramp(errors[best], np.maximum(noise[best], sd), np.flatnonzero(seen), (values - old).mean()):
-            return None  # a move would hide the new slope from the models
-        # A closed slot holds a share of the level, so it is always multiplied. A large fall would take it below 0.
-        moves = np.where(np.isnan(self._values[before]) & np.isfinite(factors[1]), 1, best)
-        moved = factors[moves, 0] * scale.straightened(self._history[before]) + added[moves, 0]
-        self._history[before] = scale.bent(moved)
-        return NewNoise(errors[best], noise[best])
+    def _patience(self, start: int) -> int:
+        """How long an end is awaited. A series that keeps leaving its old level has to be believed at last."""
+        wait = max(_LONGEST, _RECENT_CYCLES * self._cycle)
+        return max(wait - sum(one.stop - one.start for one in self._past if one.stop > start - wait), 1)
+
+    def _shift(self, before: slice, old: Floats, old_sd: Floats) -> bool:
+        """Moves the history `before` an event to the level of its first cycle, if one move fits that."""
+        start, stop, history = before.stop, before.stop + self._cycle, self._history[before]
+        self._past.append(slice(start, start + _SHORTEST))
+        self._catch_up(stop)
+        may_be_weekend = np.count_nonzero(~np.isnan(history)) < self._week
+        if may_be_weekend or not (move := find_move(self._values[start:stop], old, old_sd, history, self._scale)):
+            return False
+        history[:] = move.applied(history, np.isnan(self._values[before]), self._scale)
+        self._hold_closed(start)
+        self._made.forget(start + 1, stop)
+        self._renew(stop, move.noise)
+        return True
+
+    def _leave_out(self, event: slice, proven: int) -> None:
+        """From where its end is `proven`, the `event` is holes, and so are any inside it."""
+        self._past = [one for one in self._past if one.start < event.start] + [event]
+        self._held[event] = True
+        self._hold_closed(event.stop)
+        self._made.forget(event.start + 1, proven)
+        self._renew(proven)
 
     def _hold_closed(self, start: int) -> None:
         """The history of closed slots is made from the cycle before them, so it lags behind a change."""
@@ -222,13 +208,6 @@ class Events:
 
     def _oldest(self, start: int) -> int:
         return max(start - _LEAD - _CYCLES * self._longest, 0)
-
-
-def _is_ramp(errors: Floats, sd: Floats, places: Integers, shift: float) -> bool:
-    """Whether the `errors` of a move have a clear slope, which adds much to the `shift` over their `places`."""
-    ticks = places - places.mean()
-    growth = errors @ ticks / (ticks @ ticks) * np.ptp(places) * np.sign(shift)
-    return bool(abs(errors / sd @ ticks) > _ORDINARY * np.linalg.norm(ticks) and growth > _LASTING_SHARE * abs(shift))
 
 
 def _way_back(values: Floats, old: Floats, sd: Floats, scale: Scale, cycle: int) -> tuple[NDArray[np.bool_], int, int]:
