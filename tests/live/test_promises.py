@@ -22,6 +22,18 @@ def test_clean_streams_are_flagged_at_about_alpha(kind, columns, n_series, prese
         assert (alpha / 4 if kind in CONTINUOUS else 0) <= share <= 2 * alpha
 
 
+@pytest.mark.parametrize(("mean", "columns"), [(0.6, 1), (1, 1), (1, 3), (10, 1)])
+def test_small_counts_keep_to_the_default_alpha_and_a_surge_is_flagged(mean, columns):
+    n_series, length, false_alarms = 16, 4000, 0
+    for seed in range(200, 200 + n_series):
+        counts = np.random.default_rng(seed).poisson(mean, (length + 1, columns))
+        counts[length, 0] = mean + 12 * mean**0.5
+        *earlier, last = flagged(verdicts_on(counts, preset="light"))
+        assert last == length
+        false_alarms += len(earlier)
+    assert false_alarms <= 1.5 * 1e-4 * n_series * length
+
+
 def test_alpha_moves_the_flags_and_not_the_probabilities():
     loose, strict = (verdicts_on(noise(600), alpha=alpha) for alpha in (0.05, 1e-6))
     assert [verdict.probability for verdict in loose] == [verdict.probability for verdict in strict]

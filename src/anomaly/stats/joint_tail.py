@@ -1,5 +1,6 @@
 """One probability for several detectors that watch the same stream."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -18,6 +19,8 @@ _SHORT_WINDOW = 13
 _SHORT_RANK = 4  # so a level is taken up once nine scores have reached it
 _NORMAL_Q999_SPREADS = 2.7
 _RESOLUTION = 0.35
+_WIDEST_STEP = 2.0  # one count, at the least spread of a distance
+_GOLDEN = (5**0.5 - 1) / 2
 _LIMIT, _LEVEL, _USUAL, _CENTRE, _SPREAD, _REACH, _UNBOUNDED = range(7)
 
 _OUTLYING = 6.0
@@ -172,8 +175,20 @@ class JointTail:
         spreads = np.maximum(np.where(bounded, bounded_spreads, high - centres), [u.least_spread for u in self._units])
         self._scales[_CENTRE], self._scales[_SPREAD] = centres, spreads
         largest = ((rises - centres[:, None]) / spreads[:, None]).max(axis=0, initial=-1e9)
-        self._tail = AveragedTail(largest, _RESOLUTION, self._table)
+        self._tail = AveragedTail(_untied(largest), _RESOLUTION, self._table)
         self.set_alpha(self._alpha)
+
+
+def _untied(scores: Floats) -> Floats:
+    """Spreads scores that come in steps, as those of counts do, over the step above each, thinning out as a tail does.
+
+    A fit takes a heap of ties for the end of the tail. Spread upwards, as many scores reach each step as before.
+    """
+    scores = np.sort(scores)
+    top = scores[-math.isqrt(25 * len(scores)) - 3 :]
+    tied = top[2:][top[2:] == top[:-2]]
+    step = np.diff(top[top <= tied.max(initial=-np.inf)]).max(initial=0.0)
+    return scores + min(step, _WIDEST_STEP) * (np.arange(len(scores)) * _GOLDEN % 1) ** 2 if step else scores
 
 
 @kernel
