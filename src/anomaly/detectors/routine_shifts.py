@@ -1,4 +1,4 @@
-"""Shifts of level that are the way of a mostly tied series, whose steps show too little noise to measure them by."""
+"""Shifts of level that are the way of a series, whose steps show too little noise to measure them by."""
 
 import numpy as np
 
@@ -9,6 +9,25 @@ _FEWEST_TICKS, _TICK_SHARE, _ABOUT = 6, 0.9, 1.5
 _LARGEST_TICK = 0.25  # of the reading
 _BRIEF, _BRIEF_SHARE = 3, 1 / 8  # rows; of the moves, each way
 _PEERS, _LONGER, _HIGH = 3, 2.0, 0.9
+_IN_A_STATE, _LEAST_DUTY = 0.9, 0.25  # of the rows
+_FEWEST_SPELLS, _OUTLASTING = 6, 3.0
+
+
+def switches_often(level: Floats, start: int) -> bool:
+    """Whether the `level` keeps to the two states that meet at `start`, and much of its time to each, in turn.
+
+    A spell that far outlasts all others is still a change, as when a pump stops for good.
+    """
+    before, after = level[max(start - _BRIEF, 0) : start].mean(), level[start : start + _BRIEF].mean()
+    sides, gap = level - (before + after) / 2, abs(after - before)
+    if np.count_nonzero(np.abs(np.abs(sides) - gap / 2) < gap / 3) < _IN_A_STATE * len(level):
+        return False
+    high = np.convolve(np.sign(sides), np.ones(2 * _BRIEF + 1), "same") > 0  # a brief visit is no spell
+    bounds = np.flatnonzero(np.r_[True, high[1:] != high[:-1], True])
+    if len(spells := np.diff(bounds)) < _FEWEST_SPELLS or not _LEAST_DUTY < high.mean() < 1 - _LEAST_DUTY:
+        return False
+    own = bounds[:-1].searchsorted(start + _BRIEF, "right") - 1
+    return bool(spells[own] <= _OUTLASTING * np.delete(spells, own).max())
 
 
 def is_routine(values: Floats, change: Change, now: float, usual: float) -> bool:

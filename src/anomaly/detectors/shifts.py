@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.detectors.changes import Change, Kind, longest_stretch, peer_bar
+from anomaly.detectors.routine_shifts import switches_often
 from anomaly.detectors.shift_scores import WIDTHS, room_for_scores, score_until_high
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
@@ -67,7 +68,8 @@ def _shifts(values: Floats, calm: Floats, holes: NDArray[np.bool_], lengths: Int
                 curve = scores[int(is_level), at, : n + 1 - 2 * width]
                 _add_edges(edges, _sharp_peaks(curve, width, to_the_ends=is_level and not at), holes[series, :n])
             for change in _paired(edges, signals[int(is_level), :n], is_level) if edges else ():
-                yield series, change
+                if not (is_level and switches_often(signals[1, :n], change.start)):
+                    yield series, change
         done = series + 1
 
 
