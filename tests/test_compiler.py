@@ -1,4 +1,6 @@
 import gc
+import subprocess
+import sys
 
 import numba
 import numpy as np
@@ -34,3 +36,8 @@ def test_a_failed_compile_leaves_the_collector_and_numba_as_they_were(collecting
         assert (gc.isenabled(), failing.targetctx.codegen()._library_class) == (collecting, usual)
     finally:
         gc.enable()
+
+
+def test_a_users_own_function_compiles_although_it_has_no_module():
+    code = "import anomaly.jit, numba; space = {}; exec('f = lambda x: x + 1', space); print(numba.njit(space['f'])(1))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "2\n"

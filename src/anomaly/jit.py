@@ -57,7 +57,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
     told = False
 
     def on_start(self, started: Any) -> None:
-        if not self.told and started.data["dispatcher"].py_func.__module__.startswith("anomaly."):
+        if not self.told and str(started.data["dispatcher"].py_func.__module__).startswith("anomaly."):
             self.told = True
             logging.getLogger("anomaly").warning("anomaly: compiling for this machine; later runs skip this")
 
