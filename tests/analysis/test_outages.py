@@ -1,4 +1,4 @@
-"""A machine that is on and off in turn is not shifting, but one that stops for good is."""
+"""Outages are found, bounded and named. A machine that is on and off in turn has none."""
 
 import numpy as np
 import pytest
@@ -23,7 +23,7 @@ def test_a_few_ordinary_runs_are_not_flagged(noise):
 @pytest.mark.parametrize(
     "spells",
     [
-        pytest.param([150, 20, 170, 25, 190, 20, 100], id="three outages"),
+        pytest.param([150, 20, 170, 25, 140, 20, 100], id="three outages"),
         pytest.param([60, 45, 70, 50, 65], id="two long outages"),
     ],
 )
@@ -33,4 +33,31 @@ def test_a_state_that_is_rare_or_seldom_entered_is_flagged(spells, noise):
 
 
 def test_a_stop_for_good_is_flagged():
-    assert flags([*RUNS[:6], 250], 0.0)[sum(RUNS[:6])]
+    assert flags([*RUNS[:6], 170], 0.0).nonzero()[0].tolist() == [sum(RUNS[:6])]
+
+
+@pytest.mark.parametrize("lengths", [[2], [5], [3, 3], [4, 2, 5, 3]])
+def test_brief_outages_of_a_flat_line_are_flagged(lengths):
+    starts, up = 70 + 230 * np.arange(len(lengths)), np.ones(1000)
+    for start, length in zip(starts, lengths, strict=True):
+        up[start : start + length] = 0
+    found = anomaly.times(up).table["anomaly"].to_numpy()
+    assert found[starts].all()
+    assert not found[up == 1].any()
+
+
+def test_the_calm_between_two_outages_is_not_flagged():
+    found = flags([900, 20, 80, 25, 900], 0.0)
+    assert found[[900, 1000]].all()
+    assert not found[922:998].any()
+
+
+def test_five_outages_in_a_long_series_are_all_flagged():
+    spells = [1500, 12, 2300, 20, 1100, 31, 1900, 15, 2700, 26, 1300]
+    assert flags(spells, 0.04)[np.cumsum(spells)[:-1:2]].all()
+
+
+@pytest.mark.parametrize(("factor", "words"), [(0.1, "shifts down"), (3, "shifts up")])
+def test_a_shift_that_takes_its_noise_along_is_told_as_a_shift(factor, words):
+    values = np.random.default_rng(0).normal(100, 3, 2000) * np.where(np.arange(2000) < 1000, 1, factor)
+    assert words in anomaly.times(values).table["reason"][1000]

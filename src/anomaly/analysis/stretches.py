@@ -11,6 +11,7 @@ import numpy as np
 
 from anomaly.analysis.deviations import bounded
 from anomaly.analysis.times_methods.fit import Adjusted, Fit, Series
+from anomaly.detectors.brief_spells import brief_spells
 from anomaly.detectors.broken_relations import broken_relations
 from anomaly.detectors.changes import Change, Kind, frozen, odd_shapes
 from anomaly.detectors.closed_hours import closed_slots, in_open_hours
@@ -32,6 +33,7 @@ _FEWEST_FOR_CHANGES, _FEWEST_FOR_WINDOWS = 40, 256  # the second is a power of 2
 _BAR_PER_LOG_COLUMN = 0.1  # more columns have more chances
 _REACH = 12
 _PAUSE_STRENGTH = 2.0
+_NOISES, _LEVEL_OVER_NOISE = ("noisier", "quieter"), 1.5
 _CELLS_FOR_THREADS = 10_000
 
 
@@ -150,7 +152,7 @@ class Survey:
             found = list(shifts_without_lag(level, calm, holes, lengths, batch.rows(adjusted.season), self._periods))
             shifted = in_open_hours(found, values, level, calm, closed, lengths)
             named = ((at, _named(change, level[at, : lengths[at]])) for at, change in shifted)
-            return [*frozen(values, lengths), *named]
+            return [*frozen(values, lengths), *brief_spells(values), *named]
 
         def by_windows() -> list[tuple[int, Change]]:
             wholes, calms = _bridged(values, holes), _calm(adjusted, batch, holes)
@@ -350,9 +352,17 @@ def _moved(change: Change, offset: int) -> Change:
     return change._replace(start=change.start + offset, stop=change.stop + offset)
 
 
+def _explains(change: Change, noise: Change) -> bool:
+    """Noise grows and shrinks with the level, so beside a far clearer shift its change is no news."""
+    clearer = change.strength > _LEVEL_OVER_NOISE * noise.strength
+    return change.kind == "level" and clearer and (noise.lasts or not change.lasts)
+
+
 def _joined(group: list[Stretch]) -> Stretch:
     """Named after the most telling kind. Any change is also an odd shape, whose bounds are vaguer."""
     main = min(group, key=lambda one: (not one.at_pause, get_args(Kind).index(one.change.kind), -one.change.strength))
+    if main.change.kind in _NOISES and any(_explains(one.change, main.change) for one in group):
+        return _joined([one for one in group if one.change.kind not in _NOISES])
     # The first edge leads away from what was usual, and a later one back.
     if main.change.kind == "level" and not main.at_pause:
         main = next(one for one in group if one.change.kind == "level")

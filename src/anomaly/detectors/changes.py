@@ -15,7 +15,7 @@ from anomaly.stats.selection import SLACK, quantile
 
 Kind = Literal["frozen", "relation", "reshaped", "noisier", "quieter", "level", "shape"]
 
-_PEERS = 8
+_PEERS, _MOST_PEERS, _ROWS_PER_PEER = 8, 24, 250
 _LONGEST, _LONGEST_SHARE = 500, 0.25
 _FROZEN_RUNS = 12.0
 _SHAPE_RATIO = 3.0
@@ -46,9 +46,17 @@ def longest_stretch(n_rows: int) -> int:
     return min(_LONGEST, int(_LONGEST_SHARE * n_rows))
 
 
-def peer_bar(sizes: Floats) -> float:
-    """What keeps happening is no change: among many, one must be twice the size of those past the first few."""
-    return 2 * float(np.sort(sizes)[-_PEERS - 1]) if len(sizes) > _PEERS else 0.0
+def peer_bar(sizes: Floats, n_rows: int = 0, unlisted: float = 0.0) -> float:
+    """What keeps happening is no change: among many, one must be twice the size of those past the first few.
+
+    A series of many `n_rows` has room for more, if they are twice the size of all the rest, even `unlisted` ones.
+    """
+    if len(sizes) <= _PEERS:
+        return 0.0
+    most = min(max(n_rows // _ROWS_PER_PEER, _PEERS), _MOST_PEERS)
+    rest = np.append(np.sort(sizes)[::-1], unlisted)[_PEERS : most + 1]
+    apart = np.flatnonzero(rest[:-1] > 2 * rest[1:])
+    return 2 * float(rest[apart[0] + 1 if len(apart) else 0])
 
 
 def frozen(values: Floats, n_values: Integers) -> Iterator[tuple[int, Change]]:

@@ -16,7 +16,7 @@ _FEWEST_SPELLS, _OUTLASTING = 6, 3.0
 def switches_often(level: Floats, start: int) -> bool:
     """Whether the `level` keeps to the two states that meet at `start`, and much of its time to each, in turn.
 
-    A spell that far outlasts all others is still a change, as when a pump stops for good.
+    The ends of a spell that far outlasts all others are still changes, as when a pump stops for good.
     """
     before, after = level[max(start - _BRIEF, 0) : start].mean(), level[start : start + _BRIEF].mean()
     sides, gap = level - (before + after) / 2, abs(after - before)
@@ -26,8 +26,8 @@ def switches_often(level: Floats, start: int) -> bool:
     bounds = np.flatnonzero(np.r_[True, high[1:] != high[:-1], True])
     if len(spells := np.diff(bounds)) < _FEWEST_SPELLS or not _LEAST_DUTY < high.mean() < 1 - _LEAST_DUTY:
         return False
-    own = bounds[:-1].searchsorted(start + _BRIEF, "right") - 1
-    return bool(spells[own] <= _OUTLASTING * np.delete(spells, own).max())
+    following = np.abs(bounds[1:-1] - start).argmin() + 1
+    return bool(spells[following - 1 : following + 1].max() <= _OUTLASTING * np.sort(spells)[-2])
 
 
 def is_routine(values: Floats, change: Change, now: float, usual: float) -> bool:

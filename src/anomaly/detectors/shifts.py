@@ -67,9 +67,11 @@ def _shifts(values: Floats, calm: Floats, holes: NDArray[np.bool_], lengths: Int
                 width = int(widths[at])
                 curve = scores[int(is_level), at, : n + 1 - 2 * width]
                 _add_edges(edges, _sharp_peaks(curve, width, to_the_ends=is_level and not at), holes[series, :n])
-            for change in _paired(edges, signals[int(is_level), :n], is_level) if edges else ():
-                if not (is_level and switches_often(signals[1, :n], change.start)):
-                    yield series, change
+            signal = signals[int(is_level), :n]
+            given, bounds = (values[series], calm[series]) if is_level else (signal, signal)
+            edges = sorted(edge._replace(row=_best_split(given, bounds, edge)) for edge in edges)
+            for change in _paired(edges, signal, is_level) if edges else ():
+                yield series, change
         done = series + 1
 
 
@@ -88,7 +90,7 @@ def _sharp_peaks(scores: Floats, width: int, *, to_the_ends: bool) -> list[_Edge
     before, after = np.where(
         to_the_ends & (inside != sides) & (sizes > _AT_AN_END), 0.0, scores[inside] / scores[places]
     )
-    places = places[(np.maximum(before, after) < 0.6) & (sizes > max(_PAIRED, peer_bar(sizes)))]
+    places = places[(np.maximum(before, after) < 0.6) & (sizes > max(_PAIRED, peer_bar(sizes, len(scores), _PEER)))]
     return [_Edge(place + width, float(scores[place]), width) for place in places.tolist()]
 
 
@@ -120,11 +122,11 @@ def _add_edges(known: list[_Edge], found: list[_Edge], holes: NDArray[np.bool_])
 
 
 def _paired(edges: list[_Edge], signal: Floats, is_level: bool) -> Iterator[Change]:
-    """An edge that the next one undoes opens a stretch. Any other is a change that lasts."""
-    edges = sorted(edge._replace(row=_best_split(signal, edge)) for edge in edges)
+    """An edge that the next one undoes opens a stretch, the shortest first. Any other is a change that lasts."""
+    edges = [edge for edge in edges if not (is_level and switches_often(signal, edge.row))]
     kinds: list[Kind] = ["level" if is_level else "noisier" if edge.score > 0 else "quieter" for edge in edges]
     scores, single = np.abs([edge.score for edge in edges]), np.ones(len(edges), np.bool_)
-    for at in np.argsort(-(scores[:-1] + scores[1:]), kind="stable").tolist():
+    for at in np.diff([edge.row for edge in edges]).argsort(kind="stable").tolist():
         (start, score, width), (stop, back, _) = edges[at : at + 2]
         near = score * back < 0 < stop - start <= longest_stretch(len(signal))
         # A level may drift, so it is read close by. But a clear step lasts unless the doubtful way back does.
@@ -145,10 +147,11 @@ def _undone(signal: Floats, start: int, stop: int, reach: int) -> bool:
     return bool(abs(rise - fall) < max(abs(rise), abs(fall)) / 2)
 
 
-def _best_split(signal: Floats, edge: _Edge) -> int:
-    """Near the edge, where two levels fit best."""
+def _best_split(values: Floats, calm: Floats, edge: _Edge) -> int:
+    """Near the edge, where two levels fit best. A value beside a step may pass for a spike, so `calm` only bounds."""
     row, score, width = edge
-    part, left = signal[row - width : row + width], np.arange(1, 2 * width)
+    window, left = slice(row - width, row + width), np.arange(1, 2 * width)
+    part = values[window].clip(calm[window].min(), calm[window].max())
     gains = -np.sign(score) * (part - part.mean()).cumsum()[:-1] / np.sqrt(left * left[::-1])
     near = slice(width // 2 - 1, width + width // 2)
     return row - width + int(left[near][gains[near].argmax()])
