@@ -55,6 +55,7 @@ class Grid(NamedTuple):
     names: Sequence[str]
     edges: Integers
     periods: tuple[int, ...]
+    calendar_periods: tuple[int, ...] = ()
 
 
 class Rows(NamedTuple):
@@ -92,7 +93,8 @@ def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria:
         edges, held = _end_to_end(grid.edges, count), slice(first, first + count)
         series = Series(grid.values[:, held].T.ravel(), edges, grid.periods)
         if method == "auto":
-            survey = survey or Survey(grid.edges, _baseline_slots(grid.edges, rows, criteria), grid.periods, width)
+            baselines = _baseline_slots(grid.edges, rows, criteria)
+            survey = survey or Survey(grid.edges, baselines, grid.periods, grid.calendar_periods, width)
             fitted = survey.add(series, fitting, count)
         else:
             fitted = whole().remembered(partial(fitting, series)) if pooled else fitting(series)

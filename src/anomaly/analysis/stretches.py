@@ -21,6 +21,7 @@ from anomaly.detectors.off_seasons import off_seasons
 from anomaly.detectors.routine_shifts import is_routine
 from anomaly.detectors.season_lag import shifts_without_lag
 from anomaly.detectors.strange_windows import CALM_VIEWS, PLAIN_VIEWS, Scores, window_scores
+from anomaly.detectors.usual_noise import is_usual
 from anomaly.detectors.window_votes import Vote, column_votes, joint_strangeness
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
@@ -59,9 +60,12 @@ class _Seen(NamedTuple):
 class Survey:
     """Takes the columns of series that lie end to end a few at a time, and keeps little of each."""
 
-    def __init__(self, edges: Integers, baselines: Integers, periods: tuple[int, ...], width: int) -> None:
+    def __init__(
+        self, edges: Integers, baselines: Integers, periods: tuple[int, ...], calendar: tuple[int, ...], width: int
+    ) -> None:
         """`baselines` says how many of each series' first slots are mostly normal. `width` columns will come."""
         self._edges, self._baselines, self._periods, self._width = edges, baselines, periods, width
+        self._cycles = tuple({*periods, *calendar})
         self._columns: list[Floats] = []
         self._votes: dict[int, Vote] = {}
         self._found: list[Stretch] = []
@@ -185,6 +189,8 @@ class Survey:
                 continue
             row = at, slice(lengths[at])
             own, adjusted_own = values[row], level[row]
+            if is_usual(own, change, self._cycles):
+                continue
             if change.kind == "level" and closed[row].any():
                 own, adjusted_own = np.where(closed[row], np.nan, [own, adjusted_own])
             change, now, usual = self._described(own, adjusted_own, adjusted.unit[batch.firsts[at] :], change)

@@ -100,7 +100,7 @@ def _find(panel: Panel, method: str, options: MethodOptions, criteria: Criteria,
     slots = rows.arranged(panel.slot)
     values = np.ascontiguousarray(rows.arranged(panel.numbers).T)
     signed = whole().agreed(lambda parts: reduce(np.logical_or, parts), (values < 0).any(axis=1))
-    grid = Grid(panel.grid, panel.values, panel.edges, panel.periods)
+    grid = Grid(panel.grid, panel.values, panel.edges, panel.periods, panel.calendar_periods)
     placed = Rows(values, slots, rows.edges, _at_clock_changes(panel.zone_offsets, rows, slots))
     columns, calibration, verdicts = judge_and_explain(method, grid, options, placed, criteria)
     notes = note_short_series(calibration, rows.edges, bool(panel.by))

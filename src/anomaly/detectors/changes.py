@@ -76,7 +76,8 @@ def frozen(values: Floats, n_values: Integers) -> Iterator[tuple[int, Change]]:
             continue
         bar = max(_FROZEN_RUNS * usual, 3.0 * others[0])
         runs = order[:3][lengths[order[:3]] >= bar]
-        if len(runs) > 2 and lengths[runs].sum() > _LONGEST_SHARE * lengths.sum():  # a machine that is often off
+        often = len(runs) > 2 and lengths[runs].sum() > _LONGEST_SHARE * lengths.sum()
+        if often and not np.ptp(values[series, bounds[runs]]):  # a machine that is often off
             continue
         for run in runs.tolist():
             start, length = int(bounds[run]), int(lengths[run])
