@@ -175,20 +175,26 @@ class JointTail:
         spreads = np.maximum(np.where(bounded, bounded_spreads, high - centres), [u.least_spread for u in self._units])
         self._scales[_CENTRE], self._scales[_SPREAD] = centres, spreads
         largest = ((rises - centres[:, None]) / spreads[:, None]).max(axis=0, initial=-1e9)
-        self._tail = AveragedTail(_untied(largest), _RESOLUTION, self._table)
+        largest.sort()
+        _untie(largest)
+        self._tail = AveragedTail(largest, _RESOLUTION, self._table)
         self.set_alpha(self._alpha)
 
 
-def _untied(scores: Floats) -> Floats:
+@kernel
+def _untie(ordered: Floats) -> None:
     """Spreads scores that come in steps, as those of counts do, over the step above each, thinning out as a tail does.
 
     A fit takes a heap of ties for the end of the tail. Spread upwards, as many scores reach each step as before.
+    The step is the widest gap in the tail that lies under three equal scores.
     """
-    scores = np.sort(scores)
-    top = scores[-math.isqrt(25 * len(scores)) - 3 :]
-    tied = top[2:][top[2:] == top[:-2]]
-    step = np.diff(top[top <= tied.max(initial=-np.inf)]).max(initial=0.0)
-    return scores + min(step, _WIDEST_STEP) * (np.arange(len(scores)) * _GOLDEN % 1) ** 2 if step else scores
+    first, gap, step = max(len(ordered) - int(5 * math.sqrt(len(ordered))) - 3, 0), 0.0, 0.0
+    for at in range(first + 2, len(ordered)):
+        gap = max(gap, ordered[at - 1] - ordered[at - 2])
+        if ordered[at] == ordered[at - 2]:
+            step = min(gap, _WIDEST_STEP)
+    for at in range(len(ordered) if step else 0):
+        ordered[at] += step * (at * _GOLDEN % 1) ** 2
 
 
 @kernel
