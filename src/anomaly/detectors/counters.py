@@ -3,6 +3,7 @@
 import numpy as np
 
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.selection import SLACK, quantile
 
 _FEWEST_STEPS = 20
 _MOST_RESETS = 0.05
@@ -33,19 +34,19 @@ def counter_rates(values: Floats, edges: Integers) -> tuple[Floats, Floats] | No
 
 
 def _counts_up(seen: Floats, growth: Floats) -> bool:
-    resets = growth < 0
-    rises = np.count_nonzero(growth > 0)
-    if seen.min() < 0 or resets.mean() > _MOST_RESETS:
+    growing, rises = growth[growth >= 0], np.count_nonzero(growth > 0)
+    resets = len(growth) - len(growing)
+    if seen.min() < 0 or resets > _MOST_RESETS * len(growth):
         return False
     if rises < _LEAST_GROWING * len(growth):  # a count of rare events
-        return bool(rises >= _RISES_PER_RUN * (1 + resets.sum()) and not _dips(seen, growth, 0.0))
-    low, high = np.quantile(growth[~resets], [0.05, 0.95])
+        return bool(rises >= _RISES_PER_RUN * (1 + resets) and not _dips(seen, growth, 0.0))
+    low, high = (quantile(growing, share, np.empty(len(growing) + SLACK)) for share in (0.05, 0.95))
     if high - low <= 1e-9 * high:
-        return bool(resets.any())
-    if _dips(seen, growth, high):
+        return resets > 0
+    if resets and _dips(seen, growth, high):
         return False
-    centred = (np.clip(growth[~resets], low, high) - low) / (high - low)
-    centred -= centred.mean()
+    centred = (growing.clip(low, high) - low) / (high - low)
+    centred -= centred.sum() / len(centred)
     return bool((centred[1:] * centred[:-1]).sum() > _MOST_UNDOING * (centred * centred).sum())
 
 

@@ -42,8 +42,10 @@ def _with_short_gaps(holes: NDArray[np.bool_], lengths: Integers) -> Iterator[tu
     """The rows with long gaps, and their slots without most of those, whose calm would make the rest stand out."""
     if not holes.any():
         return
-    long = np.maximum(_LONG_GAP * lengths, 2 * _KEPT_OF_GAP)
-    for at in np.flatnonzero(np.count_nonzero(holes, axis=1) - (holes.shape[1] - lengths) > long).tolist():
+    long, count = np.maximum(_LONG_GAP * lengths, 2 * _KEPT_OF_GAP), holes.shape[1] // _KEPT_OF_GAP
+    blocks = holes[:, : count * _KEPT_OF_GAP].reshape(len(holes), count, _KEPT_OF_GAP)  # a long gap holds a whole one
+    empty = blocks.all(axis=2) & (np.arange(count) < lengths[:, None] // _KEPT_OF_GAP)
+    for at in np.flatnonzero(empty.any(axis=1)).tolist():
         kept = np.ones(lengths[at], np.bool_)
         gaps = np.flatnonzero(np.diff(holes[at, : len(kept)], prepend=False, append=False)).reshape(-1, 2)
         for start, stop in gaps[gaps[:, 1] - gaps[:, 0] > long[at]].tolist():
