@@ -12,6 +12,8 @@ from anomaly.stats.bandwidths import normal_factor
 from anomaly.stats.column_relations import bulk_moments
 from anomaly.stats.gauss_singles import rough_log_sums
 from anomaly.stats.gauss_sums import log_sums
+from anomaly.stats.gram import MOST_FOR_ONE_THREAD
+from anomaly.stats.likeliest import fill_likeliest
 from anomaly.stats.sampling import MOST_RELATED
 from anomaly.stats.scatter import whitening
 from anomaly.stats.selection import SLACK, nth_largest
@@ -24,7 +26,7 @@ _LEAST_VARIANCE, _SPARSE = 1e-3, 0.8
 _WIDENING, _MOST_STRETCH = 2.0, 2.5
 # Past two columns a sum costs a term for each kernel, so only so many rows get one.
 _MOST_KERNELS = 2000
-_DONORS, _SWEEPS, _BLOCK = 256, 10, 4096
+_DONORS, _LEAST_ROWS = 256, 32
 
 
 def by_density(given: list[Floats], n_fitted: int) -> Floats:
@@ -37,8 +39,7 @@ def by_density(given: list[Floats], n_fitted: int) -> Floats:
     digits = 1 if np.count_nonzero(columns == 0) / columns.size > _SPARSE else 6
     correlation = _correlation(columns[:, :n_fitted])
     if np.isnan(columns).any():
-        _fill_holes(table := columns.T.copy(), _shuffled(n_fitted), np.asarray(np.linalg.inv(correlation), float))
-        columns = table.T.copy()
+        columns = _without_holes(columns, _shuffled(n_fitted), np.asarray(np.linalg.inv(correlation), float))
     every = len(columns) <= 2 or n_fitted <= _MOST_KERNELS
     kernels = np.arange(n_fitted) if every else np.sort(_shuffled(n_fitted)[:_MOST_KERNELS])
     factor = _WIDENING * normal_factor(len(kernels), len(columns))
@@ -105,19 +106,21 @@ def _log_means(columns: Floats, to_units: Floats, kernels: Integers) -> Floats:
     return np.asarray(logs - np.where(is_kernel, math.log(len(kernels) - 1), math.log(len(kernels))))
 
 
-def _fill_holes(table: Floats, fitted: Integers, precision: Floats) -> None:
+def _without_holes(columns: Floats, fitted: Integers, precision: Floats) -> Floats:
     """Bring each row with holes as near as it can come to the row most like it, so that a hole is never a surprise."""
-    holes = np.isnan(table)
-    table[holes] = 0.0
-    chosen = fitted[np.argsort(holes[fitted].sum(axis=1), kind="stable")[:_DONORS]]
-    donors, holed = table[chosen], np.flatnonzero(holes.any(axis=1))
-    for start in range(0, len(holed), _BLOCK):
-        rows = holed[start : start + _BLOCK]
-        seen = ~holes[rows]
-        squares = seen @ (donors**2).T - 2 * table[rows] @ donors.T
-        nearest = donors[np.where(rows[:, None] == chosen, np.inf, squares).argmin(axis=1)]
-        gaps = seen * (table[rows] - nearest)
-        for column in np.tile(np.flatnonzero(~seen.all(axis=0)), _SWEEPS):
-            missing = ~seen[:, column]
-            gaps[missing, column] -= gaps[missing] @ precision[column] / precision[column, column]
-        table[rows] = np.where(seen, table[rows], nearest + gaps)
+    holes = np.isnan(columns)
+    known, counts = np.where(holes, 0.0, columns), holes.sum(axis=0)
+    donors, holed = fitted[np.argsort(counts[fitted], kind="stable")[:_DONORS]], np.flatnonzero(counts)
+    terms = np.vstack([known[:, donors] ** 2, -2 * known[:, donors]])
+    sides, nearest = np.vstack([~holes[:, holed], known[:, holed]]).T, np.empty(len(holed), np.int64)
+    own = np.full(len(counts), len(donors))
+    own[donors] = np.arange(len(donors))
+    for start in range(0, len(holed), step := max(MOST_FOR_ONE_THREAD // terms.size, _LEAST_ROWS)):
+        squares, places = sides[start : start + step] @ terms, own[holed[start : start + step]]
+        squares[places < len(donors), places[places < len(donors)]] = np.inf
+        nearest[start : start + step] = squares.argmin(axis=1)
+    likest = known[:, donors[nearest]]
+    gaps = np.ascontiguousarray(columns[:, holed] - likest)
+    fill_likeliest(gaps, np.arange(len(holed)), np.zeros(len(columns)), precision)
+    known[:, holed] += holes[:, holed] * (likest + gaps)
+    return known

@@ -9,16 +9,13 @@ from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.gram import gram
 from anomaly.stats.lanes.aligned import aligned_zeros
-from anomaly.stats.lanes.code import LANES
-from anomaly.stats.lanes.folds import sum_of
-from anomaly.stats.lanes.runs import load_until
-from anomaly.stats.lanes.vectors import filled, fused, greater, lane, load, where
+from anomaly.stats.lanes.vectors import filled, fused, greater, lane, load
+from anomaly.stats.likeliest import fill_likeliest
 from anomaly.stats.sampling import at_most, least
 from anomaly.threads import run_in_slices
 
 _CORE, _STEPS, _MOST_ROWS = 0.6, 4, 4096
 _RIDGE, _RIDGE_PER_COLUMN = 0.01, 0.3
-_SWEEPS = 12
 _BLOCK, _PRODUCTS_FOR_A_THREAD = 64, 1 << 25
 
 Singles = NDArray[np.float32]
@@ -53,7 +50,7 @@ def _squares(columns: Singles, holes: Integers | None, centre: Floats, precision
 
     def measure(part: slice) -> None:
         if holes is not None:
-            _mend(mended, part.start + np.flatnonzero(holes[part]), centre, precision)
+            fill_likeliest(mended, part.start + np.flatnonzero(holes[part]), centre, precision)
         _measure(mended, part.start, part.stop, centre, precision, squares)
 
     run_in_slices(measure, len(squares), _PRODUCTS_FOR_A_THREAD // (len(centre) + 16) ** 2, None)
@@ -78,30 +75,3 @@ def _measure(columns: Singles, start: int, stop: int, centre: Floats, precision:
         total = greater(total + total, 0.0)
         for row in range(rows):
             squares[first + row] = lane(total, row)
-
-
-@kernel
-def _mend(columns: Singles, rows: Integers, centre: Floats, precision: Floats) -> None:
-    """Move each hole of those rows in turn to where nothing pulls on it."""
-    gaps, places, pulls = np.empty(len(columns)), np.empty(len(columns), np.int64), np.empty(len(columns))
-    for row in rows:
-        count = 0
-        for column in range(len(columns)):
-            missing = math.isnan(columns[column, row])
-            places[count], gaps[column] = column, 0.0 if missing else columns[column, row] - centre[column]
-            count += missing
-        for hole in range(count):
-            pull, weights = filled(load_until(gaps, 0, 0), 0.0), precision[places[hole]]
-            for at in range(0, len(gaps), LANES):
-                products = load_until(gaps, at, len(gaps)) * load_until(weights, at, len(gaps))
-                pull = where(products == products, pull + products, pull)
-            pulls[hole] = sum_of(pull)
-        for _ in range(min(count**2, _SWEEPS)):
-            for hole in range(count):
-                weights = precision[places[hole]]
-                move = -pulls[hole] / weights[places[hole]]
-                gaps[places[hole]] += move
-                for other in range(count):
-                    pulls[other] += weights[places[other]] * move
-        for column in places[:count]:
-            columns[column, row] = centre[column] + gaps[column]

@@ -4,7 +4,7 @@ import numpy as np
 
 from anomaly.stats.arrays import Floats
 
-_MOST_FOR_ONE_THREAD, _LEAST_STEP = 200_000, 16
+MOST_FOR_ONE_THREAD, _LEAST_STEP = 200_000, 16
 
 
 def gram(left: Floats, right: Floats) -> Floats:
@@ -12,7 +12,7 @@ def gram(left: Floats, right: Floats) -> Floats:
 
     Once woken they spin for far longer than the product takes, on the cores that our own threads need.
     """
-    step = _MOST_FOR_ONE_THREAD // max(len(left) * len(right), 1)
+    step = MOST_FOR_ONE_THREAD // max(len(left) * len(right), 1)
     if step < _LEAST_STEP:
         return left @ right.T
     total = np.zeros((len(left), len(right)))
