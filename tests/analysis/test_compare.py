@@ -112,7 +112,7 @@ def test_a_new_method_appears_and_one_that_refuses_the_data_is_noted(table, monk
     def refuse(*_):
         raise anomaly.InputError("too wide")
 
-    monkeypatch.setitem(rows_methods.METHODS, "picky", refuse)
+    monkeypatch.setitem(rows_methods.METHODS, "picky", rows_methods.Method(refuse))
     monkeypatch.setitem(rows_methods.METHODS, "plain", rows_methods.METHODS["isolation_forest"])
     comparison = compare(table, "bad")
     assert "plain" in figures(comparison) and "Method picky is left out: too wide." in comparison.notes

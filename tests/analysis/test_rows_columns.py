@@ -8,6 +8,7 @@ from polars.testing import assert_frame_equal
 from anomaly.analysis import rows_auto, rows_columns, rows_group
 from anomaly.analysis.assembly import Arrangement
 from anomaly.analysis.rows import rows
+from anomaly.analysis.rows_methods import METHODS
 from anomaly.stats import core_distance
 
 
@@ -44,6 +45,6 @@ def test_results_do_not_depend_on_threads_or_batches(method, by, monkeypatch):
     monkeypatch.setattr(rows_auto, "CELLS_AT_ONCE", 500)
     monkeypatch.setattr(rows_group, "CELLS_AT_ONCE", 500)
     monkeypatch.setattr(rows_columns, "CELLS_AT_ONCE", 500)
-    monkeypatch.setattr("anomaly.analysis.rows._CELLS_FOR_A_THREAD", 1)
+    monkeypatch.setitem(METHODS, method, METHODS[method]._replace(cells_for_a_thread=1))
     monkeypatch.setattr(core_distance, "_PRODUCTS_FOR_A_THREAD", 1)
     assert_frame_equal(rows(table, method=method, by=by).table, alone, check_exact=True)

@@ -30,7 +30,6 @@ from anomaly.tables.roles import column_names, find_values
 from anomaly.threads import in_threads, one_crew
 
 _NAMED_IN_NOTES = 8
-_CELLS_FOR_A_THREAD = 16_000  # smaller groups mostly hold the GIL, except while they grow a forest
 
 
 def rows(
@@ -145,12 +144,12 @@ def _judge_groups(method: str, columns: Columns, edges: Integers, baseline: int 
         part = slice(start, stop) if len(known) == stop - start else known
         features, codes = partial(_features, columns.each, part), {at: of[part] for at, of in columns.codes.items()}
         own = np.ascontiguousarray(signed[:, part])
-        deviations[part], found = METHODS[method](Group(features, own, codes, n_fitted))
+        deviations[part], found = METHODS[method].judge(Group(features, own, codes, n_fitted))
         signed[:, part] = own  # free where it is no copy
         return [Breach(*each[:2], known[each.rows], *each[3:]) for each in found]
 
     groups = list(pairwise(edges.tolist()))
-    worthwhile = method == "isolation_forest" or signed.size >= _CELLS_FOR_A_THREAD * len(groups)
+    worthwhile = signed.size >= METHODS[method].cells_for_a_thread * len(groups)
     return deviations, list(chain.from_iterable(in_threads(judge_group, groups, worthwhile=worthwhile)))
 
 

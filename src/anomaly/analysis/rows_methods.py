@@ -1,6 +1,7 @@
 """The methods of `rows`: how far out each row of one table lies, alone in a column or in combination."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,12 @@ from anomaly.detectors.isolation_scores import score_rows
 from anomaly.detectors.isolation_trees import grow_trees
 
 _TREES, _SAMPLE, _SEED = 100, 256, 42
+
+
+class Method(NamedTuple):
+    judge: Callable[[Group], Judgement]
+    cells_for_a_thread: int = 16_000
+    """Smaller groups mostly hold the GIL."""
 
 
 def _by_forest(group: Group) -> Judgement:
@@ -27,8 +34,8 @@ def _by_density(group: Group) -> Judgement:
     return Judgement(by_density(group.features(), group.n_fitted))
 
 
-METHODS: dict[str, Callable[[Group], Judgement]] = {
-    "auto": by_views,
-    "isolation_forest": _by_forest,
-    "kde": _by_density,
+METHODS = {
+    "auto": Method(by_views),
+    "isolation_forest": Method(_by_forest, cells_for_a_thread=0),
+    "kde": Method(_by_density),
 }
