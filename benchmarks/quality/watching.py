@@ -86,6 +86,16 @@ def main() -> None:
     print("The median reach, in deviations, before and 30 and 80 days into a rise of one deviation a day:")
     print((np.median(reach[:, [99, 130, 180]], axis=0) / 3).round(1))
 
+    print("\nFlags per 1,000 in the first and the second 2,000 values of 20 series that jump once in 50 steps.")
+    starts, noise = rng.random((20, 4000)) < 0.02, rng.normal(size=(20, 4000))
+    for label, values in {
+        "spikes": 10 + noise + 40 * starts,
+        "on and off": (1 + 0.03 * noise) * np.where(starts.cumsum(axis=1) % 2, 15, 0.2),
+        "growth in steps": noise + (starts * rng.exponential(60, starts.shape)).cumsum(axis=1),
+    }.items():
+        flags = watched(values, refit_every=96) < 0.001
+        print(f"{label:<46}", *(f"{1000 * half.mean():>6.1f}" for half in np.hsplit(flags, 2)))
+
 
 if __name__ == "__main__":
     main()

@@ -606,3 +606,48 @@ def test_a_large_fall_beside_quiet_weekends_leaves_the_band_narrow():
     values = np.random.default_rng(2).poisson(means, (40, 160))
     result = watch(fleet(values * 1.0, 1440), by="s", refit_every=12)
     assert (by_series(result, "upper", 40) - by_series(result, "expected", 40))[:, 107:].mean(axis=1).max() < 300
+
+
+def kettle(rng, length):
+    boiling = np.convolve(rng.random(length) < 0.02, np.ones(4), "same") > 0
+    return rng.normal(0.3, 0.05, length) + 2 * boiling
+
+
+def disk(rng, length):
+    return rng.normal(40, 0.005, length) + np.cumsum((rng.random(length) < 0.02) * rng.uniform(0.2, 0.6, length))
+
+
+@pytest.mark.parametrize("make", [kettle, disk])
+def test_jumps_that_are_a_habit_are_not_flagged_but_a_far_larger_one_is(make):
+    values = np.array([make(np.random.default_rng(seed), 1600) for seed in range(4)])
+    values[:, -1] += 20
+    whole = watch(fleet(values, 5), by="s", refit_every=96)
+    flags = by_series(whole, "anomaly", 4)
+    assert flags[:, 800:-1].mean() < 0.004 and flags[:, -1].all()
+    early = watch(timed(values[0, :900], 5), refit_every=96).table
+    assert early["probability"].to_list() == whole.table["probability"][:900].to_list()
+
+
+@pytest.mark.parametrize(("added", "length", "first_flag"), [(-40, 1, 0), (12, 1, 0), (40, 10, 1)])
+def test_a_habit_of_spikes_excuses_no_other_kind_of_jump(added, length, first_flag):
+    values = np.random.default_rng(0).normal(size=3000)
+    values[100:2900:251] += 40
+    values[2950 : 2950 + length] += added
+    late = [place for place in flagged(watch(values, refit_every=96)) if place % 251 == 100 or place >= 2950]
+    assert late[:7] == [*range(100, 1600, 251), 2950 + first_flag]
+
+
+@pytest.mark.parametrize(("length", "factor"), [(3, 0), (50, 2)])
+def test_five_incidents_and_the_edges_of_a_season_make_no_habit(length, factor):
+    hours, starts = np.arange(2400), 10 + 168 * np.array([4, 6, 9, 11, 13])
+    usual = np.where((hours % 24 > 8) & (hours % 24 < 18) & (hours // 24 % 7 < 5), 500, 50)
+    values = np.random.default_rng(0).normal(usual, 0.03 * usual + 1)
+    for start in starts:
+        values[start : start + length] *= factor
+    assert set(starts) <= set(flagged(watch(timed(values, 60), refit_every=96)))
+
+
+def test_one_spell_of_flapping_is_no_habit():
+    values = np.random.default_rng(0).normal(100, 2, 1500)
+    values[500:560:6] = values[1400] = 0
+    assert 1400 in flagged(watch(values, refit_every=96))

@@ -17,8 +17,9 @@ from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.box_cox import Scale, scale_of
 from anomaly.stats.error_tail import learned_tail, precedent_shares, refitted_tail
 from anomaly.stats.past_counts import count_so_far
-from anomaly.stats.past_events import breaks
+from anomaly.stats.past_events import BREAK, breaks
 from anomaly.stats.past_forecasts import Plan, past_forecasts
+from anomaly.stats.past_jumps import habit_shares
 from anomaly.stats.past_powers import closure_lifts, past_powers, plain_powers
 from anomaly.stats.tails import TailName
 from anomaly.tables.panel import Panel
@@ -189,12 +190,15 @@ def _judge(
     with np.errstate(over="ignore"):
         deviations = np.minimum(errors / sd, LARGEST_DEVIATION)
     probability, critical = _calibrate(deviations, until, edges, tail, alpha)
+    expected = scale.straightened(mean)
     if tail == "auto":
         doubted = np.flatnonzero(probability < max(alpha, 0.01))
         shares = precedent_shares(values, errors, deviations, until, edges, doubted)
         probability[doubted] = np.maximum(probability[doubted], shares)
+        broken = np.flatnonzero(deviations > BREAK)
+        probability[broken] = np.maximum(probability[broken], habit_shares(values, expected, broken, edges))
         critical = np.where(probability < alpha, critical, np.maximum(critical, deviations * (1 + 1e-9)))
-    return _Verdicts(probability, deviations, critical, scale.straightened(mean), *scale.reach(mean, sd, critical))
+    return _Verdicts(probability, deviations, critical, expected, *scale.reach(mean, sd, critical))
 
 
 def _calibrate(

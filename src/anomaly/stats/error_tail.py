@@ -32,10 +32,10 @@ _RESTART_CHANCE = 2e-4
 # Errors up to this many nodes above the present scale are small.
 _BODY_NODES = 11
 # An outage breaks its forecasts twice, as it starts and as it ends, so an event that opens grossly may last longer.
-_EXTREME, _LONGEST_EVENT, _LONGEST_GROSS_EVENT = 0.01, 4, 12
+_EXTREME, _LONGEST_EVENT, LONGEST_GROSS_EVENT = 0.01, 4, 12
 _GROSS, _UNHEARD_OF, _PARDON_EVERY = 8.0, 3e-4, 500
 _LARGE, _YOUTH = 5.0, 60
-_NEARLY, _MEMORY, _RECENT = 0.7, 4000, 300
+NEARLY, MEMORY, _RECENT = 0.7, 4000, 300
 FEWEST_ERRORS = 30
 
 
@@ -65,7 +65,7 @@ def refitted_tail(deviations: Floats, edges: Integers, alpha: float, *, pareto: 
         places = start + np.flatnonzero(~np.isnan(deviations[start:stop]))
         seen = FEWEST_ERRORS
         while seen < len(places):
-            earlier = np.sort(deviations[places[max(seen - _MEMORY, 0) : seen]])
+            earlier = np.sort(deviations[places[max(seen - MEMORY, 0) : seen]])
             new = places[seen : seen + len(earlier) // 10]
             if pareto:
                 tail = ParetoTail(earlier**2 / 2)
@@ -84,15 +84,15 @@ def precedent_shares(
 ) -> Floats:
     """At the `doubted` places, the share of recent errors as large, if they came on two occasions or more.
 
-    Gross errors do not excuse each other, except in a series that mostly rests at one value and now and then steps
+    Two gross errors do not excuse a third, except in a series that mostly rests at one value and now and then steps
     off it. No smooth tail fits that, and its steps are alike in size, not in deviations.
     """
     shares = np.zeros(len(doubted))
     for at, (place, start) in enumerate(zip(doubted, edges[edges.searchsorted(doubted, "right") - 1], strict=True)):
-        past = slice(max(start, place - _MEMORY), place)
+        past = slice(max(start, place - MEMORY), place)
         seen = values[past][~np.isnan(values[past])]
         if 2 * np.count_nonzero(seen[1:] == seen[:-1]) > len(seen):
-            reached = errors[past] >= _NEARLY * errors[place]
+            reached = errors[past] >= NEARLY * errors[place]
         else:
             reached = (deviations[past][-_RECENT:] >= deviations[place]) & (deviations[place] <= _GROSS)
         reached &= until[place - len(reached) : place] > place
@@ -172,7 +172,7 @@ def _learn(
             youth -= 1
             run = run + 1 if probability[place] < _EXTREME else 0
             if run == 1:
-                longest = _LONGEST_GROSS_EVENT if deviation > _GROSS else _LONGEST_EVENT
+                longest = LONGEST_GROSS_EVENT if deviation > _GROSS else _LONGEST_EVENT
             if 1 < run <= longest:  # one event is one piece of evidence
                 continue
             if deviation > _GROSS and probability[place] < _UNHEARD_OF and place >= next_pardon:

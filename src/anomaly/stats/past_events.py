@@ -16,7 +16,7 @@ from anomaly.stats.past_moves import find_move
 from anomaly.stats.past_noise import NewNoise
 
 # In deviations: an error that may open an event, and one that is ordinary.
-_BREAK, _ORDINARY = 4.0, 3.0
+BREAK, _ORDINARY = 4.0, 3.0
 _LASTING_SHARE, _ROUNDING, _DAYS = 0.4, 1e-12, 7
 # Twice the log likelihood by which values must favour the old level over the event's.
 _PROOF = 14.0
@@ -61,7 +61,7 @@ Forecaster = Callable[[Floats, int], tuple[Floats, Floats]]
 
 
 def breaks(values: Floats, mean: Floats, sd: Floats) -> NDArray[np.bool_]:
-    return np.asarray(np.abs(values - mean) > _BREAK * sd + _ROUNDING * np.abs(mean))
+    return np.asarray(np.abs(values - mean) > BREAK * sd + _ROUNDING * np.abs(mean))
 
 
 class Events:
