@@ -36,3 +36,10 @@ def test_two_nights_without_sun_are_not_frozen_but_a_stuck_noon_is():
         assert not reasons(power).str.contains("frozen").any()
         power[340:400] = 1234.0
         assert "frozen at 1,234" in reasons(power)[370]
+
+
+def test_power_in_the_last_hour_of_a_night_is_flagged():
+    for rng in map(np.random.default_rng, range(4)):
+        power = 5000 * daylight(4032).clip(0) * (0.8 + 0.35 * wander(rng, 4032, 30)).clip(0.1, 1)
+        power[-10:] = 7500
+        assert "shifts up to a level of about 7,500, from the usual 0" in reasons(power)[-10]

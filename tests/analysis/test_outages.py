@@ -61,3 +61,13 @@ def test_five_outages_in_a_long_series_are_all_flagged():
 def test_a_shift_that_takes_its_noise_along_is_told_as_a_shift(factor, words):
     values = np.random.default_rng(0).normal(100, 3, 2000) * np.where(np.arange(2000) < 1000, 1, factor)
     assert words in anomaly.times(values).table["reason"][1000]
+
+
+@pytest.mark.parametrize("rows", [slice(2000, 2030), slice(2000, None), slice(-10, None)], ids=["spell", "step", "end"])
+def test_a_level_never_seen_is_flagged_among_ordinary_jumps_as_large(rows):
+    rng = np.random.default_rng(0)
+    speeds = np.repeat(rng.permuted(np.tile([100.0, 1200, 2400], 25)), rng.integers(30, 90, 75))[:3000]
+    speeds += rng.normal(0, 10, 3000)
+    assert not anomaly.times(speeds).table["anomaly"][rows][:1].any()
+    speeds[rows] += 3600
+    assert "shifts up" in anomaly.times(speeds).table["reason"][rows][0]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from anomaly.analysis.calibration import Calibration, per_series
 from anomaly.analysis.options import Criteria
-from anomaly.analysis.stretches import Stretch
+from anomaly.analysis.stretch import Stretch
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.pareto_mixture import TINY

@@ -5,17 +5,19 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain
 from operator import call
-from typing import NamedTuple, cast, get_args
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from anomaly.analysis.deviations import bounded
+from anomaly.analysis.stretch import REACH, Stretch, described, merged, middle, named
 from anomaly.analysis.times_methods.fit import Adjusted, Fit, Series
 from anomaly.detectors.brief_spells import brief_spells
 from anomaly.detectors.broken_relations import broken_relations
-from anomaly.detectors.changes import Change, Kind, frozen, odd_shapes
+from anomaly.detectors.changes import Change, frozen, odd_shapes
 from anomaly.detectors.closed_hours import closed_slots, in_open_hours
 from anomaly.detectors.counters import counter_rates
+from anomaly.detectors.excursions import excursions
 from anomaly.detectors.launches import SHORTEST_PAUSE, Pause, leave_out_pauses
 from anomaly.detectors.off_seasons import off_seasons
 from anomaly.detectors.routine_shifts import is_routine
@@ -31,24 +33,8 @@ from anomaly.stats.padding import Padded, of_like_lengths
 from anomaly.threads import in_threads, side_by_side
 
 _FEWEST_FOR_CHANGES, _FEWEST_FOR_WINDOWS = 40, 256  # the second is a power of 2, which no batch straddles
-_BAR_PER_LOG_COLUMN = 0.1  # more columns have more chances
-_REACH = 12
 _PAUSE_STRENGTH = 2.0
-_NOISES, _LEVEL_OVER_NOISE = ("noisier", "quieter"), 1.5
 _CELLS_FOR_THREADS = 10_000
-
-
-class Stretch(NamedTuple):
-    """A change in one column, at slots of the grid."""
-
-    column: int
-    change: Change
-    now: float
-    usual: float
-    """The column's typical value in the stretch, and what it would usually be."""
-    counted: bool = False
-    """Whether those are the growth of a counter."""
-    at_pause: bool = False
 
 
 class _Seen(NamedTuple):
@@ -102,7 +88,7 @@ class Survey:
         fitted.expected[places], fitted.scale[places] = given[places], 0.0
         fitted.expected[strays] = np.append(np.nanmin(given[places]), given[strays])[:-1] if counted else 0.0
         self._closures.append(first + np.flatnonzero(fitted.expected[places] == given[places]))
-        rest = _middle(given[places]) if len(closing) and not counted else 0.0
+        rest = middle(given[places]) if len(closing) and not counted else 0.0
 
         def add(place: int, now: float, usual: float) -> None:
             start = first + place - places.start
@@ -114,9 +100,9 @@ class Survey:
             cycle = max((period for period in self._periods if period <= past), default=1)
             busy = np.abs(adjusted.values[places.start - cycle : places.start]) > 0
             missed = np.resize(busy, places.stop - places.start) & ~np.isnan(given[places])
-            add(places.start + int(missed.argmax()), rest, _middle(adjusted.values[closing]))
+            add(places.start + int(missed.argmax()), rest, middle(adjusted.values[closing]))
         if len(opening) and not rest:
-            add(int(opening[0]), _middle(adjusted.values[opening]), 0.0)
+            add(int(opening[0]), middle(adjusted.values[opening]), 0.0)
 
     def _scored_while_fitted(self, series: Series, fitting: Callable[[], Fit]) -> tuple[Fit, list[Scores]]:
         """The fit of one series keeps only one core busy, and most views of its windows need not wait for it."""
@@ -155,8 +141,9 @@ class Survey:
             calm = _bridged(given, spikes | unfitted)
             found = list(shifts_without_lag(level, calm, holes, lengths, batch.rows(adjusted.season), self._periods))
             shifted = in_open_hours(found, values, level, calm, closed, lengths)
-            named = ((at, _named(change, level[at, : lengths[at]])) for at, change in shifted)
-            return [*frozen(values, lengths), *brief_spells(values), *named]
+            further = ((at, named(change, level[at, : lengths[at]])) for at, change in shifted)
+            found = [*frozen(values, lengths), *brief_spells(values), *further]
+            return found + _unless_known(excursions(values, spikes, lengths), found)
 
         def by_windows() -> list[tuple[int, Change]]:
             wholes, calms = _bridged(values, holes), _calm(adjusted, batch, holes)
@@ -193,13 +180,15 @@ class Survey:
                 continue
             if change.kind == "level" and closed[row].any():
                 own, adjusted_own = np.where(closed[row], np.nan, [own, adjusted_own])
-            change, now, usual = self._described(own, adjusted_own, adjusted.unit[batch.firsts[at] :], change)
+            change, now, usual = described(own, adjusted_own, adjusted.unit[batch.firsts[at] :], change, self._periods)
+            if change.kind == "level" and now == usual and _while_closed(closed[row], change, self._periods):
+                usual = float(np.nanmin(values[row]))
             if change.kind == "level" and is_routine(own, change, now, usual):
                 continue
             if change.kind == "level" and change.lasts:
                 steps[at].append(change.start)
             counted = bool(adjusted.counted[batch.firsts[at] + change.start])
-            change = _moved(change, int(starts[at]))
+            change = change.moved(int(starts[at]))
             stretches.append(Stretch(first_column + int(columns[at]), change, now, usual, counted))
         return _Seen(stretches, votes, batch.places(closed) % self._edges[-1])
 
@@ -223,39 +212,7 @@ class Survey:
         return strangeness
 
     def stretches(self) -> list[Stretch]:
-        """With the changes of a column that touch each other made one."""
-        bar = 1 + _BAR_PER_LOG_COLUMN * np.log(len(self._columns))
-        found = [one for one in self._found if one.change.strength >= bar and _shows(one)]
-        found.sort(key=lambda one: (one.column, one.change.start))
-        series = self._edges.searchsorted([one.change.start for one in found], "right").tolist()
-        groups: list[list[Stretch]] = []
-        last, end = (-1, -1), 0
-        for one, key in zip(found, zip([one.column for one in found], series, strict=True), strict=True):
-            if key != last or one.change.start - _REACH > end:
-                groups.append([])
-                last, end = key, 0
-            groups[-1].append(one)
-            end = max(end, one.change.stop + _REACH)
-        return [_joined(group) for group in groups]
-
-    def _described(self, values: Floats, level: Floats, unit: Floats, change: Change) -> tuple[Change, float, float]:
-        """With its typical value and the usual one: what came whole seasons earlier, or else just before."""
-        start, stop = change.start, change.start + change.width if change.lasts else change.stop
-        inside = values[start:stop]
-        backs = (-((start - stop) // period) * period for period in self._periods[::-1])
-        back = next((back for back in backs if back <= start), 0)
-        earlier = values[start - back : stop - back] if back else _just_before(values, change)
-        now, usual = _middle(inside), _middle(earlier)
-        if change.kind == "level":  # a trend or a season can hide which way it went
-            jump = _middle(level[start:stop][: change.width]) - _middle(_just_before(level, change))
-            if np.sign(now - usual) != np.sign(jump):
-                usual = now - jump * _middle(unit[start : start + len(inside)])
-            usual = 0.0 if usual < 0 <= np.nanmin(values) else usual
-        if change.kind in ("noisier", "reshaped", "shape") and np.isfinite(now + usual):
-            now = float(inside[np.nanargmax(np.abs(inside - usual))])
-        if np.isnan(values[start]) and change.lasts:  # a hole has no row to flag
-            change = _moved(change, int(np.isnan(inside).argmin()))
-        return change, now, now if np.isnan(usual) else usual
+        return merged(self._found, self._edges, len(self._columns))
 
     def _relations(self) -> _Seen:
         found = []
@@ -269,13 +226,20 @@ class Survey:
                 continue
             table = table[np.ix_(columns, rows)] if holes.any() else table
             for at, change, now, usual in broken_relations(table, int(rows.searchsorted(self._baselines[series]))):
-                found.append(Stretch(int(columns[at]), _moved(change.placed(rows), first), now, usual))
+                found.append(Stretch(int(columns[at]), change.placed(rows).moved(first), now, usual))
         return _Seen(found)
 
 
-def _shows(stretch: Stretch) -> bool:
-    """A few spikes close together can move a mean, and yet leave the typical value where it was."""
-    return not np.isnan(stretch.now) and (stretch.change.kind != "level" or stretch.now != stretch.usual)
+def _unless_known(further: Iterator[tuple[int, Change]], known: list[tuple[int, Change]]) -> list[tuple[int, Change]]:
+    starts = {(at, change.start) for at, change in known if change.kind in ("level", "frozen")}
+    near = range(-REACH, REACH + 1)
+    return [(at, change) for at, change in further if all((at, change.start + step) not in starts for step in near)]
+
+
+def _while_closed(closed: np.ndarray, change: Change, periods: tuple[int, ...]) -> bool:
+    """Whether it leaves a rest that held a cycle earlier, so that no open hour says what is usual."""
+    start = change.start
+    return not closed[start] and any(period <= start and closed[start - period] for period in periods)
 
 
 def _shapes(scores: list[Scores], all_holes: np.ndarray) -> Iterator[tuple[int, Change]]:
@@ -330,61 +294,3 @@ def _bridge_rows(values: Floats, length: int) -> None:
 def _has_run(marks: np.ndarray, length: int) -> bool:
     counts = np.append(0, marks.cumsum())
     return bool((counts[length:] - counts[:-length] == length).any())
-
-
-def _named(change: Change, level: Floats) -> Change:
-    """Larger steps that run smoothly are a new shape and not more noise."""
-    if change.kind != "noisier":
-        return change
-    stop = change.start + change.width if change.lasts else change.stop
-    ways = np.sign(np.diff(level[change.start : stop + 2]))
-    smooth = (ways[1:] * ways[:-1]).mean() > max(0.25, 2 / np.sqrt(len(ways)))
-    return change._replace(kind="reshaped") if smooth else change
-
-
-def _just_before(values: Floats, change: Change) -> Floats:
-    """Across a gap, such as a night, if there is nothing nearer."""
-    past = values[: change.start]
-    return (past[~np.isnan(past)] if np.isnan(past[-change.width :]).all() else past)[-change.width :]
-
-
-def _middle(values: Floats) -> float:
-    """NumPy's median spends far longer on its checks than on so few values."""
-    known = np.sort(values[~np.isnan(values)])
-    return float(known[(len(known) - 1) // 2] + known[len(known) // 2]) / 2 if len(known) else np.nan
-
-
-def _moved(change: Change, offset: int) -> Change:
-    return change._replace(start=change.start + offset, stop=change.stop + offset)
-
-
-def _explains(change: Change, noise: Change) -> bool:
-    """Noise grows and shrinks with the level, so beside a far clearer shift its change is no news."""
-    clearer = change.strength > _LEVEL_OVER_NOISE * noise.strength
-    return change.kind == "level" and clearer and (noise.lasts or not change.lasts)
-
-
-def _joined(group: list[Stretch]) -> Stretch:
-    """Named after the most telling kind. Any change is also an odd shape, whose bounds are vaguer."""
-    main = min(group, key=lambda one: (not one.at_pause, get_args(Kind).index(one.change.kind), -one.change.strength))
-    if main.change.kind in _NOISES and any(_explains(one.change, main.change) for one in group):
-        return _joined([one for one in group if one.change.kind not in _NOISES])
-    # The first edge leads away from what was usual, and a later one back.
-    if main.change.kind == "level" and not main.at_pause:
-        main = next(one for one in group if one.change.kind == "level")
-    changes = [one.change for one in group]
-    shapes = [change for change in changes if change.kind == "shape"]
-    sharp = [change for change in changes if change.kind != "shape"]
-    if main.change.kind == "level" and len(sharp) > (1 if shapes else 2):  # a level that keeps shifting is a shape
-        main = main._replace(change=main.change._replace(kind="shape"))
-    elif main.change.kind == "frozen":
-        changes = [change for change in changes if change.kind == "frozen"]
-    elif main.change.kind in ("reshaped", "noisier") and not main.change.lasts:
-        changes = [change for change in sharp if change.kind != "level"]
-    elif sharp and not any(shape.stop - shape.start > 2 * shape.width for shape in shapes):
-        # A step often moves both the level and the noise, and the clearer of them places it.
-        clearest, lasting = max(sharp, key=lambda change: change.strength), all(change.lasts for change in sharp)
-        changes = [change for change in sharp if change.kind == clearest.kind or not lasting]
-    start, stop = min(change.start for change in changes), max(change.stop for change in changes)
-    strength = max(one.change.strength for one in group)
-    return main._replace(change=main.change._replace(start=start, stop=stop, strength=strength))

@@ -7,7 +7,7 @@ from anomaly.analysis.deviations import unbounded
 from anomaly.analysis.flags import JudgedColumn, number_text, verdict_columns, with_reasons
 from anomaly.analysis.judging import Judgement
 from anomaly.analysis.options import Criteria
-from anomaly.analysis.stretches import Stretch
+from anomaly.analysis.stretch import Stretch
 from anomaly.stats.arrays import Integers
 
 _MOST_CHANGES = 3

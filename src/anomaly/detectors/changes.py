@@ -36,6 +36,9 @@ class Change(NamedTuple):
     def lasts(self) -> bool:
         return self.stop == self.start + 1
 
+    def moved(self, offset: int) -> "Change":
+        return self._replace(start=self.start + offset, stop=self.stop + offset)
+
     def placed(self, slots: Integers) -> "Change":
         """Among all slots, if it was found in these alone."""
         return self._replace(start=int(slots[self.start]), stop=int(slots[self.stop - 1]) + 1)
