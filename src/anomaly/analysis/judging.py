@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from anomaly.analysis import progress
 from anomaly.analysis.calibration import Calibration, above_unflagged, calibrate_series
 from anomaly.analysis.deviations import Deviations, bounded, standardise
+from anomaly.analysis.jumpy_columns import widen_jumpy_columns
 from anomaly.analysis.options import Criteria
 from anomaly.analysis.ranking import Span, backed, beside_frozen, ranked, routine_flips, spans_of
 from anomaly.analysis.skewed_noise import with_longer_tail
@@ -103,6 +104,8 @@ def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria:
             _excuse_counters(fitted.adjusted.counted.reshape(count, n_slots), first, rows, columns)
         del fitted
     progress.report("calibrating", 0.9)
+    if survey is not None and width > 1 and criteria.tail != "assumed":
+        widen_jumpy_columns(columns, rows.edges, criteria.baseline)
     deviations = np.fmax.reduce(columns.deviation) if width > 1 else columns.deviation[0]
     if survey is None:
         points = calibrate_series(deviations, rows.edges, criteria, n_columns=width, pooled=pooled)

@@ -1,0 +1,25 @@
+"""Columns that often jump, as a pump's does. Judged together with others, they would hide any spike in those."""
+
+import numpy as np
+
+from anomaly.analysis.calibration import count_known, first_rows
+from anomaly.analysis.deviations import Deviations
+from anomaly.stats.arrays import Integers
+
+_FEWEST_JUMPS, _LEAST_SHARE = 12, 0.005
+_ORDINARY = 3.5  # deviations
+
+
+def widen_jumpy_columns(columns: Deviations, edges: Integers, baseline: int | None) -> None:
+    """In place, by column and series: the scale grows until what is common there is an ordinary deviation."""
+    fitted = np.where(first_rows(edges, baseline), columns.deviation, np.nan) if baseline else columns.deviation
+    for column in np.flatnonzero(np.count_nonzero(far := fitted > _ORDINARY, axis=1) >= _FEWEST_JUMPS).tolist():
+        rows = np.flatnonzero(far[column])
+        bounds = rows.searchsorted(edges)
+        common = np.maximum(_LEAST_SHARE * count_known(fitted[column], edges), _FEWEST_JUMPS).astype(int)
+        for series in np.flatnonzero(np.diff(bounds) >= common).tolist():
+            jumps = np.sort(fitted[column, rows[bounds[series] : bounds[series + 1]]])
+            own, factor = (column, slice(edges[series], edges[series + 1])), jumps[-common[series]] / _ORDINARY
+            columns.deviation[own] /= factor
+            with np.errstate(over="ignore"):
+                columns.scale[own] *= factor
