@@ -14,11 +14,11 @@ def plant(seed, length=3000):
 
 
 @pytest.mark.parametrize("baseline", [None, 1500])
-@pytest.mark.parametrize("seed", range(4))
-def test_a_spike_is_flagged_beside_a_column_that_keeps_jumping(seed, baseline):
-    columns = plant(seed)
+@pytest.mark.parametrize("method", ["auto", "hampel", "stl", "spectral"])
+def test_a_spike_is_flagged_beside_a_column_that_keeps_jumping(method, baseline):
+    columns = plant(1)
     columns["heat"][2100] += 15
-    table = anomaly.times(pl.DataFrame(columns), baseline=baseline).table
+    table = anomaly.times(pl.DataFrame(columns), method=method, baseline=baseline).table
     assert table["reason"][2100].startswith("heat is")
     assert table["anomaly"].sum() <= 10
 

@@ -104,7 +104,7 @@ def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria:
             _excuse_counters(fitted.adjusted.counted.reshape(count, n_slots), first, rows, columns)
         del fitted
     progress.report("calibrating", 0.9)
-    if survey is not None and width > 1 and criteria.tail != "assumed":
+    if width > 1 and METHODS[method].by_distance and criteria.tail != "assumed":
         widen_jumpy_columns(columns, rows.edges, criteria.baseline)
     deviations = np.fmax.reduce(columns.deviation) if width > 1 else columns.deviation[0]
     if survey is None:
