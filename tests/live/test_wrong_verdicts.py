@@ -8,6 +8,7 @@ import pytest
 from feeding import START, as_points, flagged, noise, verdicts_on
 
 from anomaly import SettingError, Store
+from anomaly.live.settings import FORESTS
 
 DAY = 288
 both_presets = pytest.mark.parametrize("preset", ["default", "light"])
@@ -299,6 +300,27 @@ def test_a_heap_that_is_no_longer_collected_is_flagged():
 def test_a_coarse_battery_gauge_is_ordinary_from_its_second_charge():
     charge = np.round(100 - np.random.default_rng(0).gamma(5, 0.012, (5, 1000)).cumsum(axis=1).ravel())
     assert flagged(verdicts_on(charge, preset="light")[1100:]) == []
+
+
+def test_a_charge_that_takes_many_points_is_ordinary_from_the_tenth_unless_it_is_far_quicker():
+    rng = np.random.default_rng(0)
+    cycles = [np.r_[-rng.gamma(4, 0.05, 20 * n), np.full(n, 4.0)] for n in rng.integers(13, 18, 14)]
+    ends = np.cumsum([len(cycle) for cycle in cycles])
+    moves = np.concatenate(cycles)
+    moves[-5:] *= 4
+    verdicts = verdicts_on(np.round(90 + moves.cumsum()), preset="light")
+    bursts = [at for at, verdict in enumerate(verdicts) if ("c0", "burst") in blamed(verdict)]
+    assert set(np.searchsorted(ends, bursts, "right")) >= set(range(8))
+    assert min(at for at in bursts if at >= ends[8]) in (len(moves) - 5, len(moves) - 4)
+
+
+def test_a_pump_that_keeps_no_hours_is_seldom_wrong_for_the_hour():
+    rng, wrong, no_forests = np.random.default_rng(0), 0, dict.fromkeys(FORESTS, False)
+    for _ in range(4):
+        running = np.repeat(np.arange(400) % 2, rng.gamma(3, 13, 400).astype(int))[:12_000]
+        verdicts = verdicts_on((0.2 + 15 * running) * rng.normal(1, 0.03, len(running)), versions=no_forests)
+        wrong += sum(("c0", "time_of_day") in blamed(verdict) for verdict in verdicts[2000:])
+    assert wrong <= 8  # in 40,000 points, twice alpha
 
 
 def test_a_short_nightly_job_that_does_not_run_is_flagged(store):

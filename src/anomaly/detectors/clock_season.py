@@ -15,10 +15,10 @@ from anomaly.stats.peak_tail import TAIL_SIZE, learn_lift, peak_surprisal
 _DAYS, _DAY_SECONDS = 7, 86_400
 _LOW, _HIGH = range(2)
 _STARTED, _NEWEST, _COMPARED, _MEAN, _MEAN_MISS, _BEST_MISS = range(TAIL_SIZE, TAIL_SIZE + 6)
-_UNMOVED_MISS, _SPAN, _SCHEDULED_UNTIL, _SIZE = range(TAIL_SIZE + 6, TAIL_SIZE + 10)
+_TYPICAL_MISS, _SPAN, _SCHEDULED_UNTIL, _SIZE = range(TAIL_SIZE + 6, TAIL_SIZE + 10)
 _VISITS, _OFFSET, _MISS = range(3)
 _WIDTH, _OFFSET_MEMORY, _LONG_MEMORY = 3, 32, 1000
-_USEFUL, _PER_LOG_COLUMN, _LEAST_OF_STEP = 0.8, 1.5, 0.1
+_USEFUL, _NO_BETTER, _PER_LOG_COLUMN, _LEAST_OF_STEP = 0.8, 0.95, 1.5, 0.1
 _MOST_STEPS, _TINY = 30.0, 1e-300
 _BUSY, _BUSY_DAYS, _SCHEDULED_SHARE = 6.0, 5, 2 / 24
 _BAR, _FOR_WANDERING, _SHARE, _CLIP = 7.0, 2.5, 0.5, 2.0
@@ -76,8 +76,8 @@ def _run(
             off_schedule = _BUSY * state[_MEAN_MISS] if slot < state[_SCHEDULED_UNTIL] else math.inf
             # On a clean schedule the only steps are its whole swings.
             least = min(step, max(_WIDTH * state[_BEST_MISS], _LEAST_OF_STEP * step)) / _WIDTH
-            # With their offsets, the days follow a random walk too.
-            raised = bar + _FOR_WANDERING * (state[_UNMOVED_MISS] > state[_MEAN_MISS])
+            # The best of seven days, with its offset, also follows a random walk or a pump. The mean of them does not.
+            raised = bar + _FOR_WANDERING * (state[_TYPICAL_MISS] > _NO_BETTER * state[_MEAN_MISS])
             score, expected, second, is_usual = _compare(ranges, days, state, slot, value, step, learn)
             if second < math.inf:
                 is_tooth = prepared[UNEXPLAINED, row, column] == 0
@@ -104,7 +104,7 @@ def _compare(
     whether most days had it."""
     score = best = nearest = second = math.inf
     expected, newest, slots = value, int(state[_NEWEST]), len(ranges) // _DAYS
-    lap, best_low, best_high = newest - newest % len(ranges), value, value
+    lap, span, total = newest - newest % len(ranges), 0.0, 0.0
     n_days = n_alike = n_busy = 0
     for day in range(_DAYS if state[_STARTED] else 0):
         low, high, then = math.inf, -math.inf, slot - (day + 1) * slots
@@ -118,31 +118,31 @@ def _compare(
         noisiness = math.sqrt(max((high - low) / max(state[_SPAN], step, _TINY), 1.0))
         recent = days[day, _MISS] + (miss / noisiness - days[day, _MISS]) / min(visits, _WIDTH)
         if days[day, _MISS] < best:
-            best, expected, best_low, best_high = days[day, _MISS], middle + offset, low, high
+            best, expected, span = days[day, _MISS], middle + offset, high - low
         unmoved = min(miss, max(low - value, value - high, 0.0))  # a weekend leaves the offsets of weekdays wrong
         score, nearest, second = min(score, recent), min(nearest, unmoved), min(second, max(nearest, unmoved))
-        n_days, n_alike = n_days + 1, n_alike + (low <= value <= high)
+        n_days, n_alike, total = n_days + 1, n_alike + (low <= value <= high), total + middle
         n_busy += abs(middle - state[_MEAN]) > _BUSY * state[_MEAN_MISS]
         if learn:
             reach = max(_MOST_STEPS * step, _WIDTH * days[day, _MISS])  # a shift moves the offset, and a spike hardly
             days[day, _VISITS], days[day, _MISS] = visits, recent
             days[day, _OFFSET] += min(max(value - middle - offset, -reach), reach) / min(visits, _OFFSET_MEMORY)
     if learn and second < math.inf:
-        _learn_fit(state, value, expected, best_low, best_high, step)
+        _learn_fit(state, value, expected, total / n_days, span, step)
         if n_busy >= _BUSY_DAYS:
             state[_SCHEDULED_UNTIL] = slot + slots * _SCHEDULED_SHARE
     return score, expected, second, 2 * n_alike > n_days
 
 
 @kernel
-def _learn_fit(state: Floats, value: float, expected: float, low: float, high: float, step: float) -> None:
+def _learn_fit(state: Floats, value: float, expected: float, typical: float, span: float, step: float) -> None:
     state[_COMPARED] += 1
     rate, most = 1 / min(state[_COMPARED], _LONG_MEMORY), max(_MOST_STEPS * step, _WIDTH * state[_MEAN_MISS])
     state[_MEAN] += rate * min(max(value - state[_MEAN], -most), most)
     state[_MEAN_MISS] += rate * (min(abs(value - state[_MEAN]), most) - state[_MEAN_MISS])
     state[_BEST_MISS] += rate * (min(abs(value - expected), most) - state[_BEST_MISS])
-    state[_UNMOVED_MISS] += rate * (min(abs(value - low / 2 - high / 2), most) - state[_UNMOVED_MISS])
-    state[_SPAN] += rate * (min(high - low, most) - state[_SPAN])
+    state[_TYPICAL_MISS] += rate * (min(abs(value - typical), most) - state[_TYPICAL_MISS])
+    state[_SPAN] += rate * (min(span, most) - state[_SPAN])
 
 
 @kernel

@@ -19,6 +19,7 @@ TAIL_SIZE = _HURDLE + 1
 _AT_THE_BAR = math.log(1e4)
 _STEEPNESS, _YOUNG = 20.0, 3
 _HURDLE_HEIGHT, _HURDLE_MEMORY, _LEAP, _EVENT = 1.5, 30, 1.5, -0.5
+_PRECEDENTS, _NEARLY = 8, 0.8
 _LIFT, _NEAR_THE_BAR = 0.12, 2.0
 
 
@@ -37,6 +38,8 @@ def peak_surprisal(
         beyond = tail[_LOG_BLOCK] + (score - tail[_CENTRE]) / spread - bar - max(_YOUNG - tail[_DOUBLINGS], 0)
         if not lingers or score >= max(tail[_LAST], hurdle):
             surprisal = max(_AT_THE_BAR + min(beyond, _STEEPNESS * beyond), 0.0)
+            if surprisal > 0:
+                surprisal = min(surprisal, _by_precedent(tail, score))
             if beyond > _EVENT or score - tail[_LAST] > _LEAP * spread:
                 hurdle = _HURDLE_HEIGHT * score
         elif beyond <= _EVENT:
@@ -47,6 +50,19 @@ def peak_surprisal(
         if tail[_FILLED] >= 1 << int(tail[_DOUBLINGS]):
             _end_block(tail, least_spread, share, clip)
     return surprisal
+
+
+@kernel
+def _by_precedent(tail: Floats, score: float) -> float:
+    """Minus the log of the rate of events that nearly reached `score`, if there were enough to go by.
+
+    The fit clips them, so that a few incidents hide no others, and so would never learn those that keep coming.
+    Blocks in a row are one event.
+    """
+    nearly, events, within = tail[_CENTRE] + _NEARLY * (score - tail[_CENTRE]), 0, False
+    for peak in tail[: int(tail[_HELD])]:
+        events, within = events + (peak >= nearly and not within), peak >= nearly
+    return math.log(tail[_HELD] * 2 ** tail[_DOUBLINGS] / events) if events >= _PRECEDENTS else math.inf
 
 
 @inlined
