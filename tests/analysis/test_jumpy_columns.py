@@ -27,3 +27,12 @@ def test_a_few_spikes_in_a_column_do_not_widen_it():
     columns, spikes = plant(0), np.arange(200, 3000, 600)
     columns["heat"][spikes] += 30
     assert anomaly.times(pl.DataFrame(columns)).table["anomaly"].to_numpy()[spikes].all()
+
+
+def test_routine_flips_of_a_switch_widen_only_its_own_band():
+    columns = plant(1) | {"door": np.isin(np.arange(3000), [300, 900, 1700, 2500]).astype(float)}
+    found = anomaly.times(pl.DataFrame(columns)).findings
+    (_, lower, upper), (_, _, door_upper) = found.bands["heat"], found.bands["door"]
+    assert not found.table["anomaly"][900]
+    assert door_upper[900] >= 1
+    assert np.median(upper - lower) < 16

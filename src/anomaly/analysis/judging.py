@@ -46,6 +46,7 @@ METHODS = {
 }
 _CELLS_IN_HAND, _CELLS_AT_ONCE = 1 << 20, 1 << 17
 _ROWS_FOR_THREADS = 20_000
+_ROOM = 1.001
 
 
 class Grid(NamedTuple):
@@ -122,8 +123,17 @@ def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria:
     surprisal, probability = ranked(points, strangeness, spans, routine, rows.edges)
     merged = points._replace(surprisal=surprisal, probability=probability)
     flagged = merged.flags(rows.edges)
-    critical = np.fmax(points.critical, above_unflagged(deviations, flagged | np.isnan(probability), rows.edges))
+    excused = flagged | routine | np.isnan(probability)
+    critical = np.fmax(points.critical, above_unflagged(deviations, excused, rows.edges))
+    _widen_at(np.flatnonzero(routine & ~flagged), columns, critical, rows.edges)
     return Judgement(columns, merged._replace(critical=critical), spans, flagged & ~points.flags(rows.edges))
+
+
+def _widen_at(routine: Integers, columns: Deviations, critical: Floats, edges: Integers) -> None:
+    """The bands take in these rows where they are, or a switch's flips would set the width of all."""
+    reach = critical[edges.searchsorted(routine, "right") - 1]
+    with np.errstate(over="ignore"):
+        columns.scale[:, routine] *= np.fmax(_ROOM * columns.deviation[:, routine] / reach, 1.0)
 
 
 def _as_single_values(
