@@ -36,3 +36,9 @@ def test_routine_flips_of_a_switch_widen_only_its_own_band():
     assert not found.table["anomaly"][900]
     assert door_upper[900] >= 1
     assert np.median(upper - lower) < 16
+
+
+def test_one_incident_does_not_widen_its_column():
+    columns, drops = plant(0, 1000) | {"load": np.random.default_rng(1).normal(10, 1, 1000)}, np.arange(600, 660, 4)
+    columns["heat"][drops] = 0
+    assert anomaly.times(pl.DataFrame(columns), method="spectral").table["anomaly"].to_numpy()[drops].all()

@@ -71,3 +71,20 @@ def test_a_level_never_seen_is_flagged_among_ordinary_jumps_as_large(rows):
     assert not anomaly.times(speeds).table["anomaly"][rows][:1].any()
     speeds[rows] += 3600
     assert "shifts up" in anomaly.times(speeds).table["reason"][rows][0]
+
+
+def test_two_outages_are_flagged_throughout_however_brief_the_calm_between():
+    found = flags([500, 60, 15, 60, 400], 0.04)
+    assert found[500:560].all()
+    assert found[575:635].all()
+
+
+def test_a_trend_that_goes_on_through_a_hole_is_no_shift():
+    used = 100 + np.random.default_rng(0).normal(0.3, 1, 1000).cumsum()
+    used[500:850] = np.nan
+    assert not anomaly.times(used).table["reason"].str.contains("shifts").any()
+
+
+def test_a_job_that_keeps_its_schedule_on_a_flat_line_is_no_outage():
+    running = (np.arange(4 * 168) % 168 // 3 == 20).astype(float)
+    assert not anomaly.times(running).table["anomaly"].any()

@@ -8,6 +8,7 @@ from anomaly.stats.arrays import Integers
 
 _FEWEST_JUMPS, _LEAST_SHARE = 12, 0.005
 _ORDINARY = 3.5  # deviations
+_ONE_INCIDENT = 0.05  # of the rows: the middle half of its jumps lie this close
 
 
 def widen_jumpy_columns(columns: Deviations, edges: Integers, baseline: int | None) -> None:
@@ -16,10 +17,14 @@ def widen_jumpy_columns(columns: Deviations, edges: Integers, baseline: int | No
     for column in np.flatnonzero(np.count_nonzero(far := fitted > _ORDINARY, axis=1) >= _FEWEST_JUMPS).tolist():
         rows = np.flatnonzero(far[column])
         bounds = rows.searchsorted(edges)
-        common = np.maximum(_LEAST_SHARE * count_known(fitted[column], edges), _FEWEST_JUMPS).astype(int)
+        known = count_known(fitted[column], edges)
+        common = np.maximum(_LEAST_SHARE * known, _FEWEST_JUMPS).astype(int)
         for series in np.flatnonzero(np.diff(bounds) >= common).tolist():
-            jumps = np.sort(fitted[column, rows[bounds[series] : bounds[series + 1]]])
-            own, factor = (column, slice(edges[series], edges[series + 1])), jumps[-common[series]] / _ORDINARY
+            jumps = rows[bounds[series] : bounds[series + 1]]
+            largest = jumps[fitted[column, jumps].argsort()[-common[series] :]]
+            if np.ptp(np.percentile(largest, [25, 75])) < _ONE_INCIDENT * known[series]:
+                continue
+            own, factor = (column, slice(edges[series], edges[series + 1])), fitted[column, largest[0]] / _ORDINARY
             columns.deviation[own] /= factor
             with np.errstate(over="ignore"):
                 columns.scale[own] *= factor

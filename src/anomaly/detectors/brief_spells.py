@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from anomaly.detectors.changes import Change
-from anomaly.stats.arrays import Floats
+from anomaly.stats.arrays import Floats, Integers
 
-_MOST_SPELLS, _LONGEST = 4, 5
+_MOST_SPELLS, _LONGEST, _JITTER = 4, 5, 2
 _CHANCE, _STRENGTH = 0.02, 2.0
 
 
@@ -17,7 +17,14 @@ def brief_spells(values: Floats) -> Iterator[tuple[int, Change]]:
     for series in np.flatnonzero((moves > 0) & (moves <= _MOST_SPELLS * (_LONGEST + 1))).tolist():
         slots = np.flatnonzero(~np.isnan(values[series]))
         away = values[series, slots] != np.median(values[series, slots])
-        spells = np.flatnonzero(np.diff(away, prepend=False, append=False)).reshape(-1, 2).tolist()
-        for start, stop in spells if len(spells) <= _MOST_SPELLS else ():
+        spells = np.flatnonzero(np.diff(away, prepend=False, append=False)).reshape(-1, 2)
+        if len(spells) > _MOST_SPELLS or _on_schedule(slots[spells - np.array([0, 1])]):
+            continue
+        for start, stop in spells.tolist():
             if stop - start <= _LONGEST and len(spells) * (len(spells) / len(slots)) ** (stop - start - 1) < _CHANCE:
                 yield series, Change(start, stop, "level", _STRENGTH, stop - start).placed(slots)
+
+
+def _on_schedule(ends: Integers) -> bool:
+    """Whether three spells or more begin and end at one interval, as a weekly job does."""
+    return len(ends) > 2 and bool(np.ptp(np.diff(ends, axis=0)) <= _JITTER)

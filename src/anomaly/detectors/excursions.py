@@ -9,7 +9,7 @@ from anomaly.detectors.changes import Change, longest_stretch
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 
-_FEWEST_OTHERS, _SHORTEST = 200, 3
+_FEWEST_OTHERS, _SHORTEST, _LONG_HOLE = 200, 3, 24
 _LEAST_GAP = 0.4  # of the range of the others
 _CUTS, _GREATEST_STRENGTH, _WIDTH = 8, 4.0, 8
 
@@ -21,6 +21,8 @@ def excursions(values: Floats, spikes: NDArray[np.bool_], lengths: Integers) -> 
     found = _find(np.where(spikes, np.nan, values), lengths)
     for at in np.flatnonzero(found[:, 2] >= 1).tolist():
         start, stop, strength = int(found[at, 0]), int(found[at, 1]), min(float(found[at, 2]), _GREATEST_STRENGTH)
+        if spikes[at, max(start - _LONG_HOLE, 0) : start].all():  # a trend or a drift may have got there unseen
+            continue
         lasts = stop - start > longest_stretch(int(lengths[at]))
         yield at, Change(start, start + 1 if lasts else stop, "level", strength, min(stop - start, _WIDTH))
 

@@ -5,6 +5,7 @@ coming do not count.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -128,17 +129,25 @@ def _paired(edges: list[_Edge], signal: Floats, is_level: bool) -> Iterator[Chan
     edges = [edge for edge in edges if not (is_level and switches_often(signal, edge.row))]
     kinds: list[Kind] = ["level" if is_level else "noisier" if edge.score > 0 else "quieter" for edge in edges]
     scores, single = np.abs([edge.score for edge in edges]), np.ones(len(edges), np.bool_)
+    opening = np.array([_opens(first, second, signal, is_level) for first, second in pairwise(edges)], np.bool_)
+    for first, last in np.flatnonzero(np.diff(opening, prepend=False, append=False)).reshape(-1, 2).tolist():
+        if (last - first) % 2:  # all these edges pair off in turn, however brief the calm between two stretches
+            opening[first + 1 : last : 2] = False
     for at in np.diff([edge.row for edge in edges]).argsort(kind="stable").tolist():
-        (start, score, width), (stop, back, _) = edges[at : at + 2]
-        near = score * back < 0 < stop - start <= longest_stretch(len(signal))
-        # A level may drift, so it is read close by. But a clear step lasts unless the doubtful way back does.
-        close = is_level and (abs(score) > _ALONE) == (abs(back) > _ALONE)
-        reach = width if close else max(width, stop - start)
-        if near and single[at : at + 2].all() and _undone(signal, start, stop, reach):
+        if opening[at] and single[at : at + 2].all():
             single[at : at + 2] = False
-            yield Change(start, stop, kinds[at], float(scores[at : at + 2].mean()) / _PAIRED, width)
+            strength = float(scores[at : at + 2].mean()) / _PAIRED
+            yield Change(edges[at].row, edges[at + 1].row, kinds[at], strength, edges[at].width)
     for at in np.flatnonzero(single & (scores > _ALONE)).tolist():
         yield Change(edges[at].row, edges[at].row + 1, kinds[at], float(scores[at]) / _ALONE, edges[at].width)
+
+
+def _opens(first: _Edge, second: _Edge, signal: Floats, is_level: bool) -> bool:
+    (start, score, width), (stop, back, _) = first, second
+    near = score * back < 0 < stop - start <= longest_stretch(len(signal))
+    # A level may drift, so it is read close by. But a clear step lasts unless the doubtful way back does.
+    close = is_level and (abs(score) > _ALONE) == (abs(back) > _ALONE)
+    return near and _undone(signal, start, stop, width if close else max(width, stop - start))
 
 
 def _undone(signal: Floats, start: int, stop: int, reach: int) -> bool:
