@@ -95,8 +95,9 @@ def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria:
         edges, held = _end_to_end(grid.edges, count), slice(first, first + count)
         series = Series(grid.values[:, held].T.ravel(), edges, grid.periods)
         if method == "auto":
-            baselines = _baseline_slots(grid.edges, rows, criteria)
-            survey = survey or Survey(grid.edges, baselines, grid.periods, grid.calendar_periods, width)
+            if survey is None:
+                baselines = _baseline_slots(grid.edges, rows, criteria)
+                survey = Survey(grid.edges, baselines, grid.periods, grid.calendar_periods, width)
             fitted = survey.add(series, fitting, count)
         else:
             fitted = whole().remembered(partial(fitting, series)) if pooled else fitting(series)

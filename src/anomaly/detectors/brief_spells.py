@@ -6,6 +6,7 @@ import numpy as np
 
 from anomaly.detectors.changes import Change
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.runs import run_bounds
 
 _MOST_SPELLS, _LONGEST, _JITTER = 4, 5, 2
 _CHANCE, _STRENGTH = 0.02, 2.0
@@ -17,7 +18,7 @@ def brief_spells(values: Floats) -> Iterator[tuple[int, Change]]:
     for series in np.flatnonzero((moves > 0) & (moves <= _MOST_SPELLS * (_LONGEST + 1))).tolist():
         slots = np.flatnonzero(~np.isnan(values[series]))
         away = values[series, slots] != np.median(values[series, slots])
-        spells = np.flatnonzero(np.diff(away, prepend=False, append=False)).reshape(-1, 2)
+        spells = run_bounds(away)
         if len(spells) > _MOST_SPELLS or _on_schedule(slots[spells - np.array([0, 1])]):
             continue
         for start, stop in spells.tolist():

@@ -15,6 +15,7 @@ from anomaly.detectors.hampel import NORMAL_MAD
 from anomaly.detectors.shifts import shifts
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.padding import of_like_lengths
+from anomaly.stats.runs import run_bounds
 
 _ALWAYS = 0.9  # of the cycles
 _LEAST_CLOSED, _MOST_IDLE = 0.1, 0.25  # of all slots; of the open ones
@@ -90,7 +91,7 @@ def in_open_hours(
 
 def _outages(resting: NDArray[np.bool_]) -> Iterator[Change]:
     """Runs at rest in open hours that are too long for chance. Up to three do not excuse each other."""
-    starts, stops = np.flatnonzero(np.diff(resting, prepend=False, append=False)).reshape(-1, 2).T
+    starts, stops = run_bounds(resting).T
     order = np.argsort(starts - stops, kind="stable")
     others = (stops - starts)[order[3:]]
     rate = max(others.sum() / len(resting), _LEAST_IDLE)

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from anomaly.detectors.launches import SHORTEST_PAUSE
 from anomaly.stats.arrays import Floats
+from anomaly.stats.runs import run_bounds
 
 _FEWEST_TOUCHES = 5
 _RIM = 1 / 8  # of the spell
@@ -18,7 +19,7 @@ def off_seasons(values: Floats, periods: tuple[int, ...]) -> tuple[NDArray[np.bo
     A series that is seldom 0 has not faded, however low it was. Nights and weekends are left to `closed_hours`.
     """
     zero, (faded, recurring) = values == 0, np.zeros((2, len(values)), np.bool_)
-    spells = np.flatnonzero(np.diff(zero, prepend=False, append=False)).reshape(-1, 2)
+    spells = run_bounds(zero)
     if not len(spells) or (values < 0).any() or not (values > 0).any():
         return faded, recurring
     usual, (*shorter, cycle) = values[values > 0].mean(), periods or (0,)

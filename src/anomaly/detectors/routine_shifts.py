@@ -4,6 +4,7 @@ import numpy as np
 
 from anomaly.detectors.changes import Change
 from anomaly.stats.arrays import Floats
+from anomaly.stats.runs import run_bounds
 
 _FEWEST_TICKS, _TICK_SHARE, _ABOUT = 6, 0.9, 1.5
 _LARGEST_TICK = 0.25  # of the reading
@@ -62,7 +63,7 @@ def _is_spell(values: Floats, length: int, now: float) -> bool:
     """Away from the value at rest, but neither for far longer than other spells nor further than most."""
     rest = np.median(values)
     away = values != rest
-    spells = np.sort(np.diff(np.flatnonzero(np.diff(away, prepend=False, append=False)))[::2])
+    spells = np.sort(np.diff(run_bounds(away)).ravel())
     if 2 * away.sum() > len(values) or len(spells) <= 2 * _PEERS or not 1 < length <= _LONGER * spells[-_PEERS - 1]:
         return False
     return bool(0 < abs(now - rest) <= np.quantile(np.abs(values[away] - rest), _HIGH))

@@ -16,6 +16,7 @@ from anomaly.detectors.routine_shifts import switches_often
 from anomaly.detectors.shift_scores import WIDTHS, room_for_scores, score_until_high
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.runs import run_bounds
 
 _ALONE, _PAIRED = 6.0, 4.5  # in deviations: for one edge, and for each of two that undo each other
 _AT_AN_END = 7.0
@@ -48,7 +49,7 @@ def _with_short_gaps(holes: NDArray[np.bool_], lengths: Integers) -> Iterator[tu
     empty = blocks.all(axis=2) & (np.arange(count) < lengths[:, None] // _KEPT_OF_GAP)
     for at in np.flatnonzero(empty.any(axis=1)).tolist():
         kept = np.ones(lengths[at], np.bool_)
-        gaps = np.flatnonzero(np.diff(holes[at, : len(kept)], prepend=False, append=False)).reshape(-1, 2)
+        gaps = run_bounds(holes[at, : len(kept)])
         for start, stop in gaps[gaps[:, 1] - gaps[:, 0] > long[at]].tolist():
             kept[start:stop] = np.arange(stop - start) % ((stop - start) // _KEPT_OF_GAP) == 0
         if not kept.all():
@@ -130,7 +131,7 @@ def _paired(edges: list[_Edge], signal: Floats, is_level: bool) -> Iterator[Chan
     kinds: list[Kind] = ["level" if is_level else "noisier" if edge.score > 0 else "quieter" for edge in edges]
     scores, single = np.abs([edge.score for edge in edges]), np.ones(len(edges), np.bool_)
     opening = np.array([_opens(first, second, signal, is_level) for first, second in pairwise(edges)], np.bool_)
-    for first, last in np.flatnonzero(np.diff(opening, prepend=False, append=False)).reshape(-1, 2).tolist():
+    for first, last in run_bounds(opening).tolist():
         if (last - first) % 2:  # all these edges pair off in turn, however brief the calm between two stretches
             opening[first + 1 : last : 2] = False
     for at in np.diff([edge.row for edge in edges]).argsort(kind="stable").tolist():

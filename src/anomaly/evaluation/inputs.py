@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from anomaly.errors import InputError, SettingError
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.observations import as_floats
+from anomaly.stats.runs import run_bounds
 
 Booleans: TypeAlias = NDArray[np.bool_]
 
@@ -56,8 +57,8 @@ def check_rows(name: str, value: object) -> None:
 
 def runs(marked: Booleans) -> tuple[Integers, Integers]:
     """The first and the last row of each run of marked rows."""
-    changes = np.flatnonzero(np.diff(marked, prepend=False, append=False))
-    return changes[::2], changes[1::2] - 1
+    starts, stops = run_bounds(marked).T
+    return starts, stops - 1
 
 
 def within_reach(marked: Booleans, reach: int) -> Booleans:

@@ -1,8 +1,18 @@
 """Grouping flags into runs."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from anomaly.stats.arrays import Integers
+
+
+def run_bounds(marks: NDArray[np.bool_]) -> Integers:
+    """A row for each run of marks: its start and its stop.
+
+    >>> run_bounds(np.array([True, True, False, True])).tolist()
+    [[0, 2], [3, 4]]
+    """
+    return np.flatnonzero(np.diff(marks, prepend=False, append=False)).reshape(-1, 2)
 
 
 def run_numbers(places: Integers, groups: Integers) -> Integers:
