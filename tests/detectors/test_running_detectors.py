@@ -27,7 +27,10 @@ DETECTORS = {
     "relations": (RunningRelations, lambda _, layers: (layers,)),
     "distance": (RunningDistance, lambda _, layers: (layers[VALUE], layers[UNEXPLAINED])),
     "frozen": (FrozenValues, lambda _, layers: (layers[VALUE], zeros(layers))),
-    "bursts": (Bursts, lambda _, layers: (as_distances(layers[VALUE]), zeros(layers))),
+    "bursts": (
+        Bursts,
+        lambda _, layers: (layers[VALUE], layers[UNEXPLAINED], as_distances(layers[VALUE]), zeros(layers)),
+    ),
 }
 
 
@@ -74,6 +77,15 @@ def test_judging_changes_nothing_and_saved_arrays_resume_exactly(name):
         for learn in (False, True):
             reading = read(detector, *inputs(*point), learn=learn, as_program=True)
             np.testing.assert_array_equal(reading.strangeness[0], whole.strangeness[at])
+
+
+def test_an_array_that_was_not_saved_starts_blank():
+    (make, inputs), layers = DETECTORS["bursts"], prepared(eventful())
+    read(detector := make(None), *inputs(TIMES, layers))
+    saved = detector.arrays()
+    resumed = make({name: array for name, array in saved.items() if name != "1"}).arrays()
+    np.testing.assert_array_equal(resumed["0"], saved["0"])
+    np.testing.assert_array_equal(resumed["1"], np.zeros_like(saved["1"]))
 
 
 def test_preparation_gives_rises_for_a_counter_and_leaves_a_gauge():

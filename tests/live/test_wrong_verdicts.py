@@ -492,3 +492,39 @@ def test_ordinary_amounts_among_zeros_are_seldom_flagged_and_a_huge_one_is():
         assert last == 1000
         false += len(others)
     assert false <= 4 * 20_000 * 1e-4
+
+
+def switching(speeds, count, mean_stay, seed):
+    rng = np.random.default_rng(seed)
+    turns = rng.integers(1, len(speeds), count).cumsum() % len(speeds)
+    return np.repeat(np.array(speeds, float)[turns], rng.geometric(1 / mean_stay, count))[:count]
+
+
+@both_presets
+@pytest.mark.parametrize(("speeds", "jitter"), [([800, 1500, 2400], 0), ([0, 1000], 0), ([0, 1450], 0.02)])
+def test_each_error_code_of_a_switching_machine_is_flagged(preset, speeds, jitter):
+    values, codes = switching(speeds, 4000, 40, 0) * (1 + jitter * noise(4000, 1)[:, 0]), range(3000, 4000, 200)
+    values[codes] = -999
+    verdicts = verdicts_on(np.c_[noise(4000, 7, 1), values], preset=preset)
+    assert all(("c7", "burst") in blamed(verdicts[at]) and not verdicts[at + 1].anomaly for at in codes)
+    assert verdicts[codes[-1]].reasons[0].lower == pytest.approx(speeds[0], abs=5)
+
+
+def test_an_error_code_below_skewed_amounts_is_flagged_though_they_rise_much_further():
+    amounts = 300 * np.exp(noise(3000, 1))
+    amounts[-1] = -999
+    assert verdicts_on(amounts, preset="light")[-1].anomaly
+
+
+def test_a_new_top_speed_is_learned():
+    verdicts = verdicts_on(
+        np.r_[switching([0, 800], 3000, 40, 0), switching([0, 800, 1500], 3000, 40, 1)], preset="light"
+    )
+    bursts = [at for at, verdict in enumerate(verdicts) if ("c0", "burst") in blamed(verdict) and at >= 3000]
+    assert bursts and bursts[-1] - bursts[0] < 9
+
+
+def test_the_first_two_among_rare_counts_is_ordinary():
+    counts = (np.random.default_rng(0).random(3000) < 0.05).astype(float)
+    counts[-1] = 2
+    assert not verdicts_on(counts, preset="light")[-1].anomaly

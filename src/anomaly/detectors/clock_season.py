@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly.detectors.preparation import LOOSE, LOOSE_ORIGIN, STEP, UNEXPLAINED
+from anomaly.detectors.preparation import LOOSE, LOOSE_ORIGIN, STEP, UNEXPLAINED, UNMATCHED
 from anomaly.detectors.running import AFRESH, EXPECTED, SCALE, STRANGENESS, Reading, RunningDetector
 from anomaly.jit import kernel
 from anomaly.program import LEARN, Step
@@ -41,7 +41,8 @@ class ClockSeason(RunningDetector):
     def step(self, clock: Floats, prepared: Floats, reading: Reading) -> Step:
         """`clock` is in local seconds. Strangeness is minus the log of a probability.
 
-        Lowers the UNEXPLAINED layer to how far each value lies from what two of the days forecast.
+        Lowers the UNEXPLAINED layer to how far each value lies from what two of the days forecast, and UNMATCHED
+        to how far from what two of them had.
         """
         state = self._state_for(prepared.shape[2])
         return Step(_run, *state, self._shared, clock, prepared, LEARN, *reading)
@@ -78,10 +79,11 @@ def _run(
             least = min(step, max(_WIDTH * state[_BEST_MISS], _LEAST_OF_STEP * step)) / _WIDTH
             # The best of seven days, with its offset, also follows a random walk or a pump. The mean of them does not.
             raised = bar + _FOR_WANDERING * (state[_TYPICAL_MISS] > _NO_BETTER * state[_MEAN_MISS])
-            score, expected, second, is_usual = _compare(ranges, days, state, slot, value, step, learn)
+            score, expected, second, unmatched, is_usual = _compare(ranges, days, state, slot, value, step, learn)
             if second < math.inf:
                 is_tooth = prepared[UNEXPLAINED, row, column] == 0
                 prepared[UNEXPLAINED, row, column] = 0.0 if is_tooth else second
+                prepared[UNMATCHED, row, column] = 0.0 if is_tooth else unmatched
                 surprisal = peak_surprisal(state, score, least, raised, _SHARE, _CLIP, True, learn)
                 if (has_season or second > off_schedule) and not (is_tooth or is_usual):
                     out[STRANGENESS, row, column] = surprisal
@@ -99,10 +101,10 @@ def _run(
 @kernel
 def _compare(
     ranges: NDArray[np.float32], days: Floats, state: Floats, slot: int, value: float, step: float, learn: bool
-) -> tuple[float, float, float, bool]:
-    """The least recent miss, the forecast of the day that had fitted best, this value's second least miss, and
-    whether most days had it."""
-    score = best = nearest = second = math.inf
+) -> tuple[float, float, float, float, bool]:
+    """The least recent miss, the forecast of the day that had fitted best, this value's second least miss with the
+    days' offsets and without, and whether most days had it."""
+    score = best = nearest = second = closest = unmatched = math.inf
     expected, newest, slots = value, int(state[_NEWEST]), len(ranges) // _DAYS
     lap, span, total = newest - newest % len(ranges), 0.0, 0.0
     n_days = n_alike = n_busy = 0
@@ -119,7 +121,9 @@ def _compare(
         recent = days[day, _MISS] + (miss / noisiness - days[day, _MISS]) / min(visits, _WIDTH)
         if days[day, _MISS] < best:
             best, expected, span = days[day, _MISS], middle + offset, high - low
-        unmoved = min(miss, max(low - value, value - high, 0.0))  # a weekend leaves the offsets of weekdays wrong
+        outside = max(low - value, value - high, 0.0)
+        closest, unmatched = min(closest, outside), min(unmatched, max(closest, outside))
+        unmoved = min(miss, outside)  # a weekend leaves the offsets of weekdays wrong
         score, nearest, second = min(score, recent), min(nearest, unmoved), min(second, max(nearest, unmoved))
         n_days, n_alike, total = n_days + 1, n_alike + (low <= value <= high), total + middle
         n_busy += abs(middle - state[_MEAN]) > _BUSY * state[_MEAN_MISS]
@@ -131,7 +135,7 @@ def _compare(
         _learn_fit(state, value, expected, total / n_days, span, step)
         if n_busy >= _BUSY_DAYS:
             state[_SCHEDULED_UNTIL] = slot + slots * _SCHEDULED_SHARE
-    return score, expected, second, 2 * n_alike > n_days
+    return score, expected, second, unmatched, 2 * n_alike > n_days
 
 
 @kernel

@@ -12,11 +12,12 @@ from anomaly.program import LEARN, Step
 from anomaly.stats.arrays import Floats, Integers, NamedArrays
 from anomaly.stats.selection import median
 
-GIVEN, VALUE, BASE, STRETCH, LOOSE, LOOSE_ORIGIN, TAMED, ORIGIN, STEP, UNEXPLAINED, N_LAYERS = range(11)
+GIVEN, VALUE, BASE, STRETCH, LOOSE, LOOSE_ORIGIN, TAMED, ORIGIN, STEP, UNEXPLAINED, UNMATCHED, N_LAYERS = range(12)
 """The layers of prepared values. VALUE is what to judge, and GIVEN, what came, is BASE + VALUE * STRETCH. TAMED is
 about VALUE - ORIGIN, within bounds, and NaN until STEP, the usual size of a move, is known. LOOSE is the
 same within far wider bounds, for a detector that must tell one large value from another. UNEXPLAINED is 0 where
-a sawtooth accounts for the value, finite at any other reset of a counter, and otherwise infinity."""
+a sawtooth accounts for the value, finite at any other reset of a counter, and otherwise infinity.
+UNMATCHED starts as the same."""
 
 _SETTLING = 12
 _COUNT, _ORIGIN, _PREVIOUS, _LOG_STEP, _MOVES, _REACH, _FAR = range(_SETTLING, _SETTLING + 7)
@@ -80,7 +81,7 @@ def _prepare(
                 elif math.isnan(value):
                     unexplained = LARGEST_VALUE
             layers = out[:, row, column]
-            layers[UNEXPLAINED] = unexplained
+            layers[UNEXPLAINED] = layers[UNMATCHED] = unexplained
             layers[GIVEN], layers[VALUE], layers[BASE], layers[STRETCH] = given, value, base, stretch
             for at, (layer, most_steps) in enumerate(((LOOSE, _LOOSE_STEPS), (TAMED, _TAMED_STEPS))):
                 tamed, origin, step = _tame(tames[at], value, most_steps) if math.isfinite(value) else (value, 0.0, 0.0)

@@ -9,7 +9,7 @@ from anomaly.detectors.clock_season import ClockSeason
 from anomaly.detectors.distance import RunningDistance
 from anomaly.detectors.distance_notes import HEAVINESS, OVERDUE
 from anomaly.detectors.novelty import RunningNovelty
-from anomaly.detectors.preparation import GIVEN, VALUE
+from anomaly.detectors.preparation import GIVEN, UNMATCHED, VALUE
 from anomaly.detectors.relations import RunningRelations
 from anomaly.detectors.running import Reading, RunningDetector
 from anomaly.detectors.waits import FrozenValues, NewCategories
@@ -60,7 +60,8 @@ class BurstVersion(DetectorVersion[Bursts]):
 
     def step(self, points: Inputs, reading: Reading) -> Step:
         distances = np.zeros_like(reading.columns) if points.distances is None else points.distances
-        return self._detector.step(distances, points.notes[HEAVINESS], reading)
+        values, unmatched = points.prepared[VALUE], points.prepared[UNMATCHED]
+        return self._detector.step(values, unmatched, distances, points.notes[HEAVINESS], reading)
 
 
 class RelationsVersion(DetectorVersion[RunningRelations]):
