@@ -16,7 +16,7 @@ from anomaly.stats.pareto_tail import ParetoTail
 from anomaly.stats.tails import TailName
 from anomaly.tables.whole import whole
 
-_RESOLUTION = 0.35
+RESOLUTION = 0.35
 _HAIR = 1e-9
 _LEAST_SURPRISAL = math.log(2 * math.pi) / 2
 
@@ -74,7 +74,7 @@ def _fitted_tails(tail: TailName, alpha: Floats, edges: Integers | None, scores:
         fitted = deviations if baseline is None else np.where(baseline, deviations, np.nan)
         return _pareto_tails(deviations, fitted, edges, alpha)
     ranks = tail == "empirical"
-    return calibrate(deviations, edges, alpha, empirical=ranks, resolution=_RESOLUTION, baseline=baseline, under=under)
+    return calibrate(deviations, edges, alpha, empirical=ranks, resolution=RESOLUTION, baseline=baseline, under=under)
 
 
 def between_flags(estimate: Floats, deviations: Floats, flagged: np.ndarray, edges: Integers) -> Floats:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.batches import like_lengths
+from anomaly.stats.far_heaps import far_heaps, without_heaps
 from anomaly.stats.lanes.folds import marked
 from anomaly.stats.lanes.vectors import filled, load, store
 from anomaly.stats.pareto_mixture import TINY, Tails, fit_tails, survival
@@ -51,6 +52,7 @@ def calibrate(
     Each score is judged by the others of its series or, given the mask `baseline`, by those that it marks.
     A repeated score is at least as probable as its share. With a `resolution` (see `fit_tails`) that binds only
     past five copies, and then binds all smaller scores too. Each series has `under` more, smaller than those given.
+    A far heap is not fitted, unless it is in a baseline.
     """
     scores, new = np.require(scores, float, ["C", "W"]), int(baseline is not None)
     sample = scores if baseline is None else np.where(baseline, scores, np.nan)
@@ -64,7 +66,7 @@ def calibrate(
         if empirical:
             tails = Tails(np.full(len(series), np.inf), levels, counts, np.empty((0, 0)))
         else:
-            tails = fit_tails(fitted, counts, resolution, leave_out=not new, alpha=None if new else levels)
+            tails = _fitted_tails(fitted, counts, resolution, None if new else levels)
             share = np.maximum(tails.size + new, 1) / np.maximum(counts + new, 1)
             critical[series] = np.where(
                 (levels < share) & (counts > 0), tails.score_at(np.minimum(levels / share, 1.0)), np.nan
@@ -81,6 +83,13 @@ def calibrate(
     alike = like_lengths(edges[1:] - edges[:-1], _CELLS_AT_ONCE)
     in_threads(calibrate_batch, list(alike), worthwhile=len(scores) > _CELLS_AT_ONCE)
     return Calibrated(probabilities, critical)
+
+
+def _fitted_tails(descending: Floats, counts: Integers, resolution: float, alpha: Floats | None) -> Tails:
+    """With no `alpha`, to a baseline."""
+    if alpha is not None and (heaps := far_heaps(descending, counts, resolution)).any():
+        return fit_tails(without_heaps(descending, heaps), counts - heaps, resolution, leave_out=True)
+    return fit_tails(descending, counts, resolution, leave_out=alpha is not None, alpha=alpha)
 
 
 def _sorted_rows(scores: Floats, starts: Integers, stops: Integers) -> tuple[Floats, Integers]:
