@@ -14,6 +14,7 @@ from anomaly.analysis.deviations import Deviations, bounded, standardise
 from anomaly.analysis.jumpy_columns import widen_jumpy_columns
 from anomaly.analysis.options import Criteria
 from anomaly.analysis.ranking import Span, backed, beside_frozen, ranked, routine_flips, spans_of
+from anomaly.analysis.scheduled_runs import widen_at_runs
 from anomaly.analysis.skewed_noise import with_longer_tail
 from anomaly.analysis.small_counts import as_common_as_seen
 from anomaly.analysis.stretches import Survey
@@ -112,11 +113,14 @@ def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria:
     if survey is None:
         points = calibrate_series(deviations, rows.edges, criteria, n_columns=width, pooled=pooled)
         return Judgement(columns, points, [], np.zeros(len(deviations), np.bool_))
+    single_values = partial(_as_single_values, deviations, columns, survey, grid, rows, criteria)
     points, strangeness = side_by_side(
-        lambda: _as_single_values(deviations, columns, survey, grid, rows, criteria),
-        lambda: survey.strangeness()[rows.slots],
-        worthwhile=len(deviations) > _ROWS_FOR_THREADS,
+        single_values, lambda: survey.strangeness()[rows.slots], worthwhile=len(deviations) > _ROWS_FOR_THREADS
     )
+    self_taught = criteria.tail == "auto" and not criteria.baseline
+    if self_taught and widen_at_runs(columns, points, rows.slots, rows.edges, grid.calendar_periods):
+        np.fmax.reduce(columns.deviation, out=deviations)
+        points = single_values()
     spans = backed(spans_of(survey.stretches(), rows.slots, points, rows.edges), strangeness, rows.edges)
     spans = [span for span in spans if not _made_by_clock(span, rows.at_clock_change)]
     routine = routine_flips(rows.values, columns.deviation, points, rows.edges)

@@ -1,0 +1,84 @@
+"""A job that starts a little early or late is not flagged, and hides nothing."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import anomaly
+
+DAY = 288
+
+
+def with_job(days, every=DAY, seed=0, columns=1):
+    """Five-minute data, and the starts of the runs."""
+    random = np.random.default_rng(seed)
+    values, starts = random.normal(100, 1, (days * DAY, columns)), np.arange(20, days * DAY - 9, every)
+    starts += random.integers(0, 4, len(starts))
+    values[starts, :2] += 40 * random.lognormal(0, 0.3, (len(starts), 1))
+    return values, starts
+
+
+def judged(values, **options):
+    times = np.datetime64("2024-01-01", "ms") + np.arange(len(values)) * 300_000
+    return anomaly.times(pl.DataFrame(values).with_columns(time=times), **options)
+
+
+def flagged(values, **options):
+    return set(judged(values, **options).table["anomaly"].arg_true())
+
+
+@pytest.mark.parametrize("columns", [1, 3])
+@pytest.mark.parametrize(("days", "every"), [(7, DAY), (14, DAY), (60, DAY), (14, DAY // 3), (20, 131)])
+def test_a_lesser_spike_off_the_schedule_is_flagged_and_the_runs_are_not(days, every, columns):
+    values, starts = with_job(days, every, columns=columns)
+    values[spike := starts[4] + every // 2, 0] += 15
+    found = flagged(values)
+    assert spike in found
+    assert not found & set(starts)
+    assert len(found) <= 4
+
+
+def test_a_job_of_working_days_is_known_over_the_weekend():
+    values, starts = with_job(28)
+    values[starts[np.arange(28) % 7 >= 5]] = 100
+    assert not flagged(values) & set(starts)
+
+
+def test_a_run_of_many_times_the_size_is_flagged():
+    values, starts = with_job(21)
+    values[starts[9]] += 300
+    assert flagged(values) & set(starts) == {starts[9]}
+
+
+def test_the_first_run_of_a_new_job_is_flagged():
+    values, starts = with_job(30)
+    values[starts[:10]] = 100
+    assert flagged(values, period=0) & set(starts) == {starts[10]}
+
+
+def test_six_nights_in_two_months_are_no_job():
+    values, starts = with_job(60)
+    values[np.r_[starts[:30], starts[36:]]] = 100
+    assert flagged(values) >= set(starts[30:36])
+
+
+def test_a_job_that_the_baseline_lacks_is_flagged():
+    values, starts = with_job(20)
+    values[starts[:8]] = 100
+    assert flagged(values, baseline=8 * DAY) >= set(starts[8:])
+
+
+def test_the_band_takes_in_the_runs_and_stays_narrow_between_them():
+    values, starts = with_job(14)
+    _, lower, upper = judged(values).findings.bands["column_0"]
+    assert (upper[starts] >= values[starts, 0]).all()
+    assert np.median(upper - lower) < 10
+
+
+def test_each_series_has_its_own_schedule():
+    (first, starts), second = with_job(14), np.random.default_rng(1).normal(100, 1, (14 * DAY, 1))
+    second[starts[:3]] += 40
+    times = np.tile(np.datetime64("2024-01-01", "ms") + np.arange(14 * DAY) * 300_000, 2)
+    table = pl.DataFrame({"time": times, "host": np.repeat(["a", "b"], 14 * DAY), "load": np.r_[first, second][:, 0]})
+    flags = anomaly.times(table).table["anomaly"].to_numpy().reshape(2, -1)[:, starts]
+    assert flags.sum(axis=1).tolist() == [0, 3]
