@@ -56,7 +56,8 @@ class Program:
         self._words = np.concatenate([np.array([word for step in steps for word in _words(step)], np.int64), rest])
         # Thousands of models each hold a program, so it keeps the memory that it points to and not the views.
         arrays = [each for step in steps for each in step.arguments if each is not LEARN]
-        self._arrays = tuple(array if array.base is None else array.base for array in arrays)
+        owners = (array if array.base is None else array.base for array in arrays)
+        self._arrays = tuple({id(owner): owner for owner in owners}.values())
 
     def run(self, learn: bool) -> None:
         if self._words is not None:

@@ -22,7 +22,7 @@ DETECTORS = {
     "season": (lambda saved: ClockSeason(48, saved), lambda times, layers: (times, layers.copy())),
     "novelty": (
         lambda saved: RunningNovelty(128, saved),
-        lambda _, layers: (layers, layers[UNEXPLAINED], zeros(layers)),
+        lambda times, layers: (times, layers, layers[UNEXPLAINED], zeros(layers)),
     ),
     "relations": (RunningRelations, lambda _, layers: (layers,)),
     "distance": (RunningDistance, lambda _, layers: (layers[VALUE], layers[UNEXPLAINED])),
@@ -97,7 +97,7 @@ def test_preparation_gives_rises_for_a_counter_and_leaves_a_gauge():
 
 def test_novelty_keeps_the_fading_mean_gap_at_each_lag():
     layers, detector = prepared(CLEAN["ar1"](np.random.default_rng(1), (600, 1))), RunningNovelty(128)
-    read(detector, layers, layers[UNEXPLAINED], zeros(layers))
+    read(detector, TIMES, layers, layers[UNEXPLAINED], zeros(layers))
     values = layers[TAMED, 12:, 0]
     gaps = np.array([np.abs(values[lag:] - values[:-lag])[-450:] for lag in range(1, 129)])
     for kept, (width, measured) in zip(detector.arrays()["0"][0, 1:], [(12, gaps), (32, np.sqrt(gaps))], strict=True):

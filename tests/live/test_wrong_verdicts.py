@@ -494,6 +494,17 @@ def test_ordinary_amounts_among_zeros_are_seldom_flagged_and_a_huge_one_is():
     assert false <= 4 * 20_000 * 1e-4
 
 
+@both_presets
+def test_an_hourly_job_that_rests_at_weekends_is_missed_only_on_a_weekday(preset):
+    hours = (START + 300 * np.arange(5 * 7 * DAY)) / 3600
+    weekend, stop = (hours // 24 + 3) % 7 >= 5, 29 * DAY
+    assert not weekend[stop - DAY : stop + DAY].any()
+    runs = (hours % 1 < 1 / 12) & ~weekend & (np.arange(len(hours)) < stop)
+    verdicts = verdicts_on((10 + 50 * runs + noise(len(hours), 1)[:, 0])[: stop + 48], preset=preset)
+    news = [at for at, verdict in enumerate(verdicts) if verdict.anomaly and verdict.versions["novelty"].anomaly]
+    assert stop <= min(at for at in news if at > 7 * DAY) < stop + 48
+
+
 def switching(speeds, count, mean_stay, seed):
     rng = np.random.default_rng(seed)
     turns = rng.integers(1, len(speeds), count).cumsum() % len(speeds)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from anomaly.detectors.last_week import WEEK_ROWS, peak_a_week_ago, row_to_raise
 from anomaly.detectors.preparation import ORIGIN, STEP, TAMED
 from anomaly.detectors.running import (
     AFRESH,
@@ -18,7 +19,7 @@ from anomaly.detectors.running import (
 from anomaly.jit import inlined, kernel
 from anomaly.program import LEARN, Step
 from anomaly.stats.arrays import Floats, NamedArrays
-from anomaly.stats.peak_tail import TAIL_SIZE, learn_lift, peak_surprisal
+from anomaly.stats.peak_tail import TAIL_SIZE, learn_lift, peak_surprisal, precedent_set
 
 Singles = NDArray[np.float32]
 
@@ -38,6 +39,7 @@ class RunningNovelty(RunningDetector):
     ago; the least is the distance to the nearest past stretch. A view of level compares a quick mean with a slow one.
 
     No score exceeds 2.5 times the mean step in its window: a walk reaches new levels all the time.
+    A week is mostly longer than `memory`, so a score must also be well past those of this time a week ago.
     """
 
     __slots__ = ()
@@ -45,12 +47,12 @@ class RunningNovelty(RunningDetector):
     def __init__(self, memory: int, saved: NamedArrays | None = None) -> None:
         n_shapes = int((_VIEWS[:, 0] != _LEVEL).sum())
         layouts = ((1 + n_shapes, memory), np.float32), ((len(_VIEWS), _SLOW + 1), float), ((1,), float)
-        super().__init__(saved, *layouts)
+        super().__init__(saved, *layouts, ((WEEK_ROWS, len(_VIEWS)), np.float32))
 
-    def step(self, prepared: Floats, unexplained: Floats, heaviness: Floats, reading: Reading) -> Step:
-        """Strangeness is minus the log of a probability."""
+    def step(self, clock: Floats, prepared: Floats, unexplained: Floats, heaviness: Floats, reading: Reading) -> Step:
+        """`clock` is in local seconds. Strangeness is minus the log of a probability."""
         state = self._state_for(prepared.shape[2])
-        return Step(_run, *state, self._shared, _VIEWS, prepared, unexplained, heaviness, LEARN, *reading)
+        return Step(_run, *state, self._shared, clock, prepared, unexplained, heaviness, LEARN, *reading)
 
 
 @kernel
@@ -58,8 +60,9 @@ def _run(
     all_lags: Singles,
     tails: Floats,
     counts: Floats,
+    weeks: Singles,
     lift: Floats,
-    views: Floats,
+    clock: Floats,
     prepared: Floats,
     unexplained: Floats,
     heaviness: Floats,
@@ -74,7 +77,7 @@ def _run(
         for column in range(n_columns):
             value, step, lags = prepared[TAMED, row, column], prepared[STEP, row, column], all_lags[column]
             if value == AFRESH and learn:
-                lags[:], tails[column], counts[column] = 0.0, 0.0, 0.0
+                lags[:], tails[column], counts[column], weeks[column] = 0.0, 0.0, 0.0, 0.0
             if not math.isfinite(value):
                 continue
             # The ring runs backwards, so that the lags lie in order.
@@ -83,8 +86,9 @@ def _run(
             _fill_gaps(ring[newest:], np.float32(value), gaps)
             _fill_gaps(ring[:newest], np.float32(value), gaps[memory - newest :])
             expected, raised = value, for_all + _PER_HEAVINESS * heaviness[row, column]
-            for view in range(len(views) if seen else 0):
-                measure, width, state = views[view, 0], views[view, 1], tails[column, view]
+            slot = row_to_raise(weeks[column], clock[row]) if learn else -1
+            for view in range(len(_VIEWS) if seen else 0):
+                measure, width, state = _VIEWS[view, 0], _VIEWS[view, 1], tails[column, view]
                 rate = 1 / min(width, seen)
                 activity = state[_ACTIVITY] + rate * (gaps[0] - state[_ACTIVITY])
                 if measure == _LEVEL:
@@ -107,9 +111,12 @@ def _run(
                     state[_ACTIVITY] = activity
                 score = min(score, _MOST_STEPS * activity)
                 surprisal = peak_surprisal(
-                    state, score, step / width, views[view, 2] + raised, _SHARE, _CLIP, True, learn
+                    state, score, step / width, _VIEWS[view, 2] + raised, _SHARE, _CLIP, True, learn
                 )
-                out[STRANGENESS, row, column] = max(out[STRANGENESS, row, column], surprisal)
+                if surprisal > 0 and score > peak_a_week_ago(weeks[column], clock[row], view):
+                    out[STRANGENESS, row, column] = max(out[STRANGENESS, row, column], surprisal)
+                if slot >= 0:
+                    weeks[column, slot, view] = max(weeks[column, slot, view], precedent_set(state))
             out[EXPECTED, row, column], out[SCALE, row, column] = prepared[ORIGIN, row, column] + expected, step
             if season_explains(unexplained[row, column], abs(value - expected), step):
                 out[STRANGENESS, row, column] = 0.0

@@ -50,12 +50,12 @@ class RunningDetector:
     def __init__(self, saved: NamedArrays | None, *layouts: tuple[tuple[int, ...], DTypeLike]) -> None:
         self._shared: Floats = np.array(saved["shared"], float).reshape(1) if saved else np.zeros(1)
         n_columns = len(saved["0"]) if saved else 0
-        self._state = [  # an array that an earlier release did not keep starts blank
+        self._state = tuple(  # an array that an earlier release did not keep starts blank
             np.array(saved[str(at)], dtype).reshape(-1, *shape)
             if saved and str(at) in saved
             else np.zeros((n_columns, *shape), dtype)
             for at, (shape, dtype) in enumerate(layouts)
-        ]
+        )
         if len({len(array) for array in self._state}) > 1:
             raise ValueError("the saved arrays differ in their number of columns")
 
@@ -67,7 +67,8 @@ class RunningDetector:
         """All that was learned, as the constructor takes it back."""
         return {"shared": self._shared} | {str(at): array for at, array in enumerate(self._state)}
 
-    def _state_for(self, n_columns: int) -> list[np.ndarray]:
+    def _state_for(self, n_columns: int) -> tuple[np.ndarray, ...]:
         if (new := n_columns - len(self._state[0])) > 0:
-            self._state = [np.vstack([each, np.zeros((new, *each.shape[1:]), each.dtype)]) for each in self._state]
+            blanks = (np.zeros((new, *each.shape[1:]), each.dtype) for each in self._state)
+            self._state = tuple(map(np.vstack, zip(self._state, blanks, strict=True)))
         return self._state

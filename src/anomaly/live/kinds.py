@@ -95,7 +95,7 @@ class NoveltyVersion(DetectorVersion[RunningNovelty]):
         self._detector = RunningNovelty(version.window_points, saved)
 
     def step(self, points: Inputs, reading: Reading) -> Step:
-        return self._detector.step(points.prepared, points.unexplained, points.notes[HEAVINESS], reading)
+        return self._detector.step(points.clock, points.prepared, points.unexplained, points.notes[HEAVINESS], reading)
 
 
 class FrozenVersion(DetectorVersion[FrozenValues]):

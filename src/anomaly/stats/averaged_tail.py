@@ -6,7 +6,7 @@ import numpy as np
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats
-from anomaly.stats.pareto_mixture import NODES, TINY, fit_tails
+from anomaly.stats.pareto_mixture import NODES, TINY, Tails, fit_tails
 
 _PRECEDENTS = 3
 _FAR, _NEARLY = 4.5, 0.8
@@ -33,7 +33,7 @@ class AveragedTail:
     have reached (or, far out, nearly reached) is at least as probable as their share.
     """
 
-    __slots__ = ("_table", "_tails")
+    __slots__ = ("_size", "_table")
 
     def __init__(self, deviations: Floats, resolution: float = 0.0, table: Floats | None = None) -> None:
         """The fit is written to `table`, where kernels can pass it to `tail_probability`."""
@@ -49,7 +49,7 @@ class AveragedTail:
         np.concatenate(
             [numbers, tails.log_survival[0], bulk, ordered[n - n_top :]], out=self._table[: _SCORES + n_kept]
         )
-        self._tails = tails._replace(log_survival=self._table[None, _CURVE:_SCORES])
+        self._size: int = tails.size.item()
 
     def probability(self, deviation: float) -> float:
         """The chance that a new score is at least this large."""
@@ -60,8 +60,10 @@ class AveragedTail:
         n, tail_share = int(self._table[_N]), self._table.item(_TAIL_SHARE)
         if alpha >= tail_share:
             allowed = math.ceil(alpha * (n + 1) / _ALLOWANCE - 1)
-            return self._largest(min(max(allowed, self._tails.size.item() + 1), n))
-        fitted = float(self._tails.score_at(np.array([alpha / tail_share]))[0])
+            return self._largest(min(max(allowed, self._size + 1), n))
+        table = self._table[None]
+        tails = Tails(table[:, _THRESHOLD], table[:, _UNIT], np.array([self._size]), table[:, _CURVE:_SCORES])
+        fitted = float(tails.score_at(np.array([alpha / tail_share]))[0])
         precedents = max(_PRECEDENTS, math.ceil(alpha * n))
         if not self._table[_HAS_UNIT] or precedents > n:
             return fitted

@@ -66,6 +66,12 @@ def _by_precedent(tail: Floats, score: float) -> float:
 
 
 @inlined
+def precedent_set(tail: Floats) -> float:
+    """The highest score for which the last one, or the event that it belongs to, is a precedent."""
+    return float(max(tail[_HURDLE], tail[_CENTRE] + (tail[_LAST] - tail[_CENTRE]) / _NEARLY))
+
+
+@inlined
 def often_rests(tail: Floats) -> bool:
     """Whether so many blocks had no score at all that the tail starts at 0."""
     return bool(tail[_CENTRE] == 0)
