@@ -35,11 +35,17 @@ class Calibration(NamedTuple):
 
 
 def calibrate_series(
-    deviations: Floats, edges: Integers, criteria: Criteria, *, n_columns: int = 1, pooled: bool = False
+    deviations: Floats,
+    edges: Integers,
+    criteria: Criteria,
+    *,
+    n_columns: int = 1,
+    pooled: bool = False,
+    apart: NDArray[np.bool_] | None = None,
 ) -> Calibration:
     """`deviations` are in standard deviations, the largest of `n_columns`. `pooled` fits one tail to all series.
 
-    A series with too few rows to calibrate gets NaN.
+    A series with too few rows to calibrate gets NaN. Rows marked `apart` do not shape a series' own `auto` tail.
     """
     lengths = edges[1:] - edges[:-1]
     baseline = None if criteria.baseline is None else first_rows(edges, criteria.baseline)
@@ -60,6 +66,10 @@ def calibrate_series(
     elif pooled:
         one_tail = partial(pool, partial(_fitted_tails, criteria.tail, level, None), criteria.tail != "gpd")
         probability, estimate = whole().shared_out(one_tail, Scores(deviations, baseline))
+    elif apart is not None and criteria.tail == "auto":
+        tails, others = partial(_fitted_tails, "auto", level, edges), ~apart if baseline is None else baseline & ~apart
+        probability, estimate = tails(Scores(np.where(apart, np.nan, deviations), baseline))
+        probability[apart] = tails(Scores(deviations, others)).probabilities[apart]
     else:
         probability, estimate = _fitted_tails(criteria.tail, level, edges, Scores(deviations, baseline))
     critical = between_flags(estimate, deviations, probability < by_row(alpha, edges), edges)

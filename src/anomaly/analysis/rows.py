@@ -10,8 +10,8 @@ import polars as pl
 
 from anomaly.analysis import progress
 from anomaly.analysis.assembly import Arrangement, free_names, note_short_series, result_table
-from anomaly.analysis.calibration import between_flags, calibrate_series
-from anomaly.analysis.findings import Findings
+from anomaly.analysis.calibration import Calibration, above_unflagged, between_flags, calibrate_series
+from anomaly.analysis.findings import Band, Findings
 from anomaly.analysis.flags import JudgedColumn
 from anomaly.analysis.options import FEWEST_ROWS, Criteria, Direction, Distance, check_choice
 from anomaly.analysis.result import Result
@@ -95,13 +95,9 @@ def find_rows(
     progress.report("measuring columns", 0.3)
     columns = judge_columns([table[name] for name in values], arranged, criteria.baseline)
     distances = np.abs(columns.signed[0]) if len(values) == 1 and not columns.codes else None
-    deviations, breaches = _judge_groups(method, columns, edges, criteria.baseline)
-    calibration = calibrate_series(deviations, edges, criteria)
+    calibration, breaches = _judge_groups(method, columns, edges, criteria)
     notes += note_short_series(calibration, edges, bool(keys))
-    bands = {}
-    if distances is not None:
-        reach = between_flags(calibration.critical, distances, calibration.flags(edges), edges)
-        bands[values[0]] = arranged.band(columns.each[0], reach, calibration)
+    bands = {} if distances is None else {values[0]: _band(columns.each[0], distances, calibration, arranged)}
     verdicts = arranged.restored_table(row_verdicts(columns, breaches, calibration, edges, criteria))
     renames = free_names(table.columns)
     return Findings(
@@ -120,37 +116,60 @@ def find_rows(
     )
 
 
+def _band(column: JudgedColumn, distances: Floats, calibration: Calibration, arranged: Arrangement) -> Band:
+    """Even, but cut short at a stray that lies nearer than the other side's ordinary values."""
+    edges, flags = arranged.edges, calibration.flags(arranged.edges)
+    passed, rows = above_unflagged(distances, flags, edges), np.flatnonzero(flags)
+    groups = edges.searchsorted(rows, "right") - 1
+    far = distances[rows] >= passed[groups]
+    estimate, among_far = np.fmax(calibration.critical, passed), rows[far].searchsorted(edges)
+    reach = between_flags(estimate, distances[rows[far]], far[far], among_far)
+    band = arranged.band(column, reach, calibration)
+    for bound, side in () if far.all() else ((band[1], -1), (band[2], 1)):
+        cuts = ~far & (side * column.values[rows] > side * column.judged.expected[rows])
+        limits = np.full(len(reach), np.inf)
+        np.minimum.at(limits, groups[cuts], np.nextafter(side * column.values[rows[cuts]], -np.inf))
+        bound[:] = side * np.minimum(side * bound, arranged.restored(limits.repeat(np.diff(edges))))
+    return band
+
+
 def unusual_rows(numbers: list[pl.Series]) -> Integers:
     """Those that `rows` flags by default, with no table and no reasons; none if there are too few."""
     arranged = Arrangement(np.arange(len(numbers[0])), np.zeros(len(numbers[0]), np.int64), 1)
-    deviations, _ = _judge_groups("auto", judge_columns(numbers, arranged, None), arranged.edges, None)
-    return np.flatnonzero(calibrate_series(deviations, arranged.edges, Criteria()).flags(arranged.edges))
+    calibration, _ = _judge_groups("auto", judge_columns(numbers, arranged, None), arranged.edges, Criteria())
+    return np.flatnonzero(calibration.flags(arranged.edges))
 
 
-def _judge_groups(method: str, columns: Columns, edges: Integers, baseline: int | None) -> tuple[Floats, list[Breach]]:
-    """Each row's deviation, and the broken relations. The columns' deviations become those that the method sees."""
+def _judge_groups(
+    method: str, columns: Columns, edges: Integers, criteria: Criteria
+) -> tuple[Calibration, list[Breach]]:
+    """Each row's verdict, and the broken relations. The columns' deviations become those that the method sees."""
     signed = columns.signed
-    deviations = np.full(signed.shape[1], np.nan)
+    deviations, apart = np.full(signed.shape[1], np.nan), np.zeros(signed.shape[1], np.bool_)
     empty = np.flatnonzero(np.isnan(signed[0]))
     empty = empty[np.isnan(signed[:, empty]).all(axis=0)]
     with_values = np.delete(np.arange(len(deviations)), empty) if len(empty) else np.arange(len(deviations))
 
-    def judge_group(ends: tuple[int, int]) -> list[Breach]:
-        start, stop = ends
+    def judge_group(number: int) -> list[Breach]:
+        start, stop = ends = groups[number]
         progress.report("judging rows", 0.4 + 0.5 * start / len(deviations))
         known = with_values[slice(*with_values.searchsorted(ends))]
-        if (n_fitted := int(known.searchsorted(start + (baseline or stop)))) < FEWEST_ROWS:
+        if (n_fitted := int(known.searchsorted(start + (criteria.baseline or stop)))) < FEWEST_ROWS:
             return []
         part = slice(start, stop) if len(known) == stop - start else known
         features, codes = partial(_features, columns.each, part), {at: of[part] for at, of in columns.codes.items()}
         own = np.ascontiguousarray(signed[:, part])
-        deviations[part], found = METHODS[method].judge(Group(features, own, codes, n_fitted))
+        group = Group(features, own, columns.zeros[number], codes, n_fitted)
+        deviations[part], found, strays = METHODS[method].judge(group)
+        for some in strays:
+            apart[known[some]] = True
         signed[:, part] = own  # free where it is no copy
         return [Breach(*each[:2], known[each.rows], *each[3:]) for each in found]
 
     groups = list(pairwise(edges.tolist()))
     worthwhile = signed.size >= METHODS[method].cells_for_a_thread * len(groups)
-    return deviations, list(chain.from_iterable(in_threads(judge_group, groups, worthwhile=worthwhile)))
+    breaches = list(chain.from_iterable(in_threads(judge_group, range(len(groups)), worthwhile=worthwhile)))
+    return calibrate_series(deviations, edges, criteria, apart=apart if apart.any() else None), breaches
 
 
 def _features(columns: list[JudgedColumn], part: slice | Integers) -> list[Floats]:

@@ -25,6 +25,7 @@ from anomaly.stats.lanes.sweeps import Lanes, Span, summed
 from anomaly.stats.rarity import category_rarity, dependence, pair_rarity
 from anomaly.stats.sampling import at_most, related_blocks
 from anomaly.stats.selection import SLACK, nth_largest
+from anomaly.stats.strays import find_strays, stray_errors
 from anomaly.stats.taming import logarithmic, straightened, tame
 from anomaly.threads import in_threads, run_in_slices
 
@@ -41,7 +42,7 @@ _FREEDOM_PER_ROW, _ODDS_OF_SCALES = 0.64, 50.0
 _CEILING, _LEAST_STRAIN = 4.0, 2.5
 _FEWEST_FOR_RELATIONS, _FEWEST_FOR_PAIRS = 20, 100
 _SCREENED_ROWS, _LEAST_DEPENDENCE = 2048, 6.0
-_NOTABLE, _FARTHEST = 3.0, 1e100
+_NOTABLE, _FARTHEST, _MOST_HARMLESS = 3.0, 1e100, 3
 
 
 class _Relation(NamedTuple):
@@ -56,6 +57,19 @@ class _Relation(NamedTuple):
 
 
 def by_views(group: Group) -> Judgement:
+    """Strays are judged first. Where they are enough to bend a tail, they are holes to the views."""
+    columns, rows, deviations = find_strays(group.signed, group.zeros, group.n_fitted)
+    if not len(rows):
+        return _by_all_views(group)
+    many = np.bincount(columns)[columns] > _MOST_HARMLESS
+    group.signed[columns[many], rows[many]] = np.nan
+    found = _by_all_views(group)
+    np.fmax.at(group.signed, (columns, rows), deviations)
+    np.fmax.at(found.deviation, rows, deviations)
+    return found._replace(apart=[*found.apart, rows])
+
+
+def _by_all_views(group: Group) -> Judgement:
     signed, n_fitted = group.signed, group.n_fitted
     eased = ease(signed, n_fitted)
     if len(signed) == 1 and not group.codes:
@@ -65,10 +79,11 @@ def by_views(group: Group) -> Judgement:
     codes = {at: _renumbered(column) for at, column in group.codes.items()}
     numbers = np.array([at for at in range(len(signed)) if at not in codes], np.int64)
     compressed, breaches = np.empty(signed.shape, np.float32), list[Breach]()
+    apart = list[Integers]()
     values, cells = eased.ravel(), compressed.ravel()
     run_in_slices(lambda part: _compress(values[part], cells[part]), len(cells), 2 * CELLS_AT_ONCE, None)
     views: list[Callable[[], tuple[Floats, ...]]] = [
-        lambda: (_by_parts(signed, eased, numbers, codes, n_fitted, breaches),),
+        lambda: (_by_parts(signed, eased, numbers, codes, n_fitted, breaches, apart),),
         lambda: (_by_core(compressed, numbers, n_fitted),),
         partial(_by_neighbours, compressed, n_fitted),  # last, since it is the easiest to share
     ]
@@ -76,7 +91,7 @@ def by_views(group: Group) -> Judgement:
     # The whole row goes by the geometric mean of two distances.
     whole = _as_deviations(np.sqrt(np.multiply(near, core, out=core), out=core) if len(numbers) else near, n_fitted)
     np.maximum(whole, lone, out=whole)
-    return Judgement(straightened(np.fmax(whole, parts, out=whole), n_fitted), tuple(breaches))
+    return Judgement(straightened(np.fmax(whole, parts, out=whole), n_fitted), tuple(breaches), apart)
 
 
 @kernel
@@ -89,9 +104,15 @@ def _compress(signed: Floats, out: NDArray[np.float32]) -> None:
 
 
 def _by_parts(
-    signed: Floats, eased: Floats, numbers: Integers, codes: dict[int, Integers], n_fitted: int, breaches: list[Breach]
+    signed: Floats,
+    eased: Floats,
+    numbers: Integers,
+    codes: dict[int, Integers],
+    n_fitted: int,
+    breaches: list[Breach],
+    apart: list[Integers],
 ) -> Floats:
-    """By each row's oddest value or relation. Adds to `breaches`."""
+    """By each row's oddest value or relation. Adds to `breaches` and `apart`."""
     worst, strain = np.full(signed.shape[1], np.nan), np.full(signed.shape[1], _LEAST_STRAIN)
     merging, long = Lock(), len(worst) > CELLS_AT_ONCE // 8
 
@@ -111,7 +132,9 @@ def _by_parts(
         else:
             tame(alone[at], n_fitted)
 
-    found = in_threads(judge_relation, list(_relations(signed, eased, numbers, codes, n_fitted)), worthwhile=long)
+    found = in_threads(
+        judge_relation, list(_relations(signed, eased, numbers, codes, n_fitted, apart)), worthwhile=long
+    )
     breaches += [breach for breach in found if len(breach.rows)]
     alone = np.abs(eased, out=signed)
     in_threads(judge_column, range(len(alone)), worthwhile=long)
@@ -177,7 +200,7 @@ def _rescale(distances: Span, usual: Lanes, slope: Lanes, bend: Lanes, deviation
 
 
 def _relations(
-    signed: Floats, eased: Floats, numbers: Integers, codes: dict[int, Integers], n_fitted: int
+    signed: Floats, eased: Floats, numbers: Integers, codes: dict[int, Integers], n_fitted: int, apart: list[Integers]
 ) -> Iterator[Callable[[], _Relation]]:
     def of_number(found: Expectation) -> _Relation:
         expected, scale = found.fit()
@@ -186,7 +209,12 @@ def _relations(
             involved = [at for at in (found.target, *found.given) if at not in codes]
             deviation *= (np.fmax(np.abs(eased[involved]), 1) / np.fmax(np.abs(signed[involved]), 1)).min(axis=0)
         strain = None if found.linear else deviation.copy()
+        _, rows, sizes = stray_errors(deviation, found.target, signed, n_fitted)
+        deviation[rows] = np.nan
         tame(deviation, n_fitted)
+        if len(rows):
+            deviation[rows] = sizes
+            apart.append(rows)
         return _Relation(found.target, found.given, deviation, expected, strain)
 
     def of_categories(first: int, second: int) -> _Relation:

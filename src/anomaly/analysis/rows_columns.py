@@ -26,6 +26,8 @@ class Columns(NamedTuple):
     each: list[JudgedColumn]
     """Their deviations are the rows of `signed`."""
     signed: Floats
+    zeros: Floats
+    """By group and column; see `Group`."""
     codes: dict[int, Integers]
     """As in `Group`."""
 
@@ -52,6 +54,7 @@ def by_row(columns: Sequence[Floats]) -> Floats:
 def judge_columns(columns: list[pl.Series], arranged: Arrangement, baseline: int | None) -> Columns:
     """A number by its distance from its group's median; a category by how much rarer it is than the commonest."""
     signed, judged = np.empty((len(columns), arranged.n_rows)), {}
+    zeros, firsts = np.full((len(arranged.edges) - 1, len(columns)), np.nan), arranged.edges[:-1]
 
     def judge_category(at: int) -> tuple[int, Integers]:
         categories = columns[at] if arranged.as_given else columns[at].gather(arranged.order)
@@ -68,13 +71,14 @@ def judge_columns(columns: list[pl.Series], arranged: Arrangement, baseline: int
         whole = batch[-1] - batch[0] < len(batch)
         own = signed[batch[0] : batch[-1] + 1] if whole else np.empty(values.shape)
         expected, scale, _ = standardised(values, arranged.edges, baseline or arranged.n_rows, own)
+        zeros[:, batch] = -(expected[:, firsts] / scale[:, firsts]).T
         if not whole:
             signed[batch] = own
         for at, *parts in zip(batch, values, expected, scale, strict=True):
             judged[at] = JudgedColumn(columns[at].name, parts[0], Deviations(parts[1], parts[2], signed[at]))
 
     in_threads(judge_numbers, [numbers[start : start + step] for start in range(0, len(numbers), step)])
-    return Columns([judged[at] for at in range(len(columns))], signed, codes)
+    return Columns([judged[at] for at in range(len(columns))], signed, zeros, codes)
 
 
 def _codes(categories: pl.Series) -> Integers:

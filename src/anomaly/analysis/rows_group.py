@@ -1,6 +1,6 @@
 """What a method of `rows` is given, and what it gives back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from anomaly.stats.arrays import Floats, Integers
@@ -23,6 +23,8 @@ class Group(NamedTuple):
     """By column and row: a number as given, a category as its rarity."""
     signed: Floats
     """By column and row: deviations from the group's median. A method replaces them with how far out it finds each."""
+    zeros: Floats
+    """By column, where 0 lies on the scale of `signed`; NaN for a category."""
     codes: dict[int, Integers]
     """For each categorical column; -1 is a hole."""
     n_fitted: int
@@ -43,3 +45,5 @@ class Breach(NamedTuple):
 class Judgement(NamedTuple):
     deviation: Floats
     breaches: tuple[Breach, ...] = ()
+    apart: Sequence[Integers] = ()
+    """Rows so plainly faulty that they say nothing of the others' tail."""

@@ -18,7 +18,7 @@ from anomaly.stats.selection import SLACK, keep_between, nth_largest
 _BULK, _FIRST_SHARE = 0.25, 0.02
 # A knot has this many distances beyond it, so that five spikes cannot move it far.
 _FEWEST_BEYOND_FIRST, _FEWEST_BEYOND_LATER = 7, 20
-_CHANCE, _GAP = 0.5, 3.0
+_CHANCE = 0.5
 _SLOPE = 0.4  # about that of normal distances against the log of their share, near 1%
 _RANKS = np.append([1, 3], 9 * 1.4 ** np.arange(60)).astype(np.int64)
 _FEWEST_TO_STRAIGHTEN, _WIDE_GAP = 200, 2.0
@@ -45,25 +45,6 @@ def _bend(growth: float, normal: float) -> float:
     return max(bend, 1e-9)
 
 
-@inlined
-def _shape(top: Floats, count: int, knot: float, spare: Floats) -> float:
-    """Of a Pareto tail from `knot`, and at least Cauchy's. The lesser of two readings, as a cluster may part one."""
-    half, quarter = nth_largest(top, count, count // 2, spare), nth_largest(top, count, count // 4, spare)
-    return max(math.log2(min(half / knot, quarter / half)), 1.0)
-
-
-@inlined
-def _stands_apart(top: Floats, count: int, beyond: int, most: int, least: float, shape: float, spare: Floats) -> bool:
-    """Whether a group of `beyond` to `most` distances lies farther past the rest than a tail of this `shape` would."""
-    while True:
-        far, near = nth_largest(top, count, beyond, spare), nth_largest(top, count, 2 * beyond, spare)
-        if far > (2 * math.exp(_GAP / math.sqrt(beyond))) ** shape * (near if near > least else least):
-            return True
-        beyond *= 2
-        if 2 * beyond > most:
-            return False
-
-
 @kernel
 def tame(distances: Floats, n_fitted: int) -> None:
     """Shrink in place, and in order, as far as the tail of the first `n_fitted` is heavier than a normal one.
@@ -71,7 +52,6 @@ def tame(distances: Floats, n_fitted: int) -> None:
     From one knot to the next (a quarter of the distances lie beyond the first, then 2%, 0.2% and so on) normal
     distances grow by a known factor. Where these grow by more than chance allows, all beyond the nearer knot are
     bent onto the logarithm that mends it. The knots are placed among the distances above 0, and those up to 1 stay.
-    A small group beyond a wide gap is a shared fault, and no tail.
     """
     top, spare, inner, outer = np.empty(n_fitted + SLACK), np.empty(n_fitted + SLACK), _BULK, _FIRST_SHARE
     count = left = keep_between(distances, n_fitted, 0.0, np.inf, top)
@@ -86,9 +66,6 @@ def tame(distances: Floats, n_fitted: int) -> None:
         growth = nth_largest(top, left, beyond, spare) / near / chance - 1
         normal = _normal_reach(beyond / count) / _normal_reach(inner) - 1
         if growth + 1 > (normal + 1) * chance:
-            shape = _shape(top, left, knot, spare) if inner == _BULK else 1.0
-            if _stands_apart(top, left, beyond, int(2 * _FIRST_SHARE * count), near, shape, spare):
-                return
             bend = _bend(growth, normal)
             for bent in (distances, top[:left]):
                 for at in range(0, len(bent), LANES):
