@@ -41,6 +41,7 @@ _LOG_2 = math.log(2)
 
 TINY = 1e-300
 _OUTLIER_WEIGHT = 0.08
+_TIE = 1e-6  # of the resolution: excesses that only rounding makes would all lie at 0, and choose the heaviest tail
 _FEWEST_EXCESSES = 10
 _LEAST_LOG_WEIGHT = -60.0
 
@@ -76,7 +77,7 @@ def fit_tails(
     """
     rows = np.arange(len(counts))
     top = np.minimum(counts // 2, (5 * np.sqrt(counts)).astype(np.int64))
-    threshold = np.where(counts > 0, descending[rows, top], np.inf)
+    threshold = np.where(counts > 0, descending[rows, top] + _TIE * resolution, np.inf)
     excesses = np.maximum(descending[:, : top.max() + 1] - threshold[:, None], 0.0)
     above = excesses > 0
     size = above.sum(axis=1)

@@ -15,6 +15,7 @@ from anomaly.detectors.local_level import screen, steady_scale
 from anomaly.detectors.neighbours import expect_from_neighbours
 from anomaly.detectors.recurring import recurring_season
 from anomaly.detectors.resting import judge_by_departures
+from anomaly.detectors.ticks import allow_for_rounding
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.swelling import level_to_fit
 from anomaly.threads import in_threads
@@ -74,6 +75,7 @@ def _best_fit(series: Series) -> _Fit:
         swelling = per_series(np.fmax, level, edges, 0.0) > 0
         _try_on(swelling, series, best, lambda own, rows: _fit_in_ratios(own, level[rows]))
     judge_by_departures(values, edges, best.expected, best.scale)
+    allow_for_rounding(values, edges, best.scale)
     return best
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from anomaly.analysis.times_methods.fit import Fit, MethodOptions, Series
 from anomaly.detectors.hampel import NORMAL_MAD, rolling_median
 from anomaly.detectors.local_level import screen, steady_scale, widen_ends
+from anomaly.detectors.ticks import allow_for_rounding
 
 _DEFAULT_WINDOW = 10
 _LEAST_SCALE = 0.35  # in steps: half that of plain noise
@@ -26,4 +27,5 @@ def fit(series: Series, options: MethodOptions) -> Fit:
     least = _LEAST_SCALE * step_size
     least[tied] = 0.0
     widen_ends(np.maximum(scale, least, out=scale), values, step_size, edges, _DEFAULT_WINDOW)
+    allow_for_rounding(values, edges, scale)
     return Fit(level, scale)
