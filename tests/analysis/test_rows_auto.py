@@ -73,6 +73,14 @@ def test_a_total_that_is_not_the_sum_of_its_parts_names_them_all():
     assert all(f"{name} is" in reason(table) for name in table.columns)
 
 
+def test_a_curve_is_kept_beside_a_copy_of_its_column():
+    assert "expected when tilt is 0" in reason(shop(drag=3).with_columns(drag_in_feet=pl.col("drag") * 3.28))
+
+
+def test_the_chance_curves_between_random_walks_keep_to_alpha():
+    assert (in_groups(np.random.default_rng(0).normal(size=(40, 1000, 50)).cumsum(axis=1)) < 0.001).mean() < 0.0016
+
+
 def test_an_absurd_value_hides_nothing():
     table = shop(span=160, rent=110)
     table[100, "span"], table[101, "rent"], table[102, "tilt"], table[103, "span"] = 1e200, -1e308, 1e200, 300

@@ -31,6 +31,7 @@ _LEAST_SCALE = 1e-3
 _EVIDENCE, _LEAST_GAIN, _MOST_TERMS = 12.0, 0.1, 6
 # As shares of a column's variance. Loose curves are many, and rank worse than none.
 _MOST_LEFT, _MOST_LEFT_BY_CURVE = 0.7, 0.3
+_LEFT_BY_COPY = 0.02  # so tight a line is a copy or a sum, which says nothing against a curve
 _ROWS_PER_BIN, _FEWEST_BINS, _MOST_BINS = 25, 4, 32
 _FEWEST_IN_CELL, _PRIOR_ROWS = 5, 10
 _TARGETS = 16
@@ -51,7 +52,7 @@ def expectations(
     screened, fitted = at_most(_SCREENED_ROWS, n_fitted), at_most(_FITTED_ROWS, n_fitted)
     sample = columns[numbers, :n_fitted] if len(screened) == n_fitted else columns[numbers[:, None], screened]
     correlation, counts = _correlations(sample)
-    chosen = _chosen_terms(correlation, counts)
+    chosen, left_by_lines = _chosen_terms(correlation, counts)
     yield from _by_lines(columns, numbers, chosen, fitted)
     clipped = np.clip(sample, -_BULK, _BULK)
     if codes:
@@ -62,7 +63,9 @@ def expectations(
     if len(numbers) > 1 and (n_bins := min(len(screened) // _ROWS_PER_BIN, _MOST_BINS)) >= _FEWEST_BINS:
         cuts = _cuts(sample, n_bins)
         left = _shares_left(clipped, _bins(sample, cuts))
-        left[left >= _MOST_LEFT * (1 - correlation**2)] = 1.0  # a line does about as well
+        # A curve that a line about matches shows part of the picture, and blames rows for the columns it leaves out.
+        rival = np.minimum(1 - correlation**2, np.where(left_by_lines > _LEFT_BY_COPY, left_by_lines, 1.0)[:, None])
+        left[left >= _MOST_LEFT * rival] = 1.0
         np.fill_diagonal(left, 1.0)
         for at in np.flatnonzero(left.min(axis=1) < _MOST_LEFT_BY_CURVE).tolist():
             target, given = int(numbers[at]), int(numbers[best := left[at].argmin()])
@@ -90,11 +93,11 @@ def _correlations(columns: Floats) -> tuple[Floats, Floats]:
 
 
 @kernel
-def _chosen_terms(correlation: Floats, counts: Floats) -> Integers:
-    """For each column, the others that forward selection takes to predict it, and then -1."""
+def _chosen_terms(correlation: Floats, counts: Floats) -> tuple[Integers, Floats]:
+    """For each column, the others that forward selection takes to predict it, then -1; and the variance left."""
     compile_small()
     width = len(correlation)
-    terms = np.full((width, _MOST_TERMS), -1)
+    terms, left = np.full((width, _MOST_TERMS), -1), np.empty(width)
     factors, variance, covariance = np.empty((_MOST_TERMS, width)), np.empty(width), np.empty(width)
     for target in range(width):
         for column in range(width):
@@ -118,7 +121,8 @@ def _chosen_terms(correlation: Floats, counts: Floats) -> Integers:
                 factors[step, column] = rest / pivot
                 variance[column] -= factors[step, column] ** 2
                 covariance[column] -= factors[step, column] * explained
-    return terms
+        left[target] = variance[target]
+    return terms, left
 
 
 def _by_lines(columns: Floats, numbers: Integers, chosen: Integers, fitted: Integers) -> Iterator[Expectation]:
