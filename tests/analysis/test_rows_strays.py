@@ -91,6 +91,32 @@ def test_the_top_step_of_a_menu_is_ordinary():
     assert not flags(packs).any()
 
 
+@pytest.mark.parametrize("marked", ["by a category", "as a step of a menu"])
+def test_a_far_heap_of_a_kind_is_ordinary(marked):
+    rng, n = np.random.default_rng(0), 24_000
+    tier = rng.choice(4, n, p=[0.5, 0.3, 0.188, 0.012])
+    table = pl.DataFrame({"g": np.arange(n) // 4000, "other": rng.normal(size=n)})
+    if marked == "by a category":
+        table = table.with_columns(tier=tier.astype(str), pay=np.where(tier == 3, 100, 40) * rng.lognormal(0, 0.1, n))
+    else:
+        table = table.with_columns(code=np.array([1, 2, 3, 9])[tier])
+    assert flags(table, by="g").mean() <= 0.002
+
+
+@pytest.mark.parametrize("spread", [0, 1])
+def test_a_far_heap_too_near_for_strays_is_flagged(spread):
+    table = noise(20_000, 3)
+    table[:25, 0], table[:, 1] = 11 + spread * table[:25, 0], table[:, 1].round()
+    assert flags(table)[:25].all()
+
+
+@pytest.mark.parametrize("usual", [9999, -1])
+def test_a_far_group_that_the_baseline_has_is_ordinary(usual):
+    values = np.random.default_rng(0).integers(18, 90, (4000, 2))
+    values[::40, 0] = usual
+    assert flags(values)[::40].all() and flags(values, baseline=2000).sum() <= 8
+
+
 def test_the_band_of_one_column_leaves_out_exactly_the_flagged_rows():
     values = np.random.default_rng(0).lognormal(3, 1, 4000)
     values[10], values[11:60:2] = -5, 1e6

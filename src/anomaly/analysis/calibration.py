@@ -45,7 +45,8 @@ def calibrate_series(
 ) -> Calibration:
     """`deviations` are in standard deviations, the largest of `n_columns`. `pooled` fits one tail to all series.
 
-    A series with too few rows to calibrate gets NaN. Rows marked `apart` do not shape a series' own `auto` tail.
+    A series with too few rows to calibrate gets NaN. Rows marked `apart` do not shape a series' own `auto` tail;
+    without that mask, those of a far heap do not.
     """
     lengths = edges[1:] - edges[:-1]
     baseline = None if criteria.baseline is None else first_rows(edges, criteria.baseline)
@@ -66,17 +67,20 @@ def calibrate_series(
     elif pooled:
         one_tail = partial(pool, partial(_fitted_tails, criteria.tail, level, None), criteria.tail != "gpd")
         probability, estimate = whole().shared_out(one_tail, Scores(deviations, baseline))
-    elif apart is not None and criteria.tail == "auto":
+    elif apart is not None and criteria.tail == "auto" and apart.any():
         tails, others = partial(_fitted_tails, "auto", level, edges), ~apart if baseline is None else baseline & ~apart
-        probability, estimate = tails(Scores(np.where(apart, np.nan, deviations), baseline))
+        probability, estimate = tails(Scores(np.where(apart, np.nan, deviations), baseline), seek_heaps=False)
         probability[apart] = tails(Scores(deviations, others)).probabilities[apart]
     else:
-        probability, estimate = _fitted_tails(criteria.tail, level, edges, Scores(deviations, baseline))
+        scores = Scores(deviations, baseline)
+        probability, estimate = _fitted_tails(criteria.tail, level, edges, scores, seek_heaps=apart is None)
     critical = between_flags(estimate, deviations, probability < by_row(alpha, edges), edges)
     return Calibration(surprisal, probability, alpha, critical)
 
 
-def _fitted_tails(tail: TailName, alpha: Floats, edges: Integers | None, scores: Scores, under: int = 0) -> Calibrated:
+def _fitted_tails(
+    tail: TailName, alpha: Floats, edges: Integers | None, scores: Scores, under: int = 0, *, seek_heaps: bool = True
+) -> Calibrated:
     """With no `edges`, there is one series."""
     deviations, baseline = scores
     edges = np.array([0, len(deviations)]) if edges is None else edges
@@ -84,7 +88,16 @@ def _fitted_tails(tail: TailName, alpha: Floats, edges: Integers | None, scores:
         fitted = deviations if baseline is None else np.where(baseline, deviations, np.nan)
         return _pareto_tails(deviations, fitted, edges, alpha)
     ranks = tail == "empirical"
-    return calibrate(deviations, edges, alpha, empirical=ranks, resolution=RESOLUTION, baseline=baseline, under=under)
+    return calibrate(
+        deviations,
+        edges,
+        alpha,
+        empirical=ranks,
+        resolution=RESOLUTION,
+        baseline=baseline,
+        under=under,
+        seek_heaps=seek_heaps,
+    )
 
 
 def between_flags(estimate: Floats, deviations: Floats, flagged: np.ndarray, edges: Integers) -> Floats:

@@ -10,7 +10,7 @@ import polars as pl
 
 from anomaly.analysis import progress
 from anomaly.analysis.assembly import Arrangement, free_names, note_short_series, result_table
-from anomaly.analysis.calibration import Calibration, above_unflagged, between_flags, calibrate_series
+from anomaly.analysis.calibration import RESOLUTION, Calibration, above_unflagged, between_flags, calibrate_series
 from anomaly.analysis.findings import Band, Findings
 from anomaly.analysis.flags import JudgedColumn
 from anomaly.analysis.options import FEWEST_ROWS, Criteria, Direction, Distance, check_choice
@@ -21,6 +21,7 @@ from anomaly.analysis.rows_methods import METHODS
 from anomaly.analysis.rows_reasons import row_verdicts
 from anomaly.errors import InputError, SettingError
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.strays import stray_heap
 from anomaly.stats.tails import TailName
 from anomaly.tables.cells import first_listed, listed
 from anomaly.tables.frames import load
@@ -163,13 +164,15 @@ def _judge_groups(
         deviations[part], found, strays = METHODS[method].judge(group)
         for some in strays:
             apart[known[some]] = True
+        if n_fitted == len(known):
+            apart[known[stray_heap(np.where(apart[part], np.nan, deviations[part]), own, RESOLUTION)]] = True
         signed[:, part] = own  # free where it is no copy
         return [Breach(*each[:2], known[each.rows], *each[3:]) for each in found]
 
     groups = list(pairwise(edges.tolist()))
     worthwhile = signed.size >= METHODS[method].cells_for_a_thread * len(groups)
     breaches = list(chain.from_iterable(in_threads(judge_group, range(len(groups)), worthwhile=worthwhile)))
-    return calibrate_series(deviations, edges, criteria, apart=apart if apart.any() else None), breaches
+    return calibrate_series(deviations, edges, criteria, apart=apart), breaches
 
 
 def _features(columns: list[JudgedColumn], part: slice | Integers) -> list[Floats]:

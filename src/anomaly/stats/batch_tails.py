@@ -46,13 +46,14 @@ def calibrate(
     resolution: float = 0.0,
     baseline: NDArray[np.bool_] | None = None,
     under: int = 0,
+    seek_heaps: bool = True,
 ) -> Calibrated:
     """Series i is `scores[edges[i]:edges[i + 1]]`: finite numbers that grow like a distance, or NaN.
 
     Each score is judged by the others of its series or, given the mask `baseline`, by those that it marks.
     A repeated score is at least as probable as its share. With a `resolution` (see `fit_tails`) that binds only
     past five copies, and then binds all smaller scores too. Each series has `under` more, smaller than those given.
-    A far heap is not fitted, unless it is in a baseline.
+    With `seek_heaps` a far heap is not fitted, unless it is in a baseline.
     """
     scores, new = np.require(scores, float, ["C", "W"]), int(baseline is not None)
     sample = scores if baseline is None else np.where(baseline, scores, np.nan)
@@ -66,7 +67,7 @@ def calibrate(
         if empirical:
             tails = Tails(np.full(len(series), np.inf), levels, counts, np.empty((0, 0)))
         else:
-            tails = _fitted_tails(fitted, counts, resolution, None if new else levels)
+            tails = _fitted_tails(fitted, counts, resolution, None if new else levels, seek_heaps and not new)
             share = np.maximum(tails.size + new, 1) / np.maximum(counts + new, 1)
             critical[series] = np.where(
                 (levels < share) & (counts > 0), tails.score_at(np.minimum(levels / share, 1.0)), np.nan
@@ -85,9 +86,11 @@ def calibrate(
     return Calibrated(probabilities, critical)
 
 
-def _fitted_tails(descending: Floats, counts: Integers, resolution: float, alpha: Floats | None) -> Tails:
+def _fitted_tails(
+    descending: Floats, counts: Integers, resolution: float, alpha: Floats | None, seek_heaps: bool
+) -> Tails:
     """With no `alpha`, to a baseline."""
-    if alpha is not None and (heaps := far_heaps(descending, counts, resolution)).any():
+    if seek_heaps and (heaps := far_heaps(descending, counts, resolution)).any():
         return fit_tails(without_heaps(descending, heaps), counts - heaps, resolution, leave_out=True)
     return fit_tails(descending, counts, resolution, leave_out=alpha is not None, alpha=alpha)
 

@@ -25,6 +25,15 @@ def far_heaps(descending: Floats, counts: Integers, resolution: float) -> Intege
     return heaps
 
 
+def heaped(scores: Floats, resolution: float) -> Integers:
+    """The places of the far heap among `scores`, which may be NaN."""
+    if _LARGEST_SHARE * len(scores) < _FEWEST:
+        return np.empty(0, np.int64)
+    ascending = np.sort(np.append(known := scores[scores == scores], -np.inf))
+    size = far_heaps(ascending[None, ::-1].copy(), np.array([len(known)]), resolution)[0]
+    return np.flatnonzero(scores >= ascending[-size]) if size else np.empty(0, np.int64)
+
+
 def without_heaps(descending: Floats, heaps: Integers) -> Floats:
     rest = descending.copy()
     for row in heaps.nonzero()[0].tolist():

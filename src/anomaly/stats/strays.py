@@ -10,6 +10,7 @@ import numpy as np
 
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.far_heaps import heaped
 from anomaly.stats.lanes.formulas import extremes
 from anomaly.stats.lanes.hints import compile_small
 from anomaly.stats.selection import SLACK, keep_between
@@ -23,7 +24,8 @@ _CHANCE_OF_GAP, _CHANCE_OF_SIGN, _CHANCE_OF_SIGN_PER_ROW = 1e-3, 0.05, 2.5e-4
 _LEAST_GAP = 2.0  # about the least count times log of the factor that `_past_gap` accepts
 _STEEPEST_STEP = 100  # how many times commoner than the next a whole number may be
 _LAST_WITNESS, _FOR_THE_SIGN, _FARTHEST = 2.5, 4.0, 1e100  # in normal deviations
-_FEWEST_OF_A_KIND, _SHARE_OF_A_KIND = 3, 0.25
+_FEWEST_OF_A_KIND, _SHARE_OF_A_KIND, _LONGEST_MENU = 3, 0.25, 12
+_MOST_IN_BASELINE = 5  # more are what it calls normal
 _ABOVE, _BELOW, _TOWARDS_ZERO, _NEGATIVE = range(4)
 
 
@@ -60,6 +62,19 @@ def stray_errors(errors: Floats, target: int, signed: Floats, n_fitted: int) -> 
         return _NONE
     rows, deviations = _past_gap(errors, edge, n_fitted, len(signed))
     return _unexplained(Strays(np.full(len(rows), target), rows, deviations), signed, n_fitted)
+
+
+def stray_heap(scores: Floats, sizes: Floats, resolution: float) -> Integers:
+    """The rows of a far heap of `scores`, less those that are a kind of their own, or far by a step of a menu.
+
+    `sizes` says how far out each value is.
+    """
+    if not len(rows := heaped(scores, resolution)):
+        return rows
+    farthest = np.nanargmax(sizes[:, rows], axis=0)
+    menus = [at for at in set(farthest.tolist()) if len(np.unique(sizes[at])) <= _LONGEST_MENU]
+    free = ~np.isin(farthest, menus)
+    return _unexplained(Strays(farthest[free], rows[free], scores[rows[free]]), sizes, len(scores)).rows
 
 
 @kernel
@@ -117,7 +132,8 @@ def _past_gap(distances: Floats, edge: float, n_fitted: int, n_columns: int) -> 
     fitted, rows = np.abs(distances[:n_fitted]), np.flatnonzero(distances > _WIDE * edge)
     inner, count = fitted[(fitted > 0) & (fitted <= edge)], int(rows.searchsorted(n_fitted))
     nearest = distances[rows[:count]].min()
-    if len(inner) > max(_WITNESSES, 3 * count) and count <= _MOST_APART * np.count_nonzero(fitted >= 0):
+    few = count <= _MOST_APART * np.count_nonzero(fitted >= 0) and not _vouched_for(count, n_fitted, len(distances))
+    if few and len(inner) > max(_WITNESSES, 3 * count):
         last = _largest(inner)
         shape = max(_thinning(np.log(last), int(np.count_nonzero(fitted > edge))), _LEAST_SHAPE)
         if count * np.log(nearest / edge) / shape > _least_gap(_CHANCE_OF_GAP / n_columns, count):
@@ -138,8 +154,12 @@ def _of_wrong_sign(column: Floats, zero: float, n_fitted: int, n_columns: int) -
     shape = max(_thinning(np.log1p(last), count), _LEAST_SHAPE_AT_ZERO)
     gaps = max(count, 1) * (np.log1p(distances) - np.log1p(edge)) / shape
     far = gaps > _least_gap(min(_CHANCE_OF_SIGN, _CHANCE_OF_SIGN_PER_ROW * n_fitted / n_columns), max(count, 1))
-    far &= far[:count].all()
+    far &= far[:count].all() and not _vouched_for(count, n_fitted, len(column))
     return rows[far], np.maximum(distances[far], _FOR_THE_SIGN + np.sqrt(2 * gaps[far]))
+
+
+def _vouched_for(count: int, n_fitted: int, n_rows: int) -> bool:
+    return n_fitted < n_rows and count > _MOST_IN_BASELINE
 
 
 def _largest(values: Floats) -> Floats:
