@@ -99,7 +99,7 @@ def test_a_far_heap_of_a_kind_is_ordinary(marked):
     if marked == "by a category":
         table = table.with_columns(tier=tier.astype(str), pay=np.where(tier == 3, 100, 40) * rng.lognormal(0, 0.1, n))
     else:
-        table = table.with_columns(code=np.array([1, 2, 3, 9])[tier])
+        table = table.with_columns(seats=np.array([1, 2, 3, 9])[tier])
     assert flags(table, by="g").mean() <= 0.002
 
 
