@@ -8,3 +8,4 @@ from anomaly.stats.gram import gram
 def test_the_pieces_add_up_to_the_whole_product(shape):
     left, right = np.random.default_rng(0).normal(size=(2, *shape))
     np.testing.assert_allclose(gram(left, right[1:]), left @ right[1:].T, atol=1e-10)
+    np.testing.assert_allclose(gram(left, left), left @ left.T, atol=1e-10)

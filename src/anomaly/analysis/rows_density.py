@@ -12,7 +12,6 @@ from anomaly.stats.bandwidths import normal_factor
 from anomaly.stats.column_relations import bulk_moments
 from anomaly.stats.gauss_singles import rough_log_sums
 from anomaly.stats.gauss_sums import log_sums
-from anomaly.stats.gram import MOST_FOR_ONE_THREAD
 from anomaly.stats.likeliest import fill_likeliest
 from anomaly.stats.sampling import MOST_RELATED
 from anomaly.stats.scatter import whitening
@@ -27,6 +26,7 @@ _WIDENING, _MOST_STRETCH = 2.0, 2.5
 # Past two columns a sum costs a term for each kernel, so only so many rows get one.
 _MOST_KERNELS = 2000
 _DONORS, _LEAST_ROWS = 256, 32
+_MOST_FOR_ONE_THREAD = 200_000  # a larger product wakes the threads of BLAS
 
 
 def by_density(given: list[Floats], n_fitted: int) -> Floats:
@@ -115,7 +115,7 @@ def _without_holes(columns: Floats, fitted: Integers, precision: Floats) -> Floa
     sides, nearest = np.vstack([~holes[:, holed], known[:, holed]]).T, np.empty(len(holed), np.int64)
     own = np.full(len(counts), len(donors))
     own[donors] = np.arange(len(donors))
-    for start in range(0, len(holed), step := max(MOST_FOR_ONE_THREAD // terms.size, _LEAST_ROWS)):
+    for start in range(0, len(holed), step := max(_MOST_FOR_ONE_THREAD // terms.size, _LEAST_ROWS)):
         squares, places = sides[start : start + step] @ terms, own[holed[start : start + step]]
         squares[places < len(donors), places[places < len(donors)]] = np.inf
         nearest[start : start + step] = squares.argmin(axis=1)

@@ -18,7 +18,7 @@ from anomaly.stats.lanes.aligned import aligned_zeros
 from anomaly.stats.lanes.code import LANES
 from anomaly.stats.lanes.folds import marked, sum_of
 from anomaly.stats.lanes.hints import compile_small
-from anomaly.stats.lanes.runs import load_until
+from anomaly.stats.lanes.runs import load_until, store_until, zeros
 from anomaly.stats.lanes.vectors import filled, greater, lane, lesser, load, root, size_of, store, where
 from anomaly.stats.products import invert
 from anomaly.stats.sampling import at_most
@@ -50,7 +50,8 @@ def expectations(
 ) -> Iterator[Expectation]:
     """For the columns `numbers`. `codes` has the categorical ones, counting from 0, with -1 for a hole."""
     screened, fitted = at_most(_SCREENED_ROWS, n_fitted), at_most(_FITTED_ROWS, n_fitted)
-    sample = columns[numbers, :n_fitted] if len(screened) == n_fitted else columns[numbers[:, None], screened]
+    sample = columns if len(screened) == columns.shape[1] else columns.take(screened, axis=1)
+    sample = sample if len(numbers) == len(columns) else sample[numbers]
     correlation, counts = _correlations(sample)
     chosen, left_by_lines = _chosen_terms(correlation, counts)
     yield from _by_lines(columns, numbers, chosen, fitted)
@@ -74,14 +75,44 @@ def expectations(
 
 def bulk_moments(columns: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """For each pair, over the rows that have both in the bulk: how many, the first's sum and squares, the products."""
-    broken = np.flatnonzero(~((columns.max(axis=0) < _BULK) & (columns.min(axis=0) > -_BULK)))
-    seen, values = np.abs(columns[:, broken]) < _BULK, columns.copy() if len(broken) else columns
-    values[:, broken] = theirs = np.where(seen, columns[:, broken], 0.0)
+    values, totals, broken = _in_bulk(np.ascontiguousarray(columns))
+    products, width = gram(values, values), len(columns)
     # A whole row counts alike for every pair, so only the others need products of their own.
-    some, unseen, products = seen.astype(float), (~seen).astype(float), gram(values, values)
-    sums = values.sum(axis=1)[:, None] - gram(theirs, unseen)
-    squares = products.diagonal()[:, None] - gram(theirs**2, unseen)
-    return columns.shape[1] - len(broken) + gram(some, some), sums, squares, products
+    lost = gram(broken[: 3 * width], broken[3 * width :]).reshape(3, width, width)
+    counts, sums, squares = totals[:, :, None] - lost
+    return counts, sums, squares, products
+
+
+@kernel
+def _in_bulk(columns: Floats) -> tuple[Floats, Floats, Floats]:
+    """The values, with 0 for those out of the bulk; and by column the sums of their powers 0, 1 and 2.
+
+    Then for the rows with such a 0, each of those powers by column, and lastly a 1 where the value is left out.
+    """
+    compile_small()
+    width, length = columns.shape
+    values, totals, missing = np.empty(columns.shape), np.empty((3, width)), np.zeros(length + LANES)
+    for column in range(width):
+        start, count, total, squares = column * length, zeros(), zeros(), zeros()
+        for row in range(0, length, LANES):
+            some = load_until(columns, start + row, start + length)
+            seen = where(size_of(some) < _BULK, 1.0, 0.0)
+            some = where(seen > 0.0, some, 0.0)
+            store_until(values, start + row, start + length, some)
+            store(missing, row, load(missing, row, LANES) + 1.0 - seen)
+            count, total, squares = count + seen, total + some, squares + some * some
+        totals[0, column], totals[1, column], totals[2, column] = sum_of(count), sum_of(total), sum_of(squares)
+    rows, n_broken = np.empty(length, np.int64), 0
+    for row in range(length):
+        rows[n_broken] = row
+        n_broken += missing[row] > 0
+    broken = np.empty((4 * width, n_broken))
+    for column in range(width):
+        for at in range(n_broken):
+            value, kept = values[column, rows[at]], abs(columns[column, rows[at]]) < _BULK
+            broken[column, at], broken[width + column, at] = kept, value
+            broken[2 * width + column, at], broken[3 * width + column, at] = value * value, not kept
+    return values, totals, broken
 
 
 def _correlations(columns: Floats) -> tuple[Floats, Floats]:
