@@ -79,15 +79,6 @@ def test_judging_changes_nothing_and_saved_arrays_resume_exactly(name):
             np.testing.assert_array_equal(reading.strangeness[0], whole.strangeness[at])
 
 
-def test_an_array_that_was_not_saved_starts_blank():
-    (make, inputs), layers = DETECTORS["bursts"], prepared(eventful())
-    read(detector := make(None), *inputs(TIMES, layers))
-    saved = detector.arrays()
-    resumed = make({name: array for name, array in saved.items() if name != "1"}).arrays()
-    np.testing.assert_array_equal(resumed["0"], saved["0"])
-    np.testing.assert_array_equal(resumed["1"], np.zeros_like(saved["1"]))
-
-
 def test_preparation_gives_rises_for_a_counter_and_leaves_a_gauge():
     rows = np.c_[np.random.default_rng(0).poisson(9, 600).cumsum(), CLEAN["walk"](np.random.default_rng(0), (600, 1))]
     layers = prepared(rows)[:, 40:]

@@ -49,11 +49,8 @@ class RunningDetector:
 
     def __init__(self, saved: NamedArrays | None, *layouts: tuple[tuple[int, ...], DTypeLike]) -> None:
         self._shared: Floats = np.array(saved["shared"], float).reshape(1) if saved else np.zeros(1)
-        n_columns = len(saved["0"]) if saved else 0
-        self._state = tuple(  # an array that an earlier release did not keep starts blank
-            np.array(saved[str(at)], dtype).reshape(-1, *shape)
-            if saved and str(at) in saved
-            else np.zeros((n_columns, *shape), dtype)
+        self._state = tuple(
+            np.array(saved[str(at)] if saved else [], dtype).reshape(-1, *shape)
             for at, (shape, dtype) in enumerate(layouts)
         )
         if len({len(array) for array in self._state}) > 1:
