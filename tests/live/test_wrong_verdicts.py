@@ -539,3 +539,23 @@ def test_the_first_two_among_rare_counts_is_ordinary():
     counts = (np.random.default_rng(0).random(3000) < 0.05).astype(float)
     counts[-1] = 2
     assert not verdicts_on(counts, preset="light")[-1].anomaly
+
+
+@pytest.mark.parametrize(("rate", "jitter"), [(0.5, 0), (0.05, 5), (0.1, 5)])
+def test_the_next_count_of_a_slow_counter_is_not_taken_for_an_error_code(rate, jitter):
+    beyond = 0
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        points = as_points(rng.poisson(rate, 4000).cumsum())
+        for point in points:
+            point["timestamp"] += rng.uniform(-jitter, jitter)
+        with Store(":memory:") as store:
+            verdicts = store.model("errors", preset="light", column_types={"c0": "counter"}).ingest_many(points)
+        beyond += sum(blamed(verdict) == {("c0", "burst")} for verdict in verdicts)
+    assert beyond <= 2
+
+
+def test_minus_one_among_small_counts_is_flagged():
+    counts = np.random.default_rng(0).poisson(0.5, 3000).astype(float)
+    counts[-1] = -1
+    assert blamed(verdicts_on(counts, preset="light")[-1]) == {("c0", "burst")}

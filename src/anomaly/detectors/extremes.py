@@ -10,7 +10,7 @@ from anomaly.stats.arrays import Floats
 _COUNT, _MEAN, _STRAYS, _EDGES, _CROWDS, EXTREMES_SIZE = 0, 1, 2, 3, 5, 7
 _MEMORY, _EDGE_MEMORY = 2000, 50_000
 _NEARLY, _FEW, _FAR, _FARTHEST = 0.8, 8, 1.33, 1e30
-_ROUNDING, _FADED = 1e-6, 2e-3
+_NEXT_COUNT, _WALL_SHARE = 1.25, 0.25
 _FLAGGED, _MOST_STRAYS, _POINTS_PER_STRAY = 9.0, 8, 500
 
 
@@ -31,10 +31,11 @@ def beyond_extremes(
     if excess > 0 and state[_EDGES] + state[_EDGES + 1] > 0:
         ratio = min(1 + excess / max(reach, scale), _FARTHEST)
         thinning = math.log(ratio) * math.log1p(crowd / _FEW) / -math.log(_NEARLY)
+        # Small counts tie at their highest so far, which is no wall to the next.
+        is_next_count = excess < _NEXT_COUNT * scale and crowd < _WALL_SHARE * count
         crowd *= math.exp(-thinning)
-        is_next_count = -_ROUNDING < excess / scale - 1 < _FADED  # the highest so far is no wall to that
         if ratio > _FAR and not is_next_count and not season_explains(unmatched, excess, 0.0):
-            surprisal = math.log1p(count / 2) + thinning
+            surprisal = math.log1p(min(count, _MEMORY) / 2) + thinning
     if learn:
         state[_STRAYS] = max(state[_STRAYS] - 1 / _POINTS_PER_STRAY, 0.0)
         if surprisal > _FLAGGED and state[_STRAYS] < _MOST_STRAYS - 1:  # one error code must not hide the next
@@ -44,6 +45,6 @@ def beyond_extremes(
         else:
             state[_EDGES + side] = max(edge - reach / _EDGE_MEMORY, sign * value)
             state[_CROWDS + side] = crowd * (1 - 1 / _EDGE_MEMORY) + (excess >= (_NEARLY - 1) * reach)
-            state[_COUNT] = min(count + 1, _MEMORY)
-            state[_MEAN] += (value - mean) / state[_COUNT]
+            state[_COUNT] = min(count + 1, _EDGE_MEMORY)
+            state[_MEAN] += (value - mean) / min(count + 1, _MEMORY)
     return surprisal, mean, reach
