@@ -8,7 +8,6 @@ from feeding import as_points, flagged, noise
 from anomaly import ConflictError, InputError, ModelNotFoundError, NotTrainedError, SettingError, Store
 from anomaly.live import state
 from anomaly.live.settings import FORESTS, PRESETS
-from anomaly.store import queries
 
 
 def test_ingest_many_gives_the_verdicts_of_ingest_and_stores_them_as_given(store):
@@ -219,8 +218,8 @@ def test_a_light_model_takes_under_64_kb_however_long_its_ring(store):
             store.model(name).ingest_many(points[9000:])
         gc.collect()
         # The connection keeps its last 200 cursors, however many models there are.
-        held = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(False, queries.__file__)])
-        assert sum(trace.size for trace in held.traces) / 2 < 64_000
+        lines = tracemalloc.take_snapshot().statistics("lineno")
+        assert sum(line.size for line in lines if "connection.execute(" not in line.traceback.format()[-1]) / 2 < 64_000
     finally:
         tracemalloc.stop()
 

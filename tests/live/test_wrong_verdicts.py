@@ -502,7 +502,15 @@ def test_an_hourly_job_that_rests_at_weekends_is_missed_only_on_a_weekday(preset
     runs = (hours % 1 < 1 / 12) & ~weekend & (np.arange(len(hours)) < stop)
     verdicts = verdicts_on((10 + 50 * runs + noise(len(hours), 1)[:, 0])[: stop + 48], preset=preset)
     news = [at for at, verdict in enumerate(verdicts) if verdict.anomaly and verdict.versions["novelty"].anomaly]
-    assert stop <= min(at for at in news if at > 7 * DAY) < stop + 48
+    assert stop <= min(at for at in news if at > 14 * DAY) < stop + 48
+
+
+def test_an_incident_does_not_hide_its_like_a_week_later():
+    for seed in range(6):
+        values, again = noise(19 * DAY, 1, seed)[:, 0], 17 * DAY + 23 * seed
+        for begin in (again - 7 * DAY, again):
+            values[begin : begin + 60] += 0.2 * np.arange(60)
+        assert any(again <= at < again + 60 for at in alerts(verdicts_on(values, preset="light")))
 
 
 def switching(speeds, count, mean_stay, seed):

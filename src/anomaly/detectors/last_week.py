@@ -1,4 +1,4 @@
-"""The peaks that some scores had at this time a week ago.
+"""The peaks that some scores had at this time in each of the last two weeks.
 
 The state, zeros at first, is a ring with a row for each slot of time, and a last row for the newest slot's number.
 """
@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from anomaly.jit import inlined
 
-_SLOT_SECONDS, _SLOTS_A_WEEK = 3 * 3600, 56
-_RING = _SLOTS_A_WEEK + 2
+_SLOT_SECONDS, _SLOTS_A_WEEK, _WEEKS = 3 * 3600, 56, 2
+_RING = _WEEKS * _SLOTS_A_WEEK + 2
 WEEK_ROWS = _RING + 1
 
 
@@ -29,9 +29,12 @@ def row_to_raise(week: NDArray[np.float32], clock: float) -> int:
 
 
 @inlined
-def peak_a_week_ago(week: NDArray[np.float32], clock: float, score: int) -> float:
-    """Of one score, over the two nearest slots."""
-    peak, newest, first = 0.0, int(week[_RING, 0]), math.floor(clock / _SLOT_SECONDS - 0.5) - _SLOTS_A_WEEK
-    for slot in range(max(first, newest - _RING + 1), min(first + 1, newest) + 1):
-        peak = max(peak, week[slot % _RING, score])
-    return peak
+def weekly_peak(week: NDArray[np.float32], clock: float, score: int) -> float:
+    """What one score reached in both weeks, over the two nearest slots. What came only once was an incident."""
+    reached, newest, first = math.inf, int(week[_RING, 0]), math.floor(clock / _SLOT_SECONDS - 0.5)
+    for _ in range(_WEEKS):
+        peak, first = 0.0, first - _SLOTS_A_WEEK
+        for slot in range(max(first, newest - _RING + 1), min(first + 1, newest) + 1):
+            peak = max(peak, week[slot % _RING, score])
+        reached = min(reached, peak)
+    return reached

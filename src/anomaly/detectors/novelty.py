@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly.detectors.last_week import WEEK_ROWS, peak_a_week_ago, row_to_raise
+from anomaly.detectors.last_week import WEEK_ROWS, row_to_raise, weekly_peak
 from anomaly.detectors.preparation import ORIGIN, STEP, TAMED
 from anomaly.detectors.running import (
     AFRESH,
@@ -39,7 +39,7 @@ class RunningNovelty(RunningDetector):
     ago; the least is the distance to the nearest past stretch. A view of level compares a quick mean with a slow one.
 
     No score exceeds 2.5 times the mean step in its window: a walk reaches new levels all the time.
-    A week is mostly longer than `memory`, so a score must also be well past those of this time a week ago.
+    A week is mostly longer than `memory`, so a score must also be well past what this time had in both the last two.
     """
 
     __slots__ = ()
@@ -113,7 +113,7 @@ def _run(
                 surprisal = peak_surprisal(
                     state, score, step / width, _VIEWS[view, 2] + raised, _SHARE, _CLIP, True, learn
                 )
-                if surprisal > 0 and score > peak_a_week_ago(weeks[column], clock[row], view):
+                if surprisal > 0 and score > weekly_peak(weeks[column], clock[row], view):
                     out[STRANGENESS, row, column] = max(out[STRANGENESS, row, column], surprisal)
                 if slot >= 0:
                     weeks[column, slot, view] = max(weeks[column, slot, view], precedent_set(state))
