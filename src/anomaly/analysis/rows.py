@@ -165,7 +165,8 @@ def _judge_groups(
         for some in strays:
             apart[known[some]] = True
         if n_fitted == len(known):
-            apart[known[stray_heap(np.where(apart[part], np.nan, deviations[part]), own, RESOLUTION)]] = True
+            others = np.where(apart[part], np.nan, deviations[part]) if strays else deviations[part]
+            apart[known[stray_heap(others, own, RESOLUTION)]] = True
         signed[:, part] = own  # free where it is no copy
         return [Breach(*each[:2], known[each.rows], *each[3:]) for each in found]
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.selection import SLACK, keep_between
 
 _FEWEST, _LARGEST_SHARE = 6, 0.015
 _NARROW, _WIDE = 12, 3  # a valley spans one gap between scores for so many scores above it
@@ -29,9 +30,12 @@ def heaped(scores: Floats, resolution: float) -> Integers:
     """The places of the far heap among `scores`, which may be NaN."""
     if _LARGEST_SHARE * len(scores) < _FEWEST:
         return np.empty(0, np.int64)
-    ascending = np.sort(np.append(known := scores[scores == scores], -np.inf))
-    size = far_heaps(ascending[None, ::-1].copy(), np.array([len(known)]), resolution)[0]
-    return np.flatnonzero(scores >= ascending[-size]) if size else np.empty(0, np.int64)
+    known = np.empty(len(scores) + SLACK)
+    count = keep_between(scores, len(scores), -np.inf, np.inf, known)
+    known[count] = -np.inf
+    known[: count + 1].sort()
+    size = far_heaps(known[None, count::-1].copy(), np.array([count]), resolution)[0]
+    return np.flatnonzero(scores > known[count - size]) if size else np.empty(0, np.int64)
 
 
 def without_heaps(descending: Floats, heaps: Integers) -> Floats:

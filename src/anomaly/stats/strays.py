@@ -72,9 +72,14 @@ def stray_heap(scores: Floats, sizes: Floats, resolution: float) -> Integers:
     if not len(rows := heaped(scores, resolution)):
         return rows
     farthest = np.nanargmax(sizes[:, rows], axis=0)
-    menus = [at for at in set(farthest.tolist()) if len(np.unique(sizes[at])) <= _LONGEST_MENU]
+    menus = [at for at in set(farthest.tolist()) if _is_menu(sizes[at])]
     free = ~np.isin(farthest, menus)
     return _unexplained(Strays(farthest[free], rows[free], scores[rows[free]]), sizes, len(scores)).rows
+
+
+def _is_menu(values: Floats) -> bool:
+    """The first few values mostly show that it is none."""
+    return all(len(set(some[some == some].tolist())) <= _LONGEST_MENU for some in (values[: 4 * _LONGEST_MENU], values))
 
 
 @kernel
