@@ -7,11 +7,13 @@ import numpy as np
 from anomaly.analysis.rows_columns import standardised
 from anomaly.analysis.rows_group import CELLS_AT_ONCE
 from anomaly.errors import LimitError
+from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.bandwidths import normal_factor
 from anomaly.stats.column_relations import bulk_moments
 from anomaly.stats.gauss_singles import rough_log_sums
 from anomaly.stats.gauss_sums import log_sums
+from anomaly.stats.lanes.hints import compile_small
 from anomaly.stats.likeliest import fill_likeliest
 from anomaly.stats.sampling import MOST_RELATED
 from anomaly.stats.scatter import whitening
@@ -43,13 +45,7 @@ def by_density(given: list[Floats], n_fitted: int) -> Floats:
     every = len(columns) <= 2 or n_fitted <= _MOST_KERNELS
     kernels = np.arange(n_fitted) if every else np.sort(_shuffled(n_fitted)[:_MOST_KERNELS])
     factor = _WIDENING * normal_factor(len(kernels), len(columns))
-    # Kernels widen with heavy tails, or so many rows there would stand alone that too many were flagged.
-    place, spare = n_fitted - int(0.99 * (n_fitted - 1)), np.empty(n_fitted + SLACK)
-    reach = (
-        np.array([nth_largest(np.abs(column[:n_fitted]), n_fitted, place, spare) for column in columns]) / _NORMAL_Q99
-    )
-    stretch = math.exp(np.log(np.clip(reach, 1.0, _MOST_STRETCH)).mean())
-    logs = _log_means(columns, whitening(stretch**2 * factor * correlation), kernels)
+    logs = _log_means(columns, whitening(_stretch(columns, n_fitted) ** 2 * factor * correlation), kernels)
     # Where each row has copies and no other neighbour, all are as dense, and the root would make a tail of rounding.
     drops = logs[:n_fitted].max() - logs
     return np.asarray(np.sqrt(np.where(drops < _SINGLE_ROUNDING, 0.0, drops)).round(digits))
@@ -76,19 +72,43 @@ def _standardised(columns: list[Floats], n_fitted: int) -> Floats:
 
 def _correlation(columns: Floats) -> Floats:
     """Of the values in the bulk, pair by pair, and shrunk towards none by as much of it as could be chance."""
-    counts, sums, squares, products = bulk_moments(columns)
-    means = (sums.diagonal() / np.maximum(counts.diagonal(), 1))[:, None]
-    products = products - means * sums.T - means.T * (sums - means * counts)
-    squares = np.maximum(squares - means * (2 * sums - means * counts), _NO_SQUARES)
-    apart = 1 - np.eye(len(columns))
-    pairs = apart * products / np.sqrt(squares * squares.T)
-    chance = (apart * (1 - pairs**2) ** 2 / np.maximum(counts, 1)).sum()
-    kept = max(1 - chance / max((pairs**2).sum(), 1e-100), 0.0)
-    shrunk = np.asarray(kept * pairs + np.eye(len(pairs)))
+    shrunk = _shrunk(*bulk_moments(columns))
     if np.linalg.eigvalsh(shrunk)[0] >= _LEAST_VARIANCE:
         return shrunk
     variances, axes = np.linalg.eigh(shrunk)
     return np.asarray(axes * np.maximum(variances, max(_LEAST_VARIANCE, -2 * variances[0])) @ axes.T)
+
+
+@kernel
+def _shrunk(counts: Floats, sums: Floats, squares: Floats, products: Floats) -> Floats:
+    compile_small()
+    pairs, chance, total = np.empty(counts.shape), 0.0, 0.0
+    for one in range(len(pairs)):
+        mean = sums[one, one] / max(counts[one, one], 1.0)
+        for two in range(one):
+            count, other = counts[one, two], sums[two, two] / max(counts[two, two], 1.0)
+            product = products[one, two] - mean * sums[two, one] - other * (sums[one, two] - mean * count)
+            first = max(squares[one, two] - mean * (2 * sums[one, two] - mean * count), _NO_SQUARES)
+            second = max(squares[two, one] - other * (2 * sums[two, one] - other * count), _NO_SQUARES)
+            pairs[one, two] = pair = product / math.sqrt(first * second)
+            chance, total = chance + (1 - pair**2) ** 2 / max(count, 1.0), total + pair**2
+    kept = max(1 - chance / max(total, 1e-100), 0.0)
+    for one in range(len(pairs)):
+        pairs[one, one] = 1.0
+        for two in range(one):
+            pairs[one, two] = pairs[two, one] = kept * pairs[one, two]
+    return pairs
+
+
+@kernel
+def _stretch(columns: Floats, n_fitted: int) -> float:
+    """Kernels widen with heavy tails, or so many rows there would stand alone that too many were flagged."""
+    place, sizes, logs = n_fitted - int(0.99 * (n_fitted - 1)), np.empty(n_fitted + SLACK), 0.0
+    for column in range(len(columns)):
+        for row in range(n_fitted):
+            sizes[row] = abs(columns[column, row])
+        logs += math.log(min(max(nth_largest(sizes, n_fitted, place, sizes) / _NORMAL_Q99, 1.0), _MOST_STRETCH))
+    return math.exp(logs / len(columns))
 
 
 def _log_means(columns: Floats, to_units: Floats, kernels: Integers) -> Floats:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.lanes.aligned import aligned_zeros
+from anomaly.stats.lanes.hints import compile_small
 from anomaly.stats.lanes.vectors import Vector, filled, fused, greater, lane, lesser, load, store
 from anomaly.threads import run_in_slices
 
@@ -30,20 +31,45 @@ def rough_log_sums(columns: Floats, whitening: Floats, sources: Integers) -> Flo
 
     Equal rows tie, and one too far out gets NaN.
     """
-    (width, count), logs = columns.shape, np.empty(columns.shape[1])
-    points = np.zeros((-(-len(sources) // _BLOCK) * _BLOCK, width + 1), np.float32)
-    given = np.clip(columns.take(sources, axis=1).T @ whitening.T, -_FARTHEST, _FARTHEST)
-    # In these units a term is a power of 2. One more axis holds minus half the square.
-    points[: len(sources), :width], points[len(sources) :, width] = given / math.log(2), _NO_TERM
-    points[: len(sources), width] = np.einsum("ij,ij->i", given, given) / (-2 * math.log(2))
-    tops = np.full(count, np.inf, np.float32)
-    tops[sources] = _NO_TERM
+    logs, single = np.empty(columns.shape[1]), whitening.astype(np.float32, order="C")
+    points, tops = _points(columns, np.ascontiguousarray(whitening), sources)
 
     def add(part: slice) -> None:
-        _add_terms(columns, whitening.astype(np.float32, order="C"), part.start, part.stop, tops, points, logs)
+        _add_terms(columns, single, part.start, part.stop, tops, points, logs)
 
-    run_in_slices(add, count, _PAIRS_FOR_A_THREAD // len(sources), None)
+    run_in_slices(add, len(logs), _PAIRS_FOR_A_THREAD // len(sources), None)
     return logs
+
+
+@kernel
+def _points(columns: Floats, whitening: Floats, sources: Integers) -> tuple[Singles, Singles]:
+    """By source and axis, in units that make a term a power of 2; one more axis holds minus half the square.
+
+    And each row's first `top`, for `_add_terms`.
+    """
+    compile_small()
+    width, padded = len(columns), -(-len(sources) // _BLOCK) * _BLOCK
+    points, tops = np.zeros((padded, width + 1), np.float32), np.full(columns.shape[1], np.inf, np.float32)
+    block = aligned_zeros((width + 1) * _BLOCK, np.float64)
+    for first in range(0, padded, _BLOCK):
+        rows, squares = min(_BLOCK, len(sources) - first), filled(load(block, 0, _BLOCK), 0.0)
+        for axis in range(width):
+            for row in range(rows):
+                block[axis * _BLOCK + row] = columns[axis, np.uint64(sources[first + row])]
+            places = filled(squares, 0.0)
+            for other in range(axis + 1):
+                places = fused(load(block, other * _BLOCK, _BLOCK), whitening[axis, other], places)
+            places = greater(lesser(places, _FARTHEST), -_FARTHEST)
+            squares = fused(places, places, squares)
+            store(block, width * _BLOCK, places / math.log(2))
+            for row in range(rows):
+                points[first + row, axis] = block[width * _BLOCK + row]
+        store(block, width * _BLOCK, squares / (-2 * math.log(2)))
+        for row in range(_BLOCK):
+            points[first + row, width] = block[width * _BLOCK + row] if row < rows else _NO_TERM
+    for source in sources:
+        tops[source] = _NO_TERM
+    return points, tops
 
 
 @kernel
@@ -73,6 +99,7 @@ def _add_terms(
             store(block, axis * _BLOCK, places)
             squares = fused(places, places, squares)
         for tile in range(0, len(points), _BLOCK):
+            before = most
             for source in range(0, _BLOCK, 4):  # four sums at once keep the processor busy
                 at = points[tile + source : tile + source + 4]
                 a, b = filled(top, at[0, width]), filled(top, at[1, width])
@@ -81,22 +108,24 @@ def _add_terms(
                     places = load(block, axis * _BLOCK, _BLOCK)
                     a, b = fused(places, at[0, axis], a), fused(places, at[1, axis], b)
                     c, d = fused(places, at[2, axis], c), fused(places, at[3, axis], d)
-                store(powers, source * _BLOCK, a)
-                store(powers, (source + 1) * _BLOCK, b)
-                store(powers, (source + 2) * _BLOCK, c)
-                store(powers, (source + 3) * _BLOCK, d)
-            before = most
-            for place in range(0, powers.size, _BLOCK):
-                power = load(powers, place, _BLOCK)
-                power, top = lesser(power, top), greater(power, top)
-                store(powers, place, power)
-                most = greater(power, most)
+                top, most = _put_aside(a, top, most, powers, source)
+                top, most = _put_aside(b, top, most, powers, source + 1)
+                top, most = _put_aside(c, top, most, powers, source + 2)
+                top, most = _put_aside(d, top, most, powers, source + 3)
             total = _with_term(filled(top, 0.0), before - most) * total
             for place in range(0, powers.size, _BLOCK):
                 total = _with_term(total, load(powers, place, _BLOCK) - most)
         for row in range(rows):
             found = math.log(lane(total, row)) + lane(most, row) * math.log(2) - lane(squares, row) / 2
             logs[first + row] = found if lane(squares, row) < _MOST_SQUARE else np.nan
+
+
+@inlined
+def _put_aside(power: Vector, top: Vector, most: Vector, powers: Singles, source: int) -> tuple[Vector, Vector]:
+    """The lesser of `power` and `top` goes to `powers`. Gives the new `top` and `most`."""
+    term = lesser(power, top)
+    store(powers, source * _BLOCK, term)
+    return greater(power, top), greater(term, most)
 
 
 @inlined
