@@ -58,6 +58,22 @@ def test_a_far_group_that_another_column_accounts_for_is_ordinary_and_hides_noth
     assert found[:50].sum() <= 3 and found[50:52].all()
 
 
+@pytest.mark.parametrize(("n", "count"), [(1000, 14), (10_000, 50), (10_000, 170)])
+def test_a_named_price_tier_is_ordinary_but_a_price_far_for_it_is_not(n, count):
+    rng = np.random.default_rng(0)
+    tier = np.where(np.arange(n) < count, 3, rng.choice(3, n, p=[0.5, 0.3, 0.2]))
+    price = np.array([10, 20, 50, 499])[tier] * rng.uniform(0.8, 1, n)
+    price[0] = 49_900
+    found = flags(pl.DataFrame({"tier": tier.astype(str), "price": price, "other": rng.normal(size=n)}))
+    assert found[0] and found.sum() <= 2 + 0.002 * n
+
+
+def test_a_second_placeholder_in_the_same_rows_does_not_excuse_the_first():
+    table = 30 * noise(5000, 3) + 100
+    table[:100, :2] = 9999, 0
+    assert flags(table)[:100].all()
+
+
 @pytest.mark.parametrize("n", [300, 5000])
 @pytest.mark.parametrize(
     "make",

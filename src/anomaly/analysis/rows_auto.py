@@ -25,7 +25,7 @@ from anomaly.stats.lanes.sweeps import Lanes, Span, summed
 from anomaly.stats.rarity import category_rarity, dependence, pair_rarity
 from anomaly.stats.sampling import at_most, related_blocks
 from anomaly.stats.selection import SLACK, nth_largest
-from anomaly.stats.strays import find_strays, stray_errors
+from anomaly.stats.strays import Strays, draw_in, find_strays, stray_errors
 from anomaly.stats.taming import logarithmic, straightened, tame
 from anomaly.threads import in_threads, run_in_slices
 
@@ -58,20 +58,24 @@ class _Relation(NamedTuple):
 
 def by_views(group: Group) -> Judgement:
     """Strays are judged first. Where they are enough to bend a tail, they are holes to the views."""
-    columns, rows, deviations = find_strays(group.signed, group.zeros, group.n_fitted)
+    (columns, rows, deviations), kinds = find_strays(group.signed, group.zeros, group.n_fitted)
     if not len(rows):
-        return _by_all_views(group)
+        return _by_all_views(group, kinds)
     many = np.bincount(columns)[columns] > _MOST_HARMLESS
     group.signed[columns[many], rows[many]] = np.nan
-    found = _by_all_views(group)
+    found = _by_all_views(group, kinds)
     np.fmax.at(group.signed, (columns, rows), deviations)
     np.fmax.at(found.deviation, rows, deviations)
     return found._replace(apart=[*found.apart, rows])
 
 
-def _by_all_views(group: Group) -> Judgement:
+def _by_all_views(group: Group, kinds: Strays) -> Judgement:
     signed, n_fitted = group.signed, group.n_fitted
     eased = ease(signed, n_fitted)
+    if len(kinds.rows):
+        eased = eased.copy()
+        for at in set(kinds.columns.tolist()):
+            draw_in(eased[at], kinds.rows[kinds.columns == at])
     if len(signed) == 1 and not group.codes:
         tame(distances := np.abs(eased[0]), n_fitted)
         np.abs(signed, out=signed)

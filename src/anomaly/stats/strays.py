@@ -7,6 +7,7 @@ Left in, they would pass for a heavy tail, and hide both themselves and lesser f
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
@@ -25,6 +26,7 @@ _LEAST_GAP = 2.0  # about the least count times log of the factor that `_past_ga
 _STEEPEST_STEP = 100  # how many times commoner than the next a whole number may be
 _LAST_WITNESS, _FOR_THE_SIGN, _FARTHEST = 2.5, 4.0, 1e100  # in normal deviations
 _FEWEST_OF_A_KIND, _SHARE_OF_A_KIND, _LONGEST_MENU = 3, 0.25, 12
+_FEWEST_DRAWN_IN = 10
 _MOST_IN_BASELINE = 5  # more are what it calls normal
 _ABOVE, _BELOW, _TOWARDS_ZERO, _NEGATIVE = range(4)
 
@@ -36,12 +38,15 @@ class Strays(NamedTuple):
     rows: Integers
     deviations: Floats
 
+    def only(self, chosen: NDArray[np.bool_]) -> "Strays":
+        return Strays(self.columns[chosen], self.rows[chosen], self.deviations[chosen])
+
 
 _NONE = Strays(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
 
 
-def find_strays(signed: Floats, zeros: Floats, n_fitted: int) -> Strays:
-    """By what the first `n_fitted` rows show. A column whose zero is NaN has none."""
+def find_strays(signed: Floats, zeros: Floats, n_fitted: int) -> tuple[Strays, Strays]:
+    """By what the first `n_fitted` rows show; and apart, those of a kind. A column whose zero is NaN has none."""
     edges, found = _edges(signed, zeros, n_fitted), []
     for at, side in zip(*edges.nonzero(), strict=True):
         column, zero = signed[at], zeros[at]
@@ -53,7 +58,9 @@ def find_strays(signed: Floats, zeros: Floats, n_fitted: int) -> Strays:
             rows, deviations = _past_gap(-column if side == _BELOW else column, edges[at, side], n_fitted, len(signed))
         if len(rows):
             found.append(Strays(np.full(len(rows), at), rows, deviations))
-    return _unexplained(Strays(*map(np.concatenate, zip(*found, strict=True))), signed, n_fitted) if found else _NONE
+    return (
+        _parted(Strays(*map(np.concatenate, zip(*found, strict=True))), signed, n_fitted) if found else (_NONE, _NONE)
+    )
 
 
 def stray_errors(errors: Floats, target: int, signed: Floats, n_fitted: int) -> Strays:
@@ -61,7 +68,7 @@ def stray_errors(errors: Floats, target: int, signed: Floats, n_fitted: int) -> 
     if not (edge := _edge(errors, n_fitted, _BULK, np.inf, 0.0)):
         return _NONE
     rows, deviations = _past_gap(errors, edge, n_fitted, len(signed))
-    return _unexplained(Strays(np.full(len(rows), target), rows, deviations), signed, n_fitted)
+    return _parted(Strays(np.full(len(rows), target), rows, deviations), signed, n_fitted)[0]
 
 
 def stray_heap(scores: Floats, sizes: Floats, resolution: float) -> Integers:
@@ -73,8 +80,14 @@ def stray_heap(scores: Floats, sizes: Floats, resolution: float) -> Integers:
         return rows
     farthest = np.nanargmax(sizes[:, rows], axis=0)
     menus = [at for at in set(farthest.tolist()) if _is_menu(sizes[at])]
-    free = ~np.isin(farthest, menus)
-    return _unexplained(Strays(farthest[free], rows[free], scores[rows[free]]), sizes, len(scores)).rows
+    return _parted(Strays(farthest, rows, scores[rows]).only(~np.isin(farthest, menus)), sizes, len(scores))[0].rows
+
+
+def draw_in(values: Floats, rows: Integers) -> None:
+    """Shrink the values of a kind with many rows, so that only one that is far for its kind stays far."""
+    for side in (rows[values[rows] > 0], rows[values[rows] < 0]):
+        if len(side) >= _FEWEST_DRAWN_IN:
+            values[side] /= max(float(np.median(np.abs(values[side]))) / _BULK, 1.0)
 
 
 def _is_menu(values: Floats) -> bool:
@@ -181,8 +194,11 @@ def _least_gap(chance: float, count: int) -> float:
     return float(_WITNESSES * ((count**2 / chance) ** (1 / _WITNESSES) - 1))
 
 
-def _unexplained(strays: Strays, signed: Floats, n_fitted: int) -> Strays:
-    """Less the rows that are a kind of their own: many that share their value in another column have a stray too."""
+def _parted(strays: Strays, signed: Floats, n_fitted: int) -> tuple[Strays, Strays]:
+    """The rest, and the rows of a kind of their own: many that share their value in another column have a stray too.
+
+    Most values of that column must repeat, or a second placeholder in the same rows would excuse the first.
+    """
     rows, places = np.unique(strays.rows, return_inverse=True)
     count, of_a_kind = int(rows.searchsorted(n_fitted)), np.zeros(len(rows), np.bool_)
     theirs = signed[:, rows]
@@ -190,10 +206,11 @@ def _unexplained(strays: Strays, signed: Floats, n_fitted: int) -> Strays:
     ordered, skip = np.sort(theirs[:, :count]), _FEWEST_OF_A_KIND - 1
     repeated = ordered[:, skip:] == ordered[:, :-skip]
     for at in np.flatnonzero(repeated.any(axis=1)).tolist():
-        own, every = (_copies(theirs[at], among) for among in (ordered[at], np.sort(signed[at, :n_fitted])))
-        of_a_kind |= (own >= _FEWEST_OF_A_KIND) & (own > (_SHARE_OF_A_KIND + count / n_fitted) * every)
-    kept = ~of_a_kind[places]
-    return Strays(strays.columns[kept], strays.rows[kept], strays.deviations[kept])
+        column = np.sort(signed[at, :n_fitted])
+        if 2 * np.count_nonzero(column[1:] == column[:-1]) > np.count_nonzero(column == column):
+            own, every = (_copies(theirs[at], among) for among in (ordered[at], column))
+            of_a_kind |= (own >= _FEWEST_OF_A_KIND) & (own > (_SHARE_OF_A_KIND + count / n_fitted) * every)
+    return strays.only(~of_a_kind[places]), strays.only(of_a_kind[places])
 
 
 def _copies(values: Floats, ordered: Floats) -> Integers:
