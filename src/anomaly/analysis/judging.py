@@ -105,6 +105,8 @@ def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria:
         _judge_rows(fitted, rows.values[held], rows, Deviations._make(field[held].ravel() for field in columns))
         if fitted.adjusted is not None and len(rows.at_clock_change):
             _excuse_counters(fitted.adjusted.counted.reshape(count, n_slots), first, rows, columns)
+        if fitted.far is not None:
+            columns.deviation[held][fitted.far.reshape(count, n_slots)[:, rows.slots]] *= 0
         del fitted
     progress.report("calibrating", 0.9)
     if width > 1 and METHODS[method].by_distance and criteria.tail != "assumed":

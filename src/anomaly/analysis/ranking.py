@@ -67,7 +67,7 @@ def backed(spans: list[Span], strangeness: Floats, edges: Integers) -> list[Span
     for span in spans:
         inside = strangeness[span.rows]
         typical = inside.max() if len(inside) <= _SHORT else np.median(inside)
-        if typical >= _BACKING * tops[span.series] or span.stretch.change.kind == "frozen":
+        if typical >= _BACKING * tops[span.series] or span.stretch.change.kind == "frozen" or span.stretch.far:
             kept.append(span)
         else:
             doubted[span.series].append(span._replace(rows=slice(span.rows.start, span.rows.start + 1)))

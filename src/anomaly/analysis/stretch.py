@@ -1,5 +1,6 @@
 """A change with what its reason says of it: its kind, its typical value and the usual one."""
 
+from bisect import bisect
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -24,6 +25,8 @@ class Stretch(NamedTuple):
     counted: bool = False
     """Whether those are the growth of a counter."""
     at_pause: bool = False
+    far: bool = False
+    """Whether it is one of several spells far from all else, and so needs no other sign."""
 
 
 def named(change: Change, level: Floats) -> Change:
@@ -71,9 +74,10 @@ def middle(values: Floats) -> float:
 
 
 def merged(stretches: list[Stretch], edges: Integers, n_columns: int) -> list[Stretch]:
-    """Those that are clear, with the changes of a column that touch each other made one."""
+    """Those that are clear, with the changes of a column that touch each other made one. Far spells stay apart."""
     bar = 1 + _BAR_PER_LOG_COLUMN * np.log(n_columns)
-    found = [one for one in stretches if one.change.strength >= bar and _shows(one)]
+    spells = sorted(one for one in stretches if one.far)
+    found = [one for one in stretches if one.change.strength >= bar and _shows(one) and not _told_by(spells, one)]
     found.sort(key=lambda one: (one.column, one.change.start))
     series = edges.searchsorted([one.change.start for one in found], "right").tolist()
     groups: list[list[Stretch]] = []
@@ -84,7 +88,13 @@ def merged(stretches: list[Stretch], edges: Integers, n_columns: int) -> list[St
             last, end = key, 0
         groups[-1].append(one)
         end = max(end, one.change.stop + REACH)
-    return [_joined(group) for group in groups]
+    return spells + [_joined(group) for group in groups]
+
+
+def _told_by(spells: list[Stretch], one: Stretch) -> bool:
+    """Whether it lies within one of the sorted `spells`."""
+    at = bisect(spells, (one.column, one.change.start + REACH), key=lambda spell: (spell.column, spell.change.start))
+    return at > 0 and spells[at - 1].column == one.column and one.change.stop - REACH <= spells[at - 1].change.stop
 
 
 def _shows(stretch: Stretch) -> bool:

@@ -10,6 +10,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from anomaly.analysis.deviations import bounded
+from anomaly.analysis.second_fit import fit_without
 from anomaly.analysis.stretch import REACH, Stretch, described, merged, middle, named
 from anomaly.analysis.times_methods.fit import Adjusted, Fit, Series
 from anomaly.detectors.brief_spells import brief_spells
@@ -18,6 +19,7 @@ from anomaly.detectors.changes import Change, frozen, odd_shapes
 from anomaly.detectors.closed_hours import closed_slots, in_open_hours
 from anomaly.detectors.counters import counter_rates
 from anomaly.detectors.excursions import excursions
+from anomaly.detectors.far_spells import FEWEST, far_spells
 from anomaly.detectors.launches import SHORTEST_PAUSE, Pause, leave_out_pauses
 from anomaly.detectors.off_seasons import off_seasons
 from anomaly.detectors.routine_shifts import is_routine
@@ -63,7 +65,7 @@ class Survey:
         if not self._baselines.any():  # a baseline says that the zeros before a launch are what is normal
             values, pauses = leave_out_pauses(given, series.edges, series.periods)
             series = Series(values, _cut_at_empty_ends(values, series.edges), series.periods)
-        fitting = partial(fit, series)
+        fitting = partial(self._fitted, series, fit)
         alone = len(series.edges) == 2 and len(series.values) >= _CELLS_FOR_THREADS
         fitted, scores = self._scored_while_fitted(series, fitting) if alone else (fitting(), [])
         adjusted, first = cast(Adjusted, fitted.adjusted), len(self._columns)
@@ -79,6 +81,28 @@ class Survey:
         for pause in pauses:
             self._add_pause(pause, given, fitted, first)
         return fitted
+
+    def _fitted(self, series: Series, fit: Callable[[Series], Fit]) -> Fit:
+        """Without any far spells, which are changes."""
+        fitted = fit(series)
+        if spells := list(self._far_spells(cast(Adjusted, fitted.adjusted), series.edges)):
+            fitted = fit_without(spells, series, fit, fitted)
+            self._found += [self._stretch_of(spell, cast(Adjusted, fitted.adjusted)) for spell in spells]
+        return fitted
+
+    def _far_spells(self, adjusted: Adjusted, edges: Integers) -> Iterator[Change]:
+        """But for those that a baseline shows to be normal."""
+        for spells in far_spells(adjusted.values, adjusted.level, edges, self._cycles):
+            slot = spells[FEWEST - 1].start % self._edges[-1]
+            series = self._edges.searchsorted(slot, "right") - 1
+            if slot >= self._edges[series] + self._baselines[series]:
+                yield from spells
+
+    def _stretch_of(self, spell: Change, adjusted: Adjusted) -> Stretch:
+        column, slot = divmod(spell.start, int(self._edges[-1]))
+        now, usual = (middle(field[spell.start : spell.stop]) for field in (adjusted.values, adjusted.expected))
+        change, counted = spell.moved(slot - spell.start), bool(adjusted.counted[spell.start])
+        return Stretch(len(self._columns) + column, change, now, usual, counted, far=True)
 
     def _add_pause(self, pause: Pause, given: Floats, fitted: Fit, first_column: int) -> None:
         """Its ends are changes. Between them all is closed and as expected, but for the strays."""
@@ -138,8 +162,8 @@ class Survey:
             closed[(~closed & ~holes).sum(axis=1) < _FEWEST_FOR_CHANGES] = False
 
         def by_edges() -> list[tuple[int, Change]]:
-            calm = _bridged(given, spikes | unfitted)
-            found = list(shifts_without_lag(level, calm, holes, lengths, batch.rows(adjusted.season), self._periods))
+            calm, gaps = _bridged(given, spikes | unfitted), spikes & unfitted  # the holes and far spells
+            found = list(shifts_without_lag(level, calm, gaps, lengths, batch.rows(adjusted.season), self._periods))
             shifted = in_open_hours(found, values, level, calm, closed, lengths)
             further = ((at, named(change, level[at, : lengths[at]])) for at, change in shifted)
             found = [*frozen(values, lengths), *brief_spells(values), *further]

@@ -130,7 +130,7 @@ def _in_best_units(series: Series) -> _Fit:
     closed = closed_places(values, edges, periods, varied & ~seldom_zero)
     fits = [partial(_additive_fit, series, closed)]
     if (chosen := varied & seldom_zero).any():
-        fits.append(partial(_fit_in_logs, series, np.repeat(np.where(chosen, least, np.nan), lengths)))
+        fits.append(partial(_fit_in_logs, series, np.repeat(np.where(chosen, least / 2, np.nan), lengths)))
     best, *rivals = in_threads(lambda task: task(), fits, worthwhile=len(values) >= _CELLS_FOR_THREADS)
     best = _floored(best, never_negative, lengths)
     if (chosen := varied & _noise_follows_level(values, edges, best)).any():

@@ -50,3 +50,5 @@ class Fit(NamedTuple):
     deviation: Floats | None = None
     """For a method whose strangeness is not the distance from `expected`: its own, about 1 for an ordinary point."""
     adjusted: Adjusted | None = None
+    far: NDArray[np.bool_] | None = None
+    """The spells that were left out of the fit. They are flagged as changes, and are no sample of the noise."""

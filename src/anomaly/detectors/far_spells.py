@@ -1,0 +1,95 @@
+"""Several spells far from the level about them, such as the outages of a bad month.
+
+As shifts they would vouch for each other, and as windows they are each other's match.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from anomaly.detectors.changes import Change
+from anomaly.detectors.offsets import BLOCK, SHORTEST, USUAL_SHARE, with_far_runs
+from anomaly.detectors.usual_spells import comes_each_cycle, keep_a_beat
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.runs import run_bounds
+
+FEWEST = 2
+_LARGEST_SHARE, _ROWS_PER_SPELL, _ALWAYS_FEW = 0.08, 200, 5
+_OUT, _FAR, _FAR_NEARBY = 2.5, 6.0, 4.0  # in usual offsets, of which each is about 1.3 deviations
+_VALLEY = 2.0  # the ratio of its sides
+_LONGEST_LULL, _BESIDE, _RIM = 3, 24, 0.2  # the last is of a spell's size
+_LEAP = 2.0  # in usual steps
+_ABOUT, _MOSTLY_UNFORESEEN = 2000, 0.6  # rows; of the spells
+_STRENGTH, _WIDTH = 2.0, 8
+
+
+def far_spells(values: Floats, level: Floats, edges: Integers, cycles: tuple[int, ...]) -> Iterator[list[Change]]:
+    """For each series and each way. The `level` has no seasons, and NaN at holes."""
+    for series, offsets, usual in with_far_runs(level, edges, _FAR):
+        own = slice(edges[series], edges[series + 1])
+        slots = np.flatnonzero(~np.isnan(level[own]))
+        steps = np.abs(np.diff(known := values[own][slots]))
+        for way in (1, -1):
+            unit = usual if 2 * np.count_nonzero(steps) >= len(steps) else _flat_unit(usual, known, way)
+            if unit and len(spells := _apart(way * offsets / unit)) >= FEWEST and not keep_a_beat(spells):
+                leap = _LEAP * float(np.quantile(steps, USUAL_SHARE))
+                if len(news := _news([one.placed(slots) for one in spells], way * values[own], leap, cycles)) >= FEWEST:
+                    yield [one.moved(int(edges[series])) for one in news]
+
+
+def _flat_unit(usual: float, values: Floats, way: int) -> float:
+    """A flat line has no noise to go by. Only a fall by half is far there: a pump is meant to rise from rest."""
+    rest = float(np.median(values))
+    return max(usual, rest / 2 / _FAR) if way < 0 <= values.min() and rest > 0 else 0.0
+
+
+def _apart(heights: Floats) -> list[Change]:
+    """The spells above the lowest valley in their sizes, if they are few and hold most of what lies that far out."""
+    if len(runs := _across_lulls(run_bounds(heights > _OUT))) < FEWEST:
+        return []
+    held = np.r_[np.zeros(SHORTEST - 1), sliding_window_view(heights, SHORTEST).min(axis=1)]  # so a spike has no size
+    sizes, lengths, n = np.maximum.reduceat(held, runs[:, 0]), np.diff(runs).ravel(), len(heights)
+    steps = np.sort(np.append(sizes[sizes > _OUT], _OUT))
+    for least in steps[1:][steps[1:] > np.maximum(_VALLEY * steps[:-1], _FAR)].tolist():
+        chosen = (sizes >= least) & (runs[:, 0] > 0)
+        count, rows = chosen.sum(), lengths[chosen].sum()
+        few = count <= max(n // _ROWS_PER_SPELL, _ALWAYS_FEW) and rows <= _LARGEST_SHARE * n
+        if few and np.count_nonzero(heights >= least) <= 2 * rows:
+            return list(_spells(heights, runs[chosen].tolist(), sizes[chosen].tolist()))
+    return []
+
+
+def _across_lulls(runs: Integers) -> Integers:
+    parted = runs[1:, 0] - runs[:-1, 1] > _LONGEST_LULL
+    return np.c_[runs[np.r_[True, parted], 0], runs[np.r_[parted, True], 1]] if len(runs) else runs
+
+
+def _spells(heights: Floats, runs: list[list[int]], sizes: list[float]) -> Iterator[Change]:
+    """Those that are far for their own surroundings too, as one swing of a rough stretch is not. Trimmed of noise."""
+    others = np.abs(heights)
+    for start, stop in runs:
+        others[start:stop] = 0.0
+    for (start, stop), size in zip(runs, sizes, strict=True):
+        sides = [_FAR_NEARBY * side >= size for side in (others[:start][::-1][:BLOCK], others[stop : stop + BLOCK])]
+        if np.concatenate(sides).mean() <= 1 - USUAL_SHARE and all(side[:_BESIDE].sum() < _WIDTH for side in sides):
+            first, last = (start + np.flatnonzero(heights[start:stop] > min(_RIM * size, _FAR))[[0, -1]]).tolist()
+            yield Change(first, last + 1, "level", _STRENGTH * size / _FAR, min(last + 1 - first, _WIDTH))
+
+
+def _news(spells: list[Change], heights: Floats, leap: float, cycles: tuple[int, ...]) -> list[Change]:
+    """Without the runs of a job. A few spells may meet at one time of day by chance."""
+    halfway = {one: line for one in spells if not np.isnan(line := _halfway_up(one, heights, leap))}
+    unforeseen = [one for one, line in halfway.items() if not comes_each_cycle(heights, one, line, cycles)]
+    return list(halfway) if len(unforeseen) > _MOSTLY_UNFORESEEN * len(halfway) else unforeseen
+
+
+def _halfway_up(spell: Change, heights: Floats, leap: float) -> float:
+    """NaN unless the values themselves leap, and not to where they mostly rest. A season's echo of spells does not."""
+    before = heights[max(spell.start - _WIDTH, 0) : spell.start]
+    if not len(before := before[~np.isnan(before)]):
+        return np.nan
+    start, top = float(np.median(before)), float(np.nanmax(heights[spell.start : spell.start + spell.width]))
+    about = heights[max(spell.start - _ABOUT, 0) : spell.stop + _ABOUT]
+    resting = 2 * np.count_nonzero(np.abs(about - top) <= leap) > len(about)
+    return (start + top) / 2 if top - start > leap and not resting else np.nan
