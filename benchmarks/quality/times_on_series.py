@@ -5,7 +5,7 @@ With ABLATION=1 in the environment, also what the method gives with each of its 
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from types import ModuleType
 from unittest.mock import patch
@@ -15,7 +15,7 @@ from datasets import Labelled, is_held_out, series_files
 from report import mean_row, print_table, run
 
 import anomaly
-from anomaly.analysis import stretches
+from anomaly.analysis import search, stretches
 from anomaly.analysis.times_methods import auto
 from anomaly.detectors import strange_windows, window_votes
 from anomaly.evaluation import auc_pr, vus_pr, vus_window
@@ -64,9 +64,15 @@ def _remembered(module: ModuleType, name: str, key: Callable[..., object]) -> Ab
     return patch.object(module, name, remembered)
 
 
-def _without_windows(left_out: Callable[[strange_windows.Scores], bool]) -> AbstractContextManager:
-    every = stretches.window_scores
-    return patch.object(stretches, "window_scores", lambda *given: [one for one in every(*given) if not left_out(one)])
+@contextmanager
+def _without_windows(left_out: Callable[[strange_windows.Scores], bool]) -> Iterator[None]:
+    every = search.window_scores
+
+    def others(*given):
+        return [one for one in every(*given) if not left_out(one)]
+
+    with patch.object(search, "window_scores", others), patch.object(stretches, "window_scores", others):
+        yield
 
 
 def _variants() -> Iterator[tuple[str, AbstractContextManager]]:
@@ -90,9 +96,9 @@ def ablation(data: Path, per_file: bool) -> None:
             with (
                 _remembered(auto, "fit", lambda series, _: series.values.tobytes()),
                 _remembered(
-                    stretches, "window_scores", lambda values, _, __, rows, *rest: (values.tobytes(), *rows, *rest)
+                    search, "window_scores", lambda values, _, __, rows, *rest: (values.tobytes(), *rows, *rest)
                 ),
-                _remembered(stretches, "shifts_without_lag", lambda values, *_: values.tobytes()),
+                _remembered(search, "shifts_without_lag", lambda values, *_: values.tobytes()),
             ):
                 for part, variant in _variants():
                     with variant:

@@ -1,42 +1,29 @@
 """What `auto` sees beyond single values: clear changes, which are flagged, and strange stretches, which rank high."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
-from itertools import chain
+from functools import partial
 from operator import call
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from anomaly.analysis.deviations import bounded
+from anomaly.analysis.search import CELLS_FOR_THREADS, FEWEST_FOR_CHANGES, Search, bridged, calm_values
 from anomaly.analysis.second_fit import fit_without
-from anomaly.analysis.stretch import REACH, Stretch, described, merged, middle, named
+from anomaly.analysis.stretch import Stretch, merged, middle
 from anomaly.analysis.times_methods.fit import Adjusted, Fit, Series
-from anomaly.detectors.brief_spells import brief_spells
 from anomaly.detectors.broken_relations import broken_relations
-from anomaly.detectors.changes import Change, frozen, odd_shapes
-from anomaly.detectors.closed_hours import closed_slots, in_open_hours
+from anomaly.detectors.changes import Change
 from anomaly.detectors.counters import counter_rates
-from anomaly.detectors.excursions import excursions
 from anomaly.detectors.far_spells import FEWEST, far_spells
 from anomaly.detectors.launches import SHORTEST_PAUSE, Pause, leave_out_pauses
-from anomaly.detectors.off_seasons import off_seasons
-from anomaly.detectors.routine_shifts import is_routine
-from anomaly.detectors.season_lag import shifts_without_lag
 from anomaly.detectors.strange_windows import CALM_VIEWS, PLAIN_VIEWS, Scores, window_scores
-from anomaly.detectors.usual_noise import is_usual
-from anomaly.detectors.window_votes import Vote, column_votes, joint_strangeness
-from anomaly.jit import kernel
+from anomaly.detectors.window_votes import Vote, joint_strangeness
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.lanes.formulas import fill
-from anomaly.stats.loess import ONE, bridge
 from anomaly.stats.padding import Padded, of_like_lengths
 from anomaly.threads import in_threads, side_by_side
 
-_FEWEST_FOR_CHANGES, _FEWEST_FOR_WINDOWS = 40, 256  # the second is a power of 2, which no batch straddles
 _PAUSE_STRENGTH = 2.0
-_CELLS_FOR_THREADS = 10_000
 
 
 class _Seen(NamedTuple):
@@ -66,13 +53,13 @@ class Survey:
             values, pauses = leave_out_pauses(given, series.edges, series.periods)
             series = Series(values, _cut_at_empty_ends(values, series.edges), series.periods)
         fitting = partial(self._fitted, series, fit)
-        alone = len(series.edges) == 2 and len(series.values) >= _CELLS_FOR_THREADS
+        alone = len(series.edges) == 2 and len(series.values) >= CELLS_FOR_THREADS
         fitted, scores = self._scored_while_fitted(series, fitting) if alone else (fitting(), [])
         adjusted, first = cast(Adjusted, fitted.adjusted), len(self._columns)
         self._columns += list(adjusted.values.reshape(n_columns, self._edges[-1]))
         jobs = [partial(self._search, adjusted, first, scores, batch) for batch in _batches(series.edges)]
         jobs += [partial(self._relations)] if len(self._columns) == self._width > 1 else []
-        for found, votes, closed in in_threads(call, jobs, worthwhile=len(series.values) >= _CELLS_FOR_THREADS):
+        for found, votes, closed in in_threads(call, jobs, worthwhile=len(series.values) >= CELLS_FOR_THREADS):
             self._found += found
             self._closures.append(closed)
             for number, vote in votes:
@@ -136,85 +123,32 @@ class Survey:
 
         def after_fit() -> tuple[Fit, list[Scores]]:
             fitted = fitting()
-            calm = _calm(cast(Adjusted, fitted.adjusted), batch, holes)
+            calm = calm_values(cast(Adjusted, fitted.adjusted), batch, holes)
             return fitted, window_scores(calm, holes, batch.lengths, self._baselines, CALM_VIEWS)
 
-        plain = partial(window_scores, _bridged(values, holes), holes, batch.lengths, self._baselines, PLAIN_VIEWS)
+        plain = partial(window_scores, bridged(values, holes), holes, batch.lengths, self._baselines, PLAIN_VIEWS)
         first, others = side_by_side(after_fit, plain)
         fitted, shapes = first
         return fitted, others + shapes
 
     def _search(self, adjusted: Adjusted, first_column: int, scores: list[Scores], batch: Padded) -> _Seen:
         """`scores` are those of the batch's windows, if they are known."""
-        values = batch.rows(adjusted.values)
-        holes, longest = np.isnan(values), values.shape[1]
-        if not (enough := longest - holes.sum(axis=1, dtype=np.int32) >= _FEWEST_FOR_CHANGES).all():
+        holes = np.isnan(batch.rows(adjusted.values))
+        if not (enough := holes.shape[1] - holes.sum(axis=1, dtype=np.int32) >= FEWEST_FOR_CHANGES).all():
             rest = Padded(batch.firsts[enough], batch.lengths[enough])
             return self._search(adjusted, first_column, scores, rest) if enough.any() else _Seen()
-        (columns, starts), lengths = np.divmod(batch.firsts, self._edges[-1]), batch.lengths
+        columns, starts = np.divmod(batch.firsts, self._edges[-1])
         series = self._edges.searchsorted(starts, "right") - 1
-        spikes, stretches = holes | batch.rows(adjusted.outlying), []
-        votes: list[tuple[int, Vote]] = []
-        given = batch.rows(adjusted.level)
-        level = _bridged(given, unfitted := np.isnan(given))  # the holes, and closed hours that the fit left out
-        closed = closed_slots(values, lengths, self._periods)
-        if closed.any():
-            closed[(~closed & ~holes).sum(axis=1) < _FEWEST_FOR_CHANGES] = False
-
-        def by_edges() -> list[tuple[int, Change]]:
-            calm, gaps = _bridged(given, spikes | unfitted), spikes & unfitted  # the holes and far spells
-            found = list(shifts_without_lag(level, calm, gaps, lengths, batch.rows(adjusted.season), self._periods))
-            shifted = in_open_hours(found, values, level, calm, closed, lengths)
-            further = ((at, named(change, level[at, : lengths[at]])) for at, change in shifted)
-            found = [*frozen(values, lengths), *brief_spells(values), *further]
-            return found + _unless_known(excursions(values, spikes, lengths), found)
-
-        def by_windows() -> list[tuple[int, Change]]:
-            wholes, calms = _bridged(values, holes), _calm(adjusted, batch, holes)
-            if not len(rows := np.flatnonzero(wholes.min(axis=1) < wholes.max(axis=1))):
-                return []
-            some = rows if len(rows) < len(values) else slice(None)
-            given = holes[some], lengths[some], self._baselines[series[some]]
-            if not (seen := scores):
-                seen = window_scores(wholes[some], *given, PLAIN_VIEWS) + window_scores(calms[some], *given, CALM_VIEWS)
-            switches = ((wholes == 0) | (wholes == 1) | holes).all(axis=1)
-            own = column_votes(seen, spikes[some], switches[some])
-            votes.extend(map(self._for_whole_series, series[some].tolist(), starts[some].tolist(), own))
-            # In mostly tied data any move is an odd shape.
-            shapes = ((int(rows[at]), change) for at, change in _shapes(seen, holes[some]))
-            return [(at, change) for at, change in shapes if 2 * np.count_nonzero(np.diff(calms[at])) > lengths[at]]
-
-        searches = [by_edges, by_windows] if longest >= _FEWEST_FOR_WINDOWS else [by_edges]
-        found = chain(*in_threads(call, searches, worthwhile=values.size >= _CELLS_FOR_THREADS))
-        off_season = cache(lambda at: off_seasons(values[at, : lengths[at]], self._periods))
-        steps: dict[int, list[int]] = defaultdict(list)
-        for at, change in found:
-            # A window across a step is odd for that alone, wherever in it the step lies.
-            if change.kind == "shape" and any(
-                change.stop - change.width <= step <= change.start + change.width for step in steps[at]
-            ):
-                continue
-            # A shift of level may still be an outage, beside a spell that only recurs or ahead of a fade.
-            faded, off = off_season(at)
-            if faded[change.start] if change.kind == "level" else off[change.start : change.stop].any():
-                continue
-            row = at, slice(lengths[at])
-            own, adjusted_own = values[row], level[row]
-            if is_usual(own, change, self._cycles):
-                continue
-            if change.kind == "level" and closed[row].any():
-                own, adjusted_own = np.where(closed[row], np.nan, [own, adjusted_own])
-            change, now, usual = described(own, adjusted_own, adjusted.unit[batch.firsts[at] :], change, self._periods)
-            if change.kind == "level" and now == usual and _while_closed(closed[row], change, self._periods):
-                usual = float(np.nanmin(values[row]))
-            if change.kind == "level" and is_routine(own, change, now, usual):
-                continue
-            if change.kind == "level" and change.lasts:
-                steps[at].append(change.start)
-            counted = bool(adjusted.counted[batch.firsts[at] + change.start])
-            change = change.moved(int(starts[at]))
-            stretches.append(Stretch(first_column + int(columns[at]), change, now, usual, counted))
-        return _Seen(stretches, votes, batch.places(closed) % self._edges[-1])
+        search = Search(adjusted, batch, self._periods, self._cycles)
+        found, votes = search.run(scores, self._baselines[series])
+        stretches = [
+            one._replace(
+                column=first_column + int(columns[one.column]), change=one.change.moved(int(starts[one.column]))
+            )
+            for one in found
+        ]
+        whole = [self._for_whole_series(int(series[at]), int(starts[at]), vote) for at, vote in votes]
+        return _Seen(stretches, whole, batch.places(search.closed) % self._edges[-1])
 
     def _for_whole_series(self, series: int, start: int, vote: Vote) -> tuple[int, Vote]:
         """With nothing strange in the empty ends that were cut off."""
@@ -240,42 +174,18 @@ class Survey:
 
     def _relations(self) -> _Seen:
         found = []
-        for series in np.flatnonzero(np.diff(self._edges) >= _FEWEST_FOR_CHANGES).tolist():
+        for series in np.flatnonzero(np.diff(self._edges) >= FEWEST_FOR_CHANGES).tolist():
             first, last = self._edges[series : series + 2].tolist()
             table = np.stack([column[first:last] for column in self._columns])
             holes = np.isnan(table)
             columns = np.flatnonzero(2 * np.count_nonzero(holes, axis=1) < last - first)
             rows = np.flatnonzero(~holes[columns].any(axis=0))
-            if len(columns) < 2 or len(rows) < _FEWEST_FOR_CHANGES:
+            if len(columns) < 2 or len(rows) < FEWEST_FOR_CHANGES:
                 continue
             table = table[np.ix_(columns, rows)] if holes.any() else table
             for at, change, now, usual in broken_relations(table, int(rows.searchsorted(self._baselines[series]))):
                 found.append(Stretch(int(columns[at]), change.placed(rows).moved(first), now, usual))
         return _Seen(found)
-
-
-def _unless_known(further: Iterator[tuple[int, Change]], known: list[tuple[int, Change]]) -> list[tuple[int, Change]]:
-    starts = {(at, change.start) for at, change in known if change.kind in ("level", "frozen")}
-    near = range(-REACH, REACH + 1)
-    return [(at, change) for at, change in further if all((at, change.start + step) not in starts for step in near)]
-
-
-def _while_closed(closed: np.ndarray, change: Change, periods: tuple[int, ...]) -> bool:
-    """Whether it leaves a rest that held a cycle earlier, so that no open hour says what is usual."""
-    start = change.start
-    return not closed[start] and any(period <= start and closed[start - period] for period in periods)
-
-
-def _shapes(scores: list[Scores], all_holes: np.ndarray) -> Iterator[tuple[int, Change]]:
-    found: dict[int, list[Change]] = defaultdict(list)
-    for at, change in chain(*(odd_shapes(one) for one in scores if one.view == "shape")):
-        holes = all_holes[at, : scores[0].lengths[at]]
-        near = slice(max(change.start - change.width, 0), change.stop + change.width)
-        known = any(other.start < near.stop and near.start < other.stop for other in found[at])
-        gappy = holes[near].mean() > 2 * holes.mean() or _has_run(holes[near], max(change.width // 8, 3))
-        if not known and not gappy:  # the line across a hole is an odd shape of our own making
-            found[at].append(change)
-            yield at, change
 
 
 def _cut_at_empty_ends(values: Floats, edges: Integers) -> Integers:
@@ -290,31 +200,4 @@ def _cut_at_empty_ends(values: Floats, edges: Integers) -> Integers:
 
 
 def _batches(edges: Integers) -> Iterator[Padded]:
-    return of_like_lengths(edges, edges[1:] - edges[:-1] >= _FEWEST_FOR_CHANGES)
-
-
-def _calm(adjusted: Adjusted, batch: Padded, holes: np.ndarray) -> Floats:
-    """The values with what was expected in place of their spikes."""
-    rows = map(batch.rows, (adjusted.outlying, adjusted.expected, adjusted.values))
-    return _bridged(np.where(*rows), holes)
-
-
-def _bridged(values: Floats, gaps: np.ndarray) -> Floats:
-    """Each row with straight lines across its gaps."""
-    if not gaps.any():
-        return values
-    bridged = np.where(gaps, np.nan, values)
-    _bridge_rows(bridged.ravel(), values.shape[1])
-    return bridged
-
-
-@kernel
-def _bridge_rows(values: Floats, length: int) -> None:
-    for start in range(0, len(values), length):
-        if bridge(values, (start, start + 1, ONE, length)):
-            fill(values, start, 0.0, length)
-
-
-def _has_run(marks: np.ndarray, length: int) -> bool:
-    counts = np.append(0, marks.cumsum())
-    return bool((counts[length:] - counts[:-length] == length).any())
+    return of_like_lengths(edges, edges[1:] - edges[:-1] >= FEWEST_FOR_CHANGES)
