@@ -25,10 +25,10 @@ def test_a_group_beyond_a_wide_gap_is_flagged_and_hides_no_lesser_fault(n, count
 
 def test_a_group_that_breaks_a_relation_is_flagged_by_it_and_hides_no_lesser_fault():
     table = noise(3000, 3)
-    table[:, 1] = table[:, 0] + table[:, 1] / 50 + (np.arange(3000) < 90)
-    table[90, 2] = 15
+    table[:, 1] = table[:, 0] + table[:, 1] / 50 + (np.arange(3000) < 40)
+    table[40, 2] = 15
     found = anomaly.rows(table).table
-    assert found["anomaly"][:91].all() and found["reason"][:90].str.contains("expected when").all()
+    assert found["anomaly"][:41].all() and found["reason"][:40].str.contains("expected when").all()
 
 
 @pytest.mark.parametrize(
@@ -47,6 +47,29 @@ def test_placeholders_and_wrong_units_are_flagged_and_named(make, fault):
     values[:30] = fault(values[:30])
     found = anomaly.rows(pl.DataFrame({"other": noise(2000, 1)[:, 0], "y": values})).table
     assert found["reason"][:30].str.starts_with("y is").all(ignore_nulls=False) and found["anomaly"].sum() <= 36
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda rng, rare: {"price": np.where(rare, 200, rng.choice([10, 15], len(rare)))},
+        lambda rng, rare: {"millis": rng.lognormal(np.where(rare, 0, 5), 0.3)},
+        lambda rng, rare: {"weight": np.where(rare, 500, 10) * rng.lognormal(0, 0.25, len(rare))},
+        lambda rng, rare: {"price": (price := rng.lognormal(3, 0.6, len(rare))), "paid": price * (1 - rare / 10)},
+    ],
+    ids=["price tier", "cache hits", "wholesale", "discount"],
+)
+def test_hundreds_of_far_rows_are_the_way_of_their_table(make):
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame(make(rng, rng.random(10_000) < 0.03) | {"other": rng.normal(size=10_000)})
+    assert flags(table, alpha=0.001).mean() <= 0.002
+
+
+@pytest.mark.parametrize("fault", [9999, -999, 65535, -1, 54_000, 0.054])
+def test_but_not_if_they_are_placeholders_or_in_a_wrong_unit(fault):
+    ages = np.random.default_rng(0).integers(18, 90, (10_000, 2)).astype(float)
+    ages[:300, 0] = fault
+    assert flags(ages)[:300].all()
 
 
 @pytest.mark.parametrize("kind", [np.array(["clerk", "director"]), np.array([0, 1])])

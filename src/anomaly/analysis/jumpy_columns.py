@@ -4,8 +4,8 @@ import numpy as np
 
 from anomaly.analysis.calibration import RESOLUTION, count_known, first_rows
 from anomaly.analysis.deviations import Deviations
-from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.far_heaps import far_heaps
+from anomaly.stats.arrays import Integers
+from anomaly.stats.far_heaps import heaped
 
 _FEWEST_JUMPS, _LEAST_SHARE = 12, 0.005
 _ORDINARY = 3.5  # deviations
@@ -26,15 +26,8 @@ def widen_jumpy_columns(columns: Deviations, edges: Integers, baseline: int | No
             if np.ptp(np.percentile(largest, [25, 75])) < _ONE_INCIDENT * known[series]:
                 continue
             own, factor = (column, slice(edges[series], edges[series + 1])), fitted[column, largest[0]] / _ORDINARY
-            if not baseline and len(jumps) - _far_heap(fitted[own]) < common[series]:
-                continue
+            if not baseline and len(jumps) - len(heaped(fitted[own], RESOLUTION)) < common[series]:
+                continue  # a far heap is kept out of the tail, and so hides nothing
             columns.deviation[own] /= factor
             with np.errstate(over="ignore"):
                 columns.scale[own] *= factor
-
-
-def _far_heap(deviations: Floats) -> int:
-    """It will be kept out of the tail, and so hide nothing."""
-    known = np.sort(deviations[~np.isnan(deviations)])
-    row = np.append(known[::-1], -np.inf)[None]
-    return int(far_heaps(row, np.array([len(known)]), RESOLUTION)[0])

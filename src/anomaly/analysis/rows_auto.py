@@ -58,7 +58,7 @@ class _Relation(NamedTuple):
 
 def by_views(group: Group) -> Judgement:
     """Strays are judged first. Where they are enough to bend a tail, they are holes to the views."""
-    (columns, rows, deviations), kinds = find_strays(group.signed, group.zeros, group.n_fitted)
+    (columns, rows, deviations), kinds = find_strays(group.signed, group.zeros, group.n_fitted, group.features)
     if not len(rows):
         return _by_all_views(group, kinds)
     many = np.bincount(columns)[columns] > _MOST_HARMLESS

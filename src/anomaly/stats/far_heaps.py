@@ -12,7 +12,7 @@ from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.selection import SLACK, keep_between
 
-_FEWEST, _LARGEST_SHARE = 6, 0.015
+_FEWEST, LARGEST_SHARE = 6, 0.015
 _NARROW, _WIDE = 12, 3  # a valley spans one gap between scores for so many scores above it
 _LEAST_RATIO, _RESOLUTIONS = 1.25, 3.0  # of its sides, and between them
 _DENSER, _EVIDENCE = 4.0, 7.0  # the second in log-likelihood
@@ -21,14 +21,14 @@ _DENSER, _EVIDENCE = 4.0, 7.0  # the second in log-likelihood
 def far_heaps(descending: Floats, counts: Integers, resolution: float) -> Integers:
     """The size of each row's, or 0. The arguments are those of `fit_tails`."""
     heaps = np.zeros(len(counts), np.int64)
-    if _LARGEST_SHARE * descending.shape[1] > _FEWEST:
+    if LARGEST_SHARE * descending.shape[1] > _FEWEST:
         _count(descending, counts, _RESOLUTIONS * resolution, heaps)
     return heaps
 
 
 def heaped(scores: Floats, resolution: float) -> Integers:
     """The places of the far heap among `scores`, which may be NaN."""
-    if _LARGEST_SHARE * len(scores) < _FEWEST:
+    if LARGEST_SHARE * len(scores) < _FEWEST:
         return np.empty(0, np.int64)
     known = np.empty(len(scores) + SLACK)
     count = keep_between(scores, len(scores), -np.inf, np.inf, known)
@@ -64,7 +64,7 @@ def _count(descending: Floats, counts: Integers, least_width: float, heaps: Inte
                 elif _lies_under_heap(scores, least, rank, gaps):
                     cut = _steepest_fall(scores, least, rank - gaps // 2, rank + gaps)
             rank -= (max(rank // _NARROW, 1) + 1) // 2
-        heaps[row] = cut if _FEWEST <= cut <= _LARGEST_SHARE * counts[row] and cut < last else 0
+        heaps[row] = cut if _FEWEST <= cut <= LARGEST_SHARE * counts[row] and cut < last else 0
 
 
 @inlined

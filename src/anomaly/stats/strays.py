@@ -4,6 +4,8 @@ Left in, they would pass for a heavy tail, and hide both themselves and lesser f
 `signed` has a row of deviations from the median for each column, and `zeros` has where 0 lies on each one's scale.
 """
 
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +13,11 @@ from numpy.typing import NDArray
 
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.far_heaps import heaped
+from anomaly.stats.far_heaps import LARGEST_SHARE, heaped
 from anomaly.stats.lanes.formulas import extremes
 from anomaly.stats.lanes.hints import compile_small
 from anomaly.stats.selection import SLACK, keep_between
+from anomaly.stats.telltales import look_faulty
 
 _MOST_APART, _MOST_NEGATIVE, _FEWEST_FOR_GAP = 0.05, 0.005, 100
 # A gap starts past nine tenths of the values, and spans a factor. Values from a menu come in heaps, and in wide steps.
@@ -26,7 +29,7 @@ _LEAST_GAP = 2.0  # about the least count times log of the factor that `_past_ga
 _STEEPEST_STEP = 100  # how many times commoner than the next a whole number may be
 _LAST_WITNESS, _FOR_THE_SIGN, _FARTHEST = 2.5, 4.0, 1e100  # in normal deviations
 _FEWEST_OF_A_KIND, _SHARE_OF_A_KIND, _LONGEST_MENU = 3, 0.25, 12
-_FEWEST_DRAWN_IN = 10
+_FEWEST_DRAWN_IN, _ALWAYS_RARE = 10, 30
 _MOST_IN_BASELINE = 5  # more are what it calls normal
 _ABOVE, _BELOW, _TOWARDS_ZERO, _NEGATIVE = range(4)
 
@@ -45,9 +48,14 @@ class Strays(NamedTuple):
 _NONE = Strays(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
 
 
-def find_strays(signed: Floats, zeros: Floats, n_fitted: int) -> tuple[Strays, Strays]:
-    """By what the first `n_fitted` rows show; and apart, those of a kind. A column whose zero is NaN has none."""
-    edges, found = _edges(signed, zeros, n_fitted), []
+def find_strays(
+    signed: Floats, zeros: Floats, n_fitted: int, given: Callable[[], list[Floats]]
+) -> tuple[Strays, Strays]:
+    """By what the first `n_fitted` rows show; and apart, those of a kind. A column whose zero is NaN has none.
+
+    `given` gives the columns in their own units.
+    """
+    edges, found, given = _edges(signed, zeros, n_fitted), [], cache(given)
     for at, side in zip(*edges.nonzero(), strict=True):
         column, zero = signed[at], zeros[at]
         if side == _NEGATIVE:
@@ -58,9 +66,14 @@ def find_strays(signed: Floats, zeros: Floats, n_fitted: int) -> tuple[Strays, S
             rows, deviations = _past_gap(-column if side == _BELOW else column, edges[at, side], n_fitted, len(signed))
         if len(rows):
             found.append(Strays(np.full(len(rows), at), rows, deviations))
-    return (
-        _parted(Strays(*map(np.concatenate, zip(*found, strict=True))), signed, n_fitted) if found else (_NONE, _NONE)
-    )
+    if not found:
+        return _NONE, _NONE
+    strays, kinds = _parted(Strays(*map(np.concatenate, zip(*found, strict=True))), signed, n_fitted)
+    for at in set(strays.columns.tolist()):
+        own = strays.columns == at
+        if _are_common(strays.rows[own], n_fitted) and not look_faulty(given()[at], strays.rows[own]):
+            strays = strays.only(~own)
+    return strays, kinds
 
 
 def stray_errors(errors: Floats, target: int, signed: Floats, n_fitted: int) -> Strays:
@@ -68,7 +81,8 @@ def stray_errors(errors: Floats, target: int, signed: Floats, n_fitted: int) -> 
     if not (edge := _edge(errors, n_fitted, _BULK, np.inf, 0.0)):
         return _NONE
     rows, deviations = _past_gap(errors, edge, n_fitted, len(signed))
-    return _parted(Strays(np.full(len(rows), target), rows, deviations), signed, n_fitted)[0]
+    strays = _parted(Strays(np.full(len(rows), target), rows, deviations), signed, n_fitted)[0]
+    return _NONE if _are_common(strays.rows, n_fitted) else strays
 
 
 def stray_heap(scores: Floats, sizes: Floats, resolution: float) -> Integers:
@@ -88,6 +102,11 @@ def draw_in(values: Floats, rows: Integers) -> None:
     for side in (rows[values[rows] > 0], rows[values[rows] < 0]):
         if len(side) >= _FEWEST_DRAWN_IN:
             values[side] /= max(float(np.median(np.abs(values[side]))) / _BULK, 1.0)
+
+
+def _are_common(rows: Integers, n_fitted: int) -> bool:
+    """Then they may well be the way of the table, as a price tier or a discount is."""
+    return bool(np.count_nonzero(rows < n_fitted) > max(LARGEST_SHARE * n_fitted, _ALWAYS_RARE))
 
 
 def _is_menu(values: Floats) -> bool:
