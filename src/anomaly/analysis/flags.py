@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from anomaly.analysis.calibration import Calibration
 from anomaly.analysis.deviations import Deviations
@@ -25,9 +26,16 @@ class JudgedColumn(NamedTuple):
 
 
 def verdict_columns(
-    columns: list[JudgedColumn], calibration: Calibration, edges: Integers, criteria: Criteria
+    columns: list[JudgedColumn],
+    calibration: Calibration,
+    edges: Integers,
+    criteria: Criteria,
+    unsaid: NDArray[np.bool_] | None = None,
 ) -> pl.DataFrame:
-    """`surprisal`, `probability`, `anomaly` and `reason`. `direction` and `min_deviation` only take flags away."""
+    """`surprisal`, `probability`, `anomaly` and `reason`. `direction` and `min_deviation` only take flags away.
+
+    The reasons of the `unsaid` rows are left empty, for a caller that has others.
+    """
     criteria.check_columns([column.name for column in columns])
     probability = calibration.probability
     rows = calibration.flags(edges).nonzero()[0]
@@ -42,6 +50,7 @@ def verdict_columns(
     kept = speaks.any(axis=0)
     ranking = np.where(speaks, -deviations, np.inf).T[kept].argsort(kind="stable")[:, :_MOST_REASONS]
     rows, counts, reasons = rows[kept], speaks.sum(axis=0)[kept], []
+    counts = counts if unsaid is None else counts * ~unsaid[rows]
     for row, count, chosen in zip(rows.tolist(), counts.tolist(), ranking.tolist(), strict=True):
         reason = "; ".join([_clause(columns[at], row) for at in chosen[:count]])
         reasons.append(f"{reason}; and {count - _MOST_REASONS} more" if count > _MOST_REASONS else reason)

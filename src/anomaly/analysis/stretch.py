@@ -7,6 +7,7 @@ import numpy as np
 
 from anomaly.detectors.changes import Change, Kind
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.selection import median_of_few
 
 REACH = 12
 """How many rows a change may be misplaced by."""
@@ -48,11 +49,11 @@ def described(
     backs = (-((start - stop) // period) * period for period in periods[::-1])
     back = next((back for back in backs if back <= start), 0)
     earlier = values[start - back : stop - back] if back else _just_before(values, change)
-    now, usual = middle(inside), middle(earlier)
+    now, usual = median_of_few(inside), median_of_few(earlier)
     if change.kind == "level":  # a trend or a season can hide which way it went
-        jump = middle(level[start:stop][: change.width]) - middle(_just_before(level, change))
+        jump = median_of_few(level[start:stop][: change.width]) - median_of_few(_just_before(level, change))
         if np.sign(now - usual) != np.sign(jump):
-            usual = now - jump * middle(unit[start : start + len(inside)])
+            usual = now - jump * median_of_few(unit[start : start + len(inside)])
         usual = 0.0 if usual < 0 <= np.nanmin(values) else usual
     if change.kind in ("noisier", "reshaped", "shape") and np.isfinite(now + usual):
         now = float(inside[np.nanargmax(np.abs(inside - usual))])
@@ -65,12 +66,6 @@ def _just_before(values: Floats, change: Change) -> Floats:
     """Across a gap, such as a night, if there is nothing nearer."""
     past = values[: change.start]
     return (past[~np.isnan(past)] if np.isnan(past[-change.width :]).all() else past)[-change.width :]
-
-
-def middle(values: Floats) -> float:
-    """NumPy's median spends far longer on its checks than on so few values."""
-    known = np.sort(values[~np.isnan(values)])
-    return float(known[(len(known) - 1) // 2] + known[len(known) // 2]) / 2 if len(known) else np.nan
 
 
 def merged(stretches: list[Stretch], edges: Integers, n_columns: int) -> list[Stretch]:

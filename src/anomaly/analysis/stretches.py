@@ -10,7 +10,7 @@ import numpy as np
 from anomaly.analysis.deviations import bounded
 from anomaly.analysis.search import CELLS_FOR_THREADS, FEWEST_FOR_CHANGES, Search, bridged, calm_values
 from anomaly.analysis.second_fit import fit_without
-from anomaly.analysis.stretch import Stretch, merged, middle
+from anomaly.analysis.stretch import Stretch, merged
 from anomaly.analysis.times_methods.fit import Adjusted, Fit, Series
 from anomaly.detectors.broken_relations import broken_relations
 from anomaly.detectors.changes import Change
@@ -21,6 +21,7 @@ from anomaly.detectors.strange_windows import CALM_VIEWS, PLAIN_VIEWS, Scores, w
 from anomaly.detectors.window_votes import Vote, joint_strangeness
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.padding import Padded, of_like_lengths
+from anomaly.stats.selection import median_of_few
 from anomaly.threads import in_threads, side_by_side
 
 _PAUSE_STRENGTH = 2.0
@@ -87,7 +88,7 @@ class Survey:
 
     def _stretch_of(self, spell: Change, adjusted: Adjusted) -> Stretch:
         column, slot = divmod(spell.start, int(self._edges[-1]))
-        now, usual = (middle(field[spell.start : spell.stop]) for field in (adjusted.values, adjusted.expected))
+        now, usual = (median_of_few(field[spell.start : spell.stop]) for field in (adjusted.values, adjusted.expected))
         change, counted = spell.moved(slot - spell.start), bool(adjusted.counted[spell.start])
         return Stretch(len(self._columns) + column, change, now, usual, counted, far=True)
 
@@ -99,7 +100,7 @@ class Survey:
         fitted.expected[places], fitted.scale[places] = given[places], 0.0
         fitted.expected[strays] = np.append(np.nanmin(given[places]), given[strays])[:-1] if counted else 0.0
         self._closures.append(first + np.flatnonzero(fitted.expected[places] == given[places]))
-        rest = middle(given[places]) if len(closing) and not counted else 0.0
+        rest = median_of_few(given[places]) if len(closing) and not counted else 0.0
 
         def add(place: int, now: float, usual: float) -> None:
             start = first + place - places.start
@@ -111,9 +112,9 @@ class Survey:
             cycle = max((period for period in self._periods if period <= past), default=1)
             busy = np.abs(adjusted.values[places.start - cycle : places.start]) > 0
             missed = np.resize(busy, places.stop - places.start) & ~np.isnan(given[places])
-            add(places.start + int(missed.argmax()), rest, middle(adjusted.values[closing]))
+            add(places.start + int(missed.argmax()), rest, median_of_few(adjusted.values[closing]))
         if len(opening) and not rest:
-            add(int(opening[0]), middle(adjusted.values[opening]), 0.0)
+            add(int(opening[0]), median_of_few(adjusted.values[opening]), 0.0)
 
     def _scored_while_fitted(self, series: Series, fitting: Callable[[], Fit]) -> tuple[Fit, list[Scores]]:
         """The fit of one series keeps only one core busy, and most views of its windows need not wait for it."""

@@ -28,7 +28,7 @@ def times_verdicts(
 ) -> pl.DataFrame:
     """A change is told first, and then any value that is out of the ordinary by itself."""
     calibration, by_company = judgement.calibration, judgement.by_company
-    verdicts = verdict_columns(columns, calibration, edges, criteria)
+    verdicts = verdict_columns(columns, calibration, edges, criteria, by_company)
     if not judgement.spans and not by_company.any():
         return verdicts
     flagged = calibration.flags(edges)

@@ -6,13 +6,13 @@ As shifts they would vouch for each other, and as windows they are each other's 
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from anomaly.detectors.changes import Change
-from anomaly.detectors.offsets import BLOCK, SHORTEST, USUAL_SHARE, with_far_runs
+from anomaly.detectors.offsets import BLOCK, USUAL_SHARE, with_far_runs
 from anomaly.detectors.usual_spells import comes_each_cycle, keep_a_beat
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.runs import run_bounds
+from anomaly.stats.selection import median_of_few
 
 FEWEST = 2
 _LARGEST_SHARE, _ROWS_PER_SPELL, _ALWAYS_FEW = 0.08, 200, 5
@@ -46,9 +46,11 @@ def _flat_unit(usual: float, values: Floats, way: int) -> float:
 
 def _apart(heights: Floats) -> list[Change]:
     """The spells above the lowest valley in their sizes, if they are few and hold most of what lies that far out."""
-    if len(runs := _across_lulls(run_bounds(heights > _OUT))) < FEWEST:
+    held = np.zeros(len(heights))  # for three rows on end, so that a spike has no size
+    np.minimum(np.minimum(heights[:-2], heights[1:-1]), heights[2:], out=held[2:])
+    if held.max() <= _FAR:
         return []
-    held = np.r_[np.zeros(SHORTEST - 1), sliding_window_view(heights, SHORTEST).min(axis=1)]  # so a spike has no size
+    runs = _across_lulls(run_bounds(heights > _OUT))
     sizes, lengths, n = np.maximum.reduceat(held, runs[:, 0]), np.diff(runs).ravel(), len(heights)
     steps = np.sort(np.append(sizes[sizes > _OUT], _OUT))
     for least in steps[1:][steps[1:] > np.maximum(_VALLEY * steps[:-1], _FAR)].tolist():
@@ -61,8 +63,9 @@ def _apart(heights: Floats) -> list[Change]:
 
 
 def _across_lulls(runs: Integers) -> Integers:
-    parted = runs[1:, 0] - runs[:-1, 1] > _LONGEST_LULL
-    return np.c_[runs[np.r_[True, parted], 0], runs[np.r_[parted, True], 1]] if len(runs) else runs
+    kept = np.ones(runs.shape, np.bool_)
+    kept[1:, 0] = kept[:-1, 1] = runs[1:, 0] - runs[:-1, 1] > _LONGEST_LULL
+    return runs[kept].reshape(-1, 2)
 
 
 def _spells(heights: Floats, runs: list[list[int]], sizes: list[float]) -> Iterator[Change]:
@@ -86,10 +89,8 @@ def _news(spells: list[Change], heights: Floats, leap: float, cycles: tuple[int,
 
 def _halfway_up(spell: Change, heights: Floats, leap: float) -> float:
     """NaN unless the values themselves leap, and not to where they mostly rest. A season's echo of spells does not."""
-    before = heights[max(spell.start - _WIDTH, 0) : spell.start]
-    if not len(before := before[~np.isnan(before)]):
-        return np.nan
-    start, top = float(np.median(before)), float(np.nanmax(heights[spell.start : spell.start + spell.width]))
+    start = median_of_few(heights[max(spell.start - _WIDTH, 0) : spell.start])
+    top = float(np.fmax.reduce(heights[spell.start : spell.start + spell.width]))
     about = heights[max(spell.start - _ABOUT, 0) : spell.stop + _ABOUT]
     resting = 2 * np.count_nonzero(np.abs(about - top) <= leap) > len(about)
     return (start + top) / 2 if top - start > leap and not resting else np.nan

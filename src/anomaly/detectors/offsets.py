@@ -8,7 +8,7 @@ from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.selection import SLACK, quantile
 
-BLOCK, USUAL_SHARE, SHORTEST = 128, 0.8, 3
+BLOCK, USUAL_SHARE, _SHORTEST = 128, 0.8, 3
 _FEWEST_ROWS, _FEWEST_BLOCKS = 200, 16
 _SAMPLED_OF_BLOCK, _SAMPLED = 15, 500
 
@@ -52,7 +52,7 @@ def _next_series(level: Floats, edges: Integers, first: int, far: float, offsets
         usual, run, runs = quantile(sample[:count], USUAL_SHARE, spare), 0, 0
         for row in range(n if blocks else 0):
             run = run + 1 if abs(offsets[row]) > far * usual else 0
-            runs += run == SHORTEST
+            runs += run == _SHORTEST
         if runs > 1:
             return series, n, usual
     return 0, 0, 0.0

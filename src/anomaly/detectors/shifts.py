@@ -116,9 +116,9 @@ def _keep_tops(scores: Floats, places: Integers, width: int) -> int:
 
 def _add_edges(known: list[_Edge], found: list[_Edge], holes: NDArray[np.bool_]) -> None:
     """A narrower window places an edge better, so it gives way only if it was in doubt."""
-    narrower = list(known)
+    narrower, share = list(known), np.count_nonzero(holes) / len(holes)
     for edge in found:
-        if holes[edge.row - edge.width : edge.row + edge.width].mean() > holes.mean() + 0.25:
+        if share and holes[edge.row - edge.width : edge.row + edge.width].mean() > share + 0.25:
             continue
         near = [one for one in narrower if abs(one.row - edge.row) <= edge.width]
         if all(abs(one.score) < min(_ALONE, abs(edge.score)) for one in near):

@@ -12,7 +12,9 @@ def run_bounds(marks: NDArray[np.bool_]) -> Integers:
     >>> run_bounds(np.array([True, True, False, True])).tolist()
     [[0, 2], [3, 4]]
     """
-    return np.flatnonzero(np.diff(marks, prepend=False, append=False)).reshape(-1, 2)
+    padded = np.zeros(len(marks) + 2, np.bool_)
+    padded[1:-1] = marks
+    return np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2)
 
 
 def run_numbers(places: Integers, groups: Integers) -> Integers:
