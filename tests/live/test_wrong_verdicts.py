@@ -567,3 +567,8 @@ def test_minus_one_among_small_counts_is_flagged():
     counts = np.random.default_rng(0).poisson(0.5, 3000).astype(float)
     counts[-1] = -1
     assert blamed(verdicts_on(counts, preset="light")[-1]) == {("c0", "burst")}
+
+
+def test_one_more_replica_than_ever_is_not_taken_for_an_error_code():
+    replicas = np.r_[switching([4, 5], 3000, 40, 0), np.full(20, 5), np.full(20, 6)]
+    assert not flagged(verdicts_on(replicas, preset="light")[3000:])

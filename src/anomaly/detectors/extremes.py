@@ -10,7 +10,7 @@ from anomaly.stats.arrays import Floats
 _COUNT, _MEAN, _STRAYS, _EDGES, _CROWDS, EXTREMES_SIZE = 0, 1, 2, 3, 5, 7
 _MEMORY, _EDGE_MEMORY = 2000, 50_000
 _NEARLY, _FEW, _FAR, _FARTHEST = 0.8, 8, 1.33, 1e30
-_NEXT_COUNT, _WALL_SHARE = 1.25, 0.25
+_ROUNDING, _FADED, _ABOUT_A_STEP, _WALL_SHARE = 1e-6, 2e-3, 1.25, 0.25
 _FLAGGED, _MOST_STRAYS, _POINTS_PER_STRAY = 9.0, 8, 500
 
 
@@ -31,8 +31,9 @@ def beyond_extremes(
     if excess > 0 and state[_EDGES] + state[_EDGES + 1] > 0:
         ratio = min(1 + excess / max(reach, scale), _FARTHEST)
         thinning = math.log(ratio) * math.log1p(crowd / _FEW) / -math.log(_NEARLY)
-        # Small counts tie at their highest so far, which is no wall to the next.
-        is_next_count = excess < _NEXT_COUNT * scale and crowd < _WALL_SHARE * count
+        # Counts tie at their highest so far, which is no wall to the next. Where few do, a rough step will do.
+        steps, few_tie = excess / scale, crowd < _WALL_SHARE * count
+        is_next_count = steps < _ABOUT_A_STEP if few_tie else -_ROUNDING < steps - 1 < _FADED
         crowd *= math.exp(-thinning)
         if ratio > _FAR and not is_next_count and not season_explains(unmatched, excess, 0.0):
             surprisal = math.log1p(min(count, _MEMORY) / 2) + thinning
