@@ -1,4 +1,4 @@
-"""A job that starts a little early or late is not flagged, and hides nothing."""
+"""A job that starts a little early or late is not flagged, and hides nothing. Nor is a pump."""
 
 import numpy as np
 import polars as pl
@@ -82,3 +82,22 @@ def test_each_series_has_its_own_schedule():
     table = pl.DataFrame({"time": times, "host": np.repeat(["a", "b"], 14 * DAY), "load": np.r_[first, second][:, 0]})
     flags = anomaly.times(table).table["anomaly"].to_numpy().reshape(2, -1)[:, starts]
     assert flags.sum(axis=1).tolist() == [0, 3]
+
+
+def pump(rng, n):
+    """It rests at 0, and runs for a few rows or for dozens."""
+    on = np.zeros(n, bool)
+    for start in rng.choice(n, n // 300, replace=False):
+        on[start : start + 1 + int(rng.exponential(8))] = True
+    return on * rng.normal(50, 1, n)
+
+
+def test_the_brief_runs_of_a_pump_are_as_ordinary_as_its_long_ones():
+    counts = [len(anomaly.times(pump(np.random.default_rng(seed), 8640)).episodes) for seed in range(7)]
+    assert max(counts) <= 4
+
+
+def test_they_hide_no_run_at_another_height():
+    values = pump(np.random.default_rng(1), 8640)
+    values[4000] = 150
+    assert anomaly.times(values).table["anomaly"][4000]

@@ -120,7 +120,7 @@ def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria:
         single_values, lambda: survey.strangeness()[rows.slots], worthwhile=len(deviations) > _ROWS_FOR_THREADS
     )
     self_taught = criteria.tail == "auto" and not criteria.baseline
-    if self_taught and widen_at_runs(columns, points, rows.slots, rows.edges, grid.calendar_periods):
+    if self_taught and widen_at_runs(rows.values, columns, points, rows.slots, rows.edges, grid.calendar_periods):
         np.fmax.reduce(columns.deviation, out=deviations)
         points = single_values()
     spans = backed(spans_of(survey.stretches(), rows.slots, points, rows.edges), strangeness, rows.edges)

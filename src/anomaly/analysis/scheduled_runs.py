@@ -1,10 +1,11 @@
-"""Spikes that keep a schedule, as the runs of a job do. A season misses them if they start a little early or late."""
+"""Spikes that are the runs of a job or a machine. A season misses a job that starts a little early or late."""
 
 import numpy as np
 
 from anomaly.analysis.calibration import Calibration, by_row
 from anomaly.analysis.deviations import Deviations
 from anomaly.analysis.options import Criteria
+from anomaly.detectors.switching import FEWEST_RUNS, at_runs
 from anomaly.stats.arrays import Floats, Integers
 
 _FEWEST_BY_CALENDAR, _FEWEST_OTHERWISE, _FEWEST_NEARBY = 5, 16, 2
@@ -17,7 +18,7 @@ _ORDINARY, _UNLIKE = 2.0, 3.0  # in deviations, and in usual runs
 
 
 def widen_at_runs(
-    columns: Deviations, points: Calibration, slots: Integers, edges: Integers, cycles: tuple[int, ...]
+    values: Floats, columns: Deviations, points: Calibration, slots: Integers, edges: Integers, cycles: tuple[int, ...]
 ) -> bool:
     """In place, at each run: the scale grows until the runs nearby are ordinary. Says whether there were any.
 
@@ -35,11 +36,20 @@ def widen_at_runs(
         for column in np.flatnonzero(far.sum(axis=1) >= _FEWEST_BY_CALENDAR).tolist():
             own = column, tried[far[column]]
             usual = _usual_sizes(slots[own[1]] - first, columns.deviation[own], int(last - first) + 1, cycles)
-            widened |= bool(usual.any())
-            columns.deviation[own] /= (factor := np.maximum(usual / _ORDINARY, 1.0))
-            with np.errstate(over="ignore"):
-                columns.scale[own] *= factor
+            widened |= _widen(columns, own, usual / _ORDINARY)
+            if len(own[1]) >= FEWEST_RUNS:
+                whole = column, slice(edges[series], edges[series + 1])
+                running, deviations_there = at_runs(values[whole], columns.expected[whole], own[1] - edges[series])
+                own = column, edges[series] + running
+                widened |= _widen(columns, own, columns.deviation[own] / np.maximum(deviations_there, _ORDINARY))
     return widened
+
+
+def _widen(columns: Deviations, cells: tuple[int, Integers], factors: Floats) -> bool:
+    columns.deviation[cells] /= (factors := np.fmax(factors, 1.0))
+    with np.errstate(over="ignore"):
+        columns.scale[cells] *= factors
+    return bool((factors > 1).any())
 
 
 def _usual_sizes(slots: Integers, sizes: Floats, length: int, cycles: tuple[int, ...]) -> Floats:
