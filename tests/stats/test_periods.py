@@ -38,6 +38,14 @@ def test_a_period_is_rarely_invented(kind):
     assert sum(bool(periods_of(SEASONLESS[kind](rng, shape), candidates)) for shape, candidates in cases) <= 1
 
 
+@pytest.mark.parametrize("share", [0.03, 0.12])
+@pytest.mark.parametrize("count", [4500, 8640])
+def test_spells_that_keep_no_hours_make_no_week(count, share):
+    for seed in range(5):
+        running = np.repeat(np.random.default_rng(seed).random(count // 10) < share, 10)
+        assert periods_of(250 * running + noise(count, seed), (288, 2016)) == ()
+
+
 @pytest.mark.parametrize("period", [2, 5, 17, 50, 288])
 def test_a_clear_wave_or_pattern_is_found_unprompted(period):
     count = max(12 * period, 200)

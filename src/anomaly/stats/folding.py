@@ -99,7 +99,8 @@ def fold_each(
 def _keep_recurring(values: Floats, period: int, out: Floats, room: Floats) -> float:
     """Take out the drift from cycle to cycle, and pull in what other cycles do not share.
 
-    Gives the unit of `out`, which is 0 if that is flat.
+    Gives the unit of `out`, which is 0 if that is flat. It is 0 too if what was pulled in is both larger and carried
+    by more values than what is left: among many spells that keep no hours, a few meet by chance.
     """
     n, changes, padded, spare = len(values), room[0], room[1], room[2]
     if n < 2 * period or not subtract(values, period, values, 0, changes, 0, n - period):
@@ -115,6 +116,9 @@ def _keep_recurring(values: Floats, period: int, out: Floats, room: Floats) -> f
         padded[at] = padded[at + 3 * period] if both else np.nan
         padded[n + 2 * period - 1 - at] = padded[n - period - 1 - at] if both else np.nan
     size = max(_pull_in(padded, 0, padded, period, padded, 2 * period, out, 0, usual, reach, n), 1e-300)
+    lost, lost_fourths, kept, kept_fourths = _pulled(padded, period, out, 0, usual, 1 / size, n)
+    if lost > kept and lost * lost * kept_fourths > kept * kept * lost_fourths:
+        return 0.0
     first = 0
     while math.isnan(out[first]):
         first += 1
@@ -215,6 +219,12 @@ def _pull_in(before: Span, values: Span, after: Span, out: Span, usual: Lanes, r
     """Of two cycles that clash, the one nearer the usual level is believed."""
     first, second = known(before).choose(before, usual), known(after).choose(after, usual)
     return abs(out.write((second.at_least(first) + reach).at_most((second.at_most(first) - reach).at_least(values))))
+
+
+@summed(4)
+def _pulled(values: Span, out: Span, usual: Lanes, factor: Lanes) -> tuple[Lanes, ...]:
+    lost, kept = (known(values).choose((factor * each).squared()) for each in (values - out, out - usual))
+    return lost, lost.squared(), kept, kept.squared()
 
 
 @largest(1)
