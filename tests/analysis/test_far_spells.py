@@ -105,6 +105,15 @@ def test_a_series_in_a_fleet_gets_the_table_that_it_gets_alone(rng):
     assert_frame_equal(together, pl.concat(anomaly.times(part, period=DAY).table for part in parts))
 
 
+def test_the_summary_and_the_report_list_each_outage_once(rng, tmp_path):
+    inside = spells(rng, 5, 30)
+    result = anomaly.times(timed(draw("wave", rng) * ~inside))
+    starts = result.table["time"].filter(inside & ~np.roll(inside, 1))
+    assert sorted(line[:19] for line in result.summary() if line.endswith("(30 rows)")) == list(map(str, starts))
+    result.report(tmp_path / "report.html")
+    assert (tmp_path / "report.html").read_text().count("(30 rows)") == 5
+
+
 def test_direction_applies(rng):
     inside = spells(rng, 15)
     assert not flags(draw("flat", rng) * ~inside, direction="up")[inside].any()

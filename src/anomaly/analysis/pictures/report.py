@@ -11,6 +11,7 @@ from anomaly.analysis.findings import Findings
 from anomaly.analysis.flags import number_text
 from anomaly.analysis.pictures.common import floats
 from anomaly.analysis.pictures.figures import PANELS, main_spec, tail_spec
+from anomaly.analysis.summary import leading_rows
 from anomaly.charts import page
 from anomaly.charts.panels import Spec
 from anomaly.charts.text import number, shortened
@@ -24,13 +25,13 @@ def write_report(
     findings: Findings, path: str | PathLike[str], *, title: str, leading: Sequence[page.Html] = ()
 ) -> None:
     """One HTML file that opens offline. The `leading` sections come straight after the counts."""
-    flagged, counts = findings.flagged_rows(), {}
+    (flagged, reasons), counts = leading_rows(findings, LISTED_ROWS), {}
     if findings.by:
         counts["series with a flag"] = f"{len(np.unique(findings.series[flagged])):,} of {len(findings.alpha):,}"
     parts = [*leading, main_section(findings, main_spec(findings, PANELS))]
     if len(flagged):
         heading = f"The {LISTED_ROWS} most surprising" if len(flagged) > LISTED_ROWS else "Most surprising first"
-        parts.append(page.section(heading, _listing(findings, flagged[:LISTED_ROWS])))
+        parts.append(page.section(heading, _listing(findings, flagged[:LISTED_ROWS], reasons)))
     write_page(findings, path, title, counts, parts)
 
 
@@ -72,7 +73,7 @@ def cell_texts(column: pl.Series, limit: int = 40) -> list[str]:
     return ["" if cell is None else shortened(str(cell), limit) for cell in column]
 
 
-def _listing(findings: Findings, rows: Integers) -> page.Html:
+def _listing(findings: Findings, rows: Integers, reasons: list[str]) -> page.Html:
     table = findings.table[rows]
     columns = [("row", [str(row) for row in findings.numbered(rows)], True)]
     columns += [(name, cell_texts(table[name]), False) for name in (*findings.by, findings.time) if name is not None]
@@ -89,6 +90,6 @@ def _listing(findings: Findings, rows: Integers) -> page.Html:
         columns.append(("expected range", spans, True))
     columns += [
         ("probability", [number(p, 2) for p in table["probability"]], True),
-        ("reason", cell_texts(table["reason"], 400), False),
+        ("reason", [shortened(reason, 400) for reason in reasons], False),
     ]
     return page.table([page.Column(shortened(name, 40), texts, numeric) for name, texts, numeric in columns])
