@@ -19,6 +19,7 @@ SERIES, TRIALS = 12, 200
 FAR_KINDS = CLEAN | {
     "poisson_of_1": lambda rng, shape: rng.poisson(1, shape).astype(float),
     "sparse_amounts": lambda rng, shape: rng.lognormal(size=shape) * (rng.random(shape) < 0.1),
+    "rare_amounts": lambda rng, shape: rng.lognormal(size=shape) * (rng.random(shape) < 0.02),
 }
 Judge = Callable[[np.ndarray], np.ndarray]
 
