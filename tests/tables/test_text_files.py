@@ -1,5 +1,5 @@
 import gzip
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
 import pytest
@@ -103,6 +103,19 @@ def test_mixed_offsets_keep_their_instants():
 def test_day_numbers_are_dates_only_in_a_column_named_date(cell):
     assert column([cell], name="Date") == [date(2024, 1, 31)]
     assert column([cell]) == [int(cell)]
+
+
+@pytest.mark.parametrize("name", ["time", "Timestamp"])
+@pytest.mark.parametrize("minutes", [5, 15, 60])
+def test_day_numbers_under_the_name_time_are_times_if_they_keep_a_clock(name, minutes):
+    cells = [f"{45322 + step * minutes / 1440:.8f}" for step in range(6)]
+    assert column(cells, name=name) == [datetime(2024, 1, 31) + timedelta(minutes=step * minutes) for step in range(6)]
+
+
+@pytest.mark.parametrize("step", [0.001, 0.01, 0.02, 0.04, 0.25, 1])
+def test_elapsed_seconds_of_that_size_stay_numbers(step):
+    seconds = [round(45322 + step * count, 3) for count in range(6)]
+    assert column(seconds, name="time") == seconds
 
 
 @pytest.mark.parametrize("name", ["Month", "order_date", "Week ending", "InvoiceDate"])

@@ -29,7 +29,7 @@ def type_columns(grid: Grid, options: ReadOptions) -> pl.DataFrame:
             typed[text.name] = column
     typed |= {text.name: _words(text) for text in all_texts if text.name not in typed}
     for at, name in enumerate(table.columns):
-        if name in typed or dates.DATE_NAME.fullmatch(name):
+        if name in typed or dates.named_for_dates(name):
             table.replace_column(at, dates.numbered_dates(typed.get(name, table.to_series(at))))
     return table
 

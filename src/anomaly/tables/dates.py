@@ -40,8 +40,9 @@ SPELLINGS = [
 ]
 ANY_SPELLING = re.sub(r"\?<\w+>", "?:", "|".join(SPELLINGS))
 SPREADSHEET_DAY_OF_1970 = 25_569
+_DAY_NUMBERS, _MINUTES = (SPREADSHEET_DAY_OF_1970, 60_000), (1, 2, 5, 10, 15, 20, 30, 60, 120)
 _FEW_CELLS = 1000
-DATE_NAME = re.compile(
+_DATE_NAME = re.compile(
     r"(?i:timestamp|(.+[_ .-])?(date|date[_ ]?time|day|week|month|quarter|period)([_ ]?(start|end)(ing)?)?|date[_ ].+)"
     r"|.*[a-z](Date|Month)"
 )
@@ -171,28 +172,54 @@ def _assemble(parts: pl.DataFrame) -> pl.Series:
     return parts.select(iso.str.to_datetime("%Y-%m-%d %H:%M:%S%.f%#z", time_unit="us", strict=False)).to_series()
 
 
+def named_for_dates(name: str) -> bool:
+    return name.lower() == "time" or bool(_DATE_NAME.fullmatch(name))
+
+
 def numbered_dates(numbers: pl.Series) -> pl.Series:
     """Read 20240131, or a spreadsheet's day 45322, as a date where the column's name says it is one."""
     name = numbers.name.lower()
-    if not DATE_NAME.fullmatch(numbers.name) or not numbers.dtype.is_numeric() or not numbers.count():
+    if not named_for_dates(numbers.name) or not numbers.dtype.is_numeric() or not numbers.count():
+        return numbers
+    if name in ("time", "timestamp") and _are_days_by_a_clock(numbers):
+        return _from_day_numbers(numbers)
+    if name == "time":
         return numbers
     if name not in ("date", "datetime", "timestamp") and not _keeps_a_calendar(numbers):
         return numbers
     if numbers.is_between(1900_01_01, 2100_01_01).all():
         dates = numbers.cast(pl.String).str.to_date("%Y%m%d", strict=False)
         return dates if dates.count() == numbers.count() else numbers
-    if not numbers.is_between(SPREADSHEET_DAY_OF_1970, 60_000).all():
+    if not numbers.is_between(*_DAY_NUMBERS).all():
         return numbers
     if name == "timestamp":
         advice = "could be a spreadsheet's day number: rename the column to 'date' if so, else to 'time'"
         refuse_first(numbers.cast(pl.String), numbers.is_not_null(), advice)
+    return _from_day_numbers(numbers)
+
+
+def _from_day_numbers(numbers: pl.Series) -> pl.Series:
     seconds = ((numbers - SPREADSHEET_DAY_OF_1970) * 86_400.0).round().cast(pl.Int64)
     times = (seconds * 1_000_000).cast(pl.Datetime("us"))
     return times.dt.date() if numbers.dtype.is_integer() else times
 
 
+def _are_days_by_a_clock(numbers: pl.Series) -> bool:
+    """Elapsed seconds may be as large, but do not lie a 288th apart, as the days of five-minute data do."""
+    if not numbers.is_between(*_DAY_NUMBERS).all():
+        return False
+    minutes = _gaps(numbers) * 1440
+    return len(minutes) >= 2 and any(
+        ((minutes / step - 1).abs() < 0.02).sum() >= 0.7 * len(minutes) for step in _MINUTES
+    )
+
+
 def _keeps_a_calendar(numbers: pl.Series) -> bool:
     """Amounts may be named `sales_per_month` too, but dates lie mostly a day, week, month, quarter or year apart."""
-    gaps = numbers.drop_nulls().unique().sort().diff().drop_nulls()
+    gaps = _gaps(numbers)
     steps = [(0, 1), (7, 7), (14, 14), (28, 31), (89, 92), (365, 366)]
     return len(gaps) >= 2 and any(gaps.is_between(*step).sum() >= 0.7 * len(gaps) for step in steps)
+
+
+def _gaps(numbers: pl.Series) -> pl.Series:
+    return numbers.drop_nulls().unique().sort().diff().drop_nulls()
