@@ -18,10 +18,12 @@ def swelling_level(values: Floats, periods: Sequence[int], least_growth: float) 
 
     The series is never negative, and the mean of one of its cycles is over `least_growth` times that of another.
     """
-    known, period = ~np.isnan(values), _longest(periods, len(values))
+    period = _longest(periods, len(values))
     if not period or not np.fmin.reduce(values) >= 0 or not 0 < (top := np.fmax.reduce(values)) < np.inf:
         return None
-    filled = np.interp(np.arange(len(values)), known.nonzero()[0], values[known] / top)
+    filled = values / top
+    if len(holes := np.flatnonzero(np.isnan(values))):
+        filled[holes] = np.interp(holes, known := np.flatnonzero(~np.isnan(values)), filled[known])
     means = _moving_sums(filled, period) / period
     low, high = int(means.argmin()), int(means.argmax())
     if not means[high] > least_growth * means[low] > 0:
@@ -54,7 +56,8 @@ def level_to_fit(expected: Floats, periods: Sequence[int]) -> Floats | None:
 
 
 def _moving_sums(values: Floats, width: int) -> Floats:
-    sums = np.append(0.0, values.cumsum())
+    sums = np.zeros(len(values) + 1)
+    values.cumsum(out=sums[1:])
     return np.asarray(sums[width:] - sums[:-width])
 
 
