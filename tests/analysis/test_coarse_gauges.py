@@ -32,3 +32,11 @@ def test_a_tick_of_a_tenth_is_judged_as_a_tick_of_one(method, noise):
     whole, tenths = (anomaly.times(values * tick, method=method).table["anomaly"] for tick in (1, 0.1))
     assert whole.any()
     assert whole.equals(tenths)
+
+
+@pytest.mark.parametrize(("period", "cycles"), [(7, 100), (24, 60)])
+def test_a_count_of_runs_is_no_gauge_so_a_missed_a_double_and_a_stray_run_are_flagged(period, cycles):
+    runs = (np.arange(period * cycles) % period == 3).astype(float)
+    odd = [15 * period + 5, 20 * period + 3, 30 * period + 3]
+    runs[odd] = 1, 2, 0
+    assert anomaly.times(runs, period=period).table["anomaly"].arg_true().to_list() == odd

@@ -75,7 +75,7 @@ def _best_fit(series: Series) -> _Fit:
         swelling = per_series(np.fmax, level, edges, 0.0) > 0
         _try_on(swelling, series, best, lambda own, rows: _fit_in_ratios(own, level[rows]))
     judge_by_departures(values, edges, best.expected, best.scale)
-    allow_for_rounding(values, edges, best.scale)
+    allow_for_rounding(values, edges, best.expected, best.scale)
     return best
 
 

@@ -27,5 +27,5 @@ def fit(series: Series, options: MethodOptions) -> Fit:
     least = _LEAST_SCALE * step_size
     least[tied] = 0.0
     widen_ends(np.maximum(scale, least, out=scale), values, step_size, edges, _DEFAULT_WINDOW)
-    allow_for_rounding(values, edges, scale)
+    allow_for_rounding(values, edges, level, scale)
     return Fit(level, scale)
