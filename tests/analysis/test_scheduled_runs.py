@@ -101,3 +101,14 @@ def test_they_hide_no_run_at_another_height():
     values = pump(np.random.default_rng(1), 8640)
     values[4000] = 150
     assert anomaly.times(values).table["anomaly"][4000]
+
+
+@pytest.mark.parametrize(("tick", "swing", "fallen", "length"), [(1, 2, -127, 8), (0.01, 0, 0, 200)])
+def test_long_outages_do_not_excuse_brief_ones(tick, swing, fallen, length):
+    rng = np.random.default_rng(0)
+    values = tick * np.round(rng.normal(20 + swing * np.sin(np.arange(8640) * 2 * np.pi / DAY), 0.1) / tick)
+    starts = rng.permutation(np.arange(100, 8200, 500) + rng.integers(0, 250, 17))
+    for start in starts[:5]:
+        values[start : start + length] = fallen
+    values[starts[5:]] = fallen
+    assert anomaly.times(values).table["anomaly"].to_numpy()[starts[5:]].all()

@@ -15,13 +15,13 @@ _BESIDE = 5
 def at_runs(values: Floats, expected: Floats, far: Integers) -> tuple[Integers, Floats]:
     """The rows in and beside its runs, and their deviations among the values that it has while on.
 
-    None unless the `far` rows mostly go between its rest and a state that it also stays in.
+    None unless the `far` rows mostly go between its rest and a higher state that it also stays in. A fall is an outage.
     """
-    rest, none = float(np.nanmedian(values)), (np.empty(0, np.int64), np.empty(0))
-    away = values[far] - rest
-    if not (step := median_of_few(away[np.abs(away) > np.abs(expected[far] - rest)])):
-        return none
+    rest, none = median_of_few(values), (np.empty(0, np.int64), np.empty(0))
     with np.errstate(over="ignore", invalid="ignore"):
+        away = values[far] - rest
+        if not (step := median_of_few(away[np.abs(away) > np.abs(expected[far] - rest)])) > 0:
+            return none
         state, missed = (values - rest) / step, np.abs((values - expected) / step) > _NEAR
     on, off = np.abs(state - 1) < _NEAR, np.abs(state) < _NEAR
     runs = np.count_nonzero(np.diff(far[on[far] & missed[far]]) > _BESIDE) + 1
