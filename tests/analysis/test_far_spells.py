@@ -135,3 +135,16 @@ def test_the_runs_of_a_job_or_a_thermostat_are_not_taken_for_surges(rng, wait, j
 def test_a_machine_that_is_off_for_much_of_the_time_has_no_outages(rng):
     inside = spells(rng, 70, 25)
     assert flags(draw("flat", rng) * ~inside)[inside].mean() < 0.1
+
+
+def test_the_band_takes_in_the_spells_that_a_tiny_alpha_lets_pass(rng):
+    inside = spells(rng, 10)
+    table = anomaly.times(timed(draw("flat", rng) - 20 * inside), alpha=1e-12).table.filter(inside)
+    assert not table["anomaly"].any()
+    assert (table["lower"] <= table["load"]).all()
+
+
+@pytest.mark.parametrize(("unit", "far"), [(1e-300, 1e30), (1.0, 1e308), (-1e306, 1e308)])
+def test_spells_of_absurd_values_overflow_nothing(rng, unit, far):
+    inside = spells(rng, 10)
+    assert flags(np.where(inside, far, unit * draw("flat", rng)))[inside].all()

@@ -132,8 +132,22 @@ def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria:
     flagged = merged.flags(rows.edges)
     excused = flagged | routine | np.isnan(probability)
     critical = np.fmax(points.critical, above_unflagged(deviations, excused, rows.edges))
-    _widen_at(np.flatnonzero(routine & ~flagged), columns, critical, rows.edges)
+    passed = _far_but_unflagged(spans, flagged, rows.values, columns)
+    _widen_at(np.flatnonzero((routine | passed) & ~flagged), columns, critical, rows.edges)
     return Judgement(columns, merged._replace(critical=critical), spans, flagged & ~points.flags(rows.edges))
+
+
+def _far_but_unflagged(
+    spans: list[Span], flagged: NDArray[np.bool_], values: Floats, columns: Deviations
+) -> NDArray[np.bool_]:
+    """The rows of far spells that a tiny alpha lets pass. They get back their deviations, for the bands' sake."""
+    passed = np.zeros(len(flagged), np.bool_)
+    for _, rows, stretch in spans:
+        if stretch.far and not flagged[rows].all():
+            cells, passed[rows] = (stretch.column, rows.start + np.flatnonzero(~flagged[rows])), True
+            with np.errstate(over="ignore"):
+                columns.deviation[cells] = np.abs(values[cells] - columns.expected[cells]) / columns.scale[cells]
+    return passed
 
 
 def _widen_at(routine: Integers, columns: Deviations, critical: Floats, edges: Integers) -> None:

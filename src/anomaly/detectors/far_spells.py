@@ -22,6 +22,7 @@ _LONGEST_LULL, _BESIDE, _RIM = 3, 24, 0.2  # the last is of a spell's size
 _LEAP = 2.0  # in usual steps
 _ABOUT, _MOSTLY_UNFORESEEN = 2000, 0.6  # rows; of the spells
 _STRENGTH, _WIDTH = 2.0, 8
+_ABSURD = 1e100  # in usual offsets; more could overflow
 
 
 def far_spells(values: Floats, level: Floats, edges: Integers, cycles: tuple[int, ...]) -> Iterator[list[Change]]:
@@ -32,7 +33,7 @@ def far_spells(values: Floats, level: Floats, edges: Integers, cycles: tuple[int
         steps = np.abs(np.diff(known := values[own][slots]))
         for way in (1, -1):
             unit = usual if 2 * np.count_nonzero(steps) >= len(steps) else _flat_unit(usual, known, way)
-            if unit and len(spells := _apart(way * offsets / unit)) >= FEWEST and not keep_a_beat(spells):
+            if unit and len(spells := _apart(_in_units(offsets, way * unit))) >= FEWEST and not keep_a_beat(spells):
                 leap = _LEAP * float(np.quantile(steps, USUAL_SHARE))
                 if len(news := _news([one.placed(slots) for one in spells], way * values[own], leap, cycles)) >= FEWEST:
                     yield [one.moved(int(edges[series])) for one in news]
@@ -42,6 +43,11 @@ def _flat_unit(usual: float, values: Floats, way: int) -> float:
     """A flat line has no noise to go by. Only a fall by half is far there: a pump is meant to rise from rest."""
     rest = float(np.median(values))
     return max(usual, rest / 2 / _FAR) if way < 0 <= values.min() and rest > 0 else 0.0
+
+
+def _in_units(offsets: Floats, unit: float) -> Floats:
+    most = _ABSURD * abs(unit)
+    return np.asarray(offsets.clip(-most, most) / unit)
 
 
 def _apart(heights: Floats) -> list[Change]:
