@@ -15,14 +15,14 @@ from numba.core.callconv import RETCODE_NONE, RETCODE_OK
 from numba.extending import intrinsic, is_jitted
 from numpy.typing import NDArray
 
-from anomaly.jit import kernel
+from anomaly.jit import inlined, kernel
 
 LEARN = object()
 """Among a step's arguments, stands for the flag that it is run with."""
 
 _MOST_WORDS = 112
 _WORD = ir.IntType(64)
-_FLAG = -1
+_FLAG, _HALF = 255, 1 << 32  # the first is no array's rank
 # Numba passes an array as a word for each of these, then its shape, then its strides.
 _OWNER, _PARENT, _SIZE, _ITEM_SIZE, _DATA, _SHAPE = range(6)
 _RETURNED = RETCODE_OK.constant, RETCODE_NONE.constant
@@ -47,13 +47,13 @@ class Program:
     __slots__ = ("_arrays", "_parts", "_words")
 
     def __init__(self, steps: Sequence[Step], then: "Program | None" = None) -> None:
-        self._words: NDArray[np.int64] | None = None
+        self._words: NDArray[np.uint32] | None = None
         self._parts: tuple[Step | Program, ...] = (then,) if then else ()
-        rest = then._words if then else np.empty(0, np.int64)
+        rest = then._words if then else np.empty(0, np.uint32)
         if rest is None or not all(is_jitted(step.function) for step in steps):
             self._parts = (*steps, *self._parts)
             return
-        self._words = np.concatenate([np.array([word for step in steps for word in _words(step)], np.int64), rest])
+        self._words = np.concatenate([np.array([word for step in steps for word in _words(step)], np.uint32), rest])
         # Thousands of models each hold a program, so it keeps the memory that it points to and not the views.
         arrays = [each for step in steps for each in step.arguments if each is not LEARN]
         owners = (array if array.base is None else array.base for array in arrays)
@@ -70,27 +70,29 @@ class Program:
 def run_together(programs: Sequence[Program], learn: bool) -> None:
     words = [program._words.data for program in programs if program._words is not None]
     if len(words) == len(programs) > 1:
-        _run(np.frombuffer(bytearray().join(words), np.int64), learn)  # NumPy's joining would let go of the GIL
+        _run(np.frombuffer(bytearray().join(words), np.uint32), learn)  # NumPy's joining would let go of the GIL
     else:
         for program in programs:
             program.run(learn)
 
 
 def _words(step: Step) -> list[int]:
-    """The kernel's address and its number of arguments; then for each array its rank, address, item size and shape."""
-    words, kinds = [0, len(step.arguments)], []
+    """The kernel's address and its number of arguments; then for each array its rank, address, item size and shape.
+
+    Thousands of models each hold these, so they take 32 bits each, and an address takes two.
+    """
+    words, kinds = [len(step.arguments)], []
     for argument in step.arguments:
         if argument is LEARN:
             words.append(_FLAG)
         elif argument.flags.c_contiguous:
-            words += (argument.ndim, argument.ctypes.data, argument.itemsize, *argument.shape)
+            words += (argument.ndim, *divmod(argument.ctypes.data, _HALF), argument.itemsize, *argument.shape)
             kinds.append((argument.dtype, argument.ndim))
         else:
             raise TypeError(f"{step.function.__name__} was given an array that is not C-ordered")
     if (key := (step.function, *kinds)) not in _addresses:
         _addresses[key] = _address(step)
-    words[0] = _addresses[key]
-    return words
+    return [*divmod(_addresses[key], _HALF), *words]
 
 
 def _address(step: Step) -> int:
@@ -119,24 +121,29 @@ def _call(_: Any, address: Any, arguments: Any) -> Any:
     return numba.int32(numba.int64, arguments), build
 
 
+@inlined
+def _joined(words: NDArray[np.uint32], at: int) -> np.int64:
+    return np.int64(np.int64(words[at]) * _HALF + np.int64(words[at + 1]))
+
+
 @kernel
-def _run(words: NDArray[np.int64], learn: bool) -> None:
+def _run(words: NDArray[np.uint32], learn: bool) -> None:
     passed, at = np.empty(_MOST_WORDS, np.int64), 0
     while at < len(words):
-        address, n_arguments = words[at], words[at + 1]
-        at, to = at + 2, 0
+        address, n_arguments = _joined(words, at), np.int64(words[at + 2])
+        at, to = at + 3, 0
         for _ in range(n_arguments):
-            rank = words[at]
+            rank = int(np.int64(words[at]))
             if rank == _FLAG:
                 passed[to] = learn
                 at, to = at + 1, to + 1
                 continue
-            size, item_size = 1, words[at + 2]
+            size, item_size = np.int64(1), np.int64(words[at + 3])
             for axis in range(rank - 1, -1, -1):
-                passed[to + _SHAPE + axis], passed[to + _SHAPE + rank + axis] = words[at + 3 + axis], size * item_size
-                size *= words[at + 3 + axis]
+                passed[to + _SHAPE + axis], passed[to + _SHAPE + rank + axis] = words[at + 4 + axis], size * item_size
+                size *= np.int64(words[at + 4 + axis])
             passed[to + _OWNER] = passed[to + _PARENT] = 0
-            passed[to + _SIZE], passed[to + _ITEM_SIZE], passed[to + _DATA] = size, item_size, words[at + 1]
-            at, to = at + 3 + rank, to + _SHAPE + 2 * rank
+            passed[to + _SIZE], passed[to + _ITEM_SIZE], passed[to + _DATA] = size, item_size, _joined(words, at + 1)
+            at, to = at + 4 + rank, to + _SHAPE + 2 * rank
         if _call(address, passed) not in _RETURNED:
             raise RuntimeError("a kernel failed, as it does when memory runs out")

@@ -97,7 +97,7 @@ class JointTail:
         if latest.shape[1:] != (len(units),) or len(latest) < _SHORT_WINDOW:
             raise ValueError("the latest scores do not fit the detectors")
         self._units = units
-        self._long, self._n_long = np.resize(latest, (_LONG_WINDOW, len(units))), np.array([len(latest)], np.int64)
+        self._long, self._n_long = latest[np.arange(_LONG_WINDOW) % len(latest)], np.array([len(latest)], np.int64)
         self._scales = np.zeros((_UNBOUNDED + 1, len(units)))
         self._scales[_USUAL], self._scales[_UNBOUNDED] = usual, [not unit.bounded for unit in units]
         self._rises, self._table = rises, blank_table(max(rises.window, len(rises.fitted)))
