@@ -148,3 +148,19 @@ def test_the_band_takes_in_the_spells_that_a_tiny_alpha_lets_pass(rng):
 def test_spells_of_absurd_values_overflow_nothing(rng, unit, far):
     inside = spells(rng, 10)
     assert flags(np.where(inside, far, unit * draw("flat", rng)))[inside].all()
+
+
+@pytest.mark.parametrize("rate", [0.05, 0.3])
+def test_every_burst_among_rare_errors_is_flagged(rng, rate):
+    inside = spells(rng, 15)
+    found = flags(rng.poisson(rate + 200 * inside))
+    assert found[inside].all()
+    assert found[~inside].sum() <= 4
+
+
+@pytest.mark.parametrize("code", [85, -127])
+def test_so_is_every_spell_of_a_coarse_gauge_at_its_error_code(rng, code):
+    inside = spells(rng, 15)
+    found = flags(np.where(inside, code, np.round(rng.normal(20 + 2 * WAVE, 0.2))))
+    assert found[inside].all()
+    assert found[~inside].sum() <= 4

@@ -19,7 +19,7 @@ _LARGEST_SHARE, _ROWS_PER_SPELL, _ALWAYS_FEW = 0.08, 200, 5
 _OUT, _FAR, _FAR_NEARBY = 2.5, 6.0, 4.0  # in usual offsets, of which each is about 1.3 deviations
 _VALLEY = 2.0  # the ratio of its sides
 _LONGEST_LULL, _BESIDE, _RIM = 3, 24, 0.2  # the last is of a spell's size
-_LEAP = 2.0  # in usual steps
+_LEAP, _FEWEST_STEPS = 2.0, 20  # the first is in usual steps
 _ABOUT, _MOSTLY_UNFORESEEN = 2000, 0.6  # rows; of the spells
 _STRENGTH, _WIDTH = 2.0, 8
 _ABSURD = 1e100  # in usual offsets; more could overflow
@@ -31,18 +31,24 @@ def far_spells(values: Floats, level: Floats, edges: Integers, cycles: tuple[int
         own = slice(edges[series], edges[series + 1])
         slots = np.flatnonzero(~np.isnan(level[own]))
         steps = np.abs(np.diff(known := values[own][slots]))
-        for way in (1, -1):
-            unit = usual if 2 * np.count_nonzero(steps) >= len(steps) else _flat_unit(usual, known, way)
+        tied = 2 * np.count_nonzero(steps) < len(steps)
+        units = _tied_units(usual, known, level[own][slots]) if tied else (usual, usual)
+        for way, unit in zip((1, -1), units, strict=True):
             if unit and len(spells := _apart(_in_units(offsets, way * unit))) >= FEWEST and not keep_a_beat(spells):
                 leap = _LEAP * float(np.quantile(steps, USUAL_SHARE))
                 if len(news := _news([one.placed(slots) for one in spells], way * values[own], leap, cycles)) >= FEWEST:
                     yield [one.moved(int(edges[series])) for one in news]
 
 
-def _flat_unit(usual: float, values: Floats, way: int) -> float:
-    """A flat line has no noise to go by. Only a fall by half is far there: a pump is meant to rise from rest."""
-    rest = float(np.median(values))
-    return max(usual, rest / 2 / _FAR) if way < 0 <= values.min() and rest > 0 else 0.0
+def _tied_units(usual: float, values: Floats, level: Floats) -> tuple[float, float]:
+    """For rises and for falls. Small counts and coarse gauges go by their usual step away from rest.
+
+    A flat line has no noise to go by. Only a fall by half is far there: a pump is meant to rise from rest.
+    """
+    rest = median_of_few(values)
+    steps = np.abs(np.diff(level))[(values[:-1] == rest) & (values[1:] != rest)]
+    unit = max(usual, float(np.quantile(steps, USUAL_SHARE))) if len(steps) >= _FEWEST_STEPS else 0.0
+    return unit, max(usual, rest / 2 / _FAR) if values.min() >= 0 and rest > 0 else unit
 
 
 def _in_units(offsets: Floats, unit: float) -> Floats:
