@@ -112,3 +112,14 @@ def test_long_outages_do_not_excuse_brief_ones(tick, swing, fallen, length):
         values[start : start + length] = fallen
     values[starts[5:]] = fallen
     assert anomaly.times(values).table["anomaly"].to_numpy()[starts[5:]].all()
+
+
+@pytest.mark.parametrize(("per_day", "days", "length"), [(24, 200, 5), (24, 365, 5), (1, 200, 1)])
+def test_a_monthly_job_is_ordinary_but_not_in_mid_month(per_day, days, length):
+    times = np.datetime64("2022-01-03", "ms") + np.arange(days * per_day) * (86_400_000 // per_day)
+    running = times - times.astype("M8[M]") < np.timedelta64(length * 24 // per_day, "h")
+    values = np.random.default_rng(1).normal(20, 1, len(times)) + 50 * running
+    values[stray := 102 * per_day] += 50
+    flags = anomaly.times(pl.DataFrame({"time": times, "load": values})).table["anomaly"].to_numpy()
+    assert flags[stray]
+    assert not flags[running].any()

@@ -1,5 +1,7 @@
 """Spikes that are the runs of a job or a machine. A season misses a job that starts a little early or late."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from anomaly.analysis.calibration import Calibration, by_row
@@ -13,6 +15,7 @@ _LEAST_SHARE, _OVER_CHANCE = 1 / 3, 3.0  # the first is of the cycles
 _FAR_SURPRISAL, _TRIED_A_CYCLE = 19.0, 2.0  # the first is of six deviations
 _ONE_RUN, _MOST_JOBS = 5, 4
 _JITTER, _LEAST_JITTER, _SLOTS_PER_JITTER = 0.02, 3, 24
+_WEEKS_A_MONTH, _MONTH_JITTER, _MOST_MONTHS = 4.348, 0.085, 0.75  # months differ, so chance fits them more easily
 _NEARBY, _NEXT = np.array([[-3], [-2], [-1], [1], [2], [3]]), 3  # cycles, which reach over a weekend
 _ORDINARY, _UNLIKE = 2.0, 3.0  # in deviations, and in usual runs
 
@@ -58,12 +61,9 @@ def _usual_sizes(slots: Integers, sizes: Floats, length: int, cycles: tuple[int,
     run, firsts = opens.cumsum() - 1, opens.nonzero()[0]
     peaks = np.maximum.reduceat(sizes, firsts)
     starts = np.minimum.reduceat(np.where(2 * sizes >= peaks[run], slots, length), firsts)
-    tried = [(cycle, _FEWEST_BY_CALENDAR) for cycle in cycles if cycle > _ONE_RUN]
-    if len(starts) >= _FEWEST_OTHERWISE:
-        tried.append((_commonest_wait(starts), _FEWEST_OTHERWISE))
     usual = np.zeros(len(starts))
-    for cycle, fewest in tried:
-        due, jitter = starts + cycle * _NEARBY, max(_JITTER * cycle, min(cycle // _SLOTS_PER_JITTER, _LEAST_JITTER))
+    for cycle, jitter, fewest in _schedules(starts, length, cycles):
+        due = starts + cycle * _NEARBY
         nearest = starts.searchsorted(due - jitter).clip(max=len(starts) - 1)
         kept = (np.abs(starts[nearest] - due) <= jitter) & (_UNLIKE * peaks[nearest] > peaks)
         by_chance = len(starts) ** 2 * (2 * jitter + 1) / length
@@ -72,6 +72,18 @@ def _usual_sizes(slots: Integers, sizes: Floats, length: int, cycles: tuple[int,
             foreseen &= kept.sum(axis=0) >= _FEWEST_NEARBY
             usual = np.maximum(usual, foreseen * (kept * peaks[nearest]).max(axis=0))
     return np.asarray(usual[run])
+
+
+def _schedules(starts: Integers, length: int, cycles: tuple[int, ...]) -> Iterator[tuple[float, float, float]]:
+    """Each has a cycle, how far a run may be off it, and the fewest runs that show it."""
+    tried = [(cycle, _FEWEST_BY_CALENDAR) for cycle in cycles if cycle > _ONE_RUN]
+    if len(starts) >= _FEWEST_OTHERWISE:
+        tried.append((_commonest_wait(starts), _FEWEST_OTHERWISE))
+    for cycle, fewest in tried:
+        yield cycle, max(_JITTER * cycle, min(cycle // _SLOTS_PER_JITTER, _LEAST_JITTER)), fewest
+    if len(cycles) == 2:  # a day and a week, or a week and a year
+        month = _WEEKS_A_MONTH * (cycles[1] if cycles[1] <= 7 * cycles[0] else cycles[0])
+        yield month, _MONTH_JITTER * month, max(_FEWEST_BY_CALENDAR, _MOST_MONTHS * length / month)
 
 
 def _commonest_wait(starts: Integers) -> int:

@@ -8,6 +8,7 @@ from anomaly.stats.arrays import Floats
 _CYCLES = (-3, -2, -1, 1, 2, 3)
 _JITTER, _LEAST_JITTER, _MOST_JITTER, _SLOTS_PER_JITTER = 0.04, 3, 24, 8
 _FEWEST_CYCLES, _FEWEST_BEATS, _UNEVEN, _MOST = 2, 8, 0.35, 0.75
+_FEWEST_STRICT, _AS_MONTHS = 5, 0.1
 
 
 def comes_each_cycle(heights: Floats, spell: Change, line: float, cycles: tuple[int, ...]) -> bool:
@@ -27,6 +28,9 @@ def comes_each_cycle(heights: Floats, spell: Change, line: float, cycles: tuple[
 
 
 def keep_a_beat(spells: list[Change]) -> bool:
-    """Whether they come at about even waits."""
+    """Whether they come at about even waits or, if they are few, at waits as even as the months."""
     waits = np.diff([spell.start for spell in spells])
-    return bool(len(spells) >= _FEWEST_BEATS and (np.abs(waits / np.median(waits) - 1) < _UNEVEN).mean() >= _MOST)
+    uneven = np.abs(waits / np.median(waits) - 1)
+    if len(spells) < _FEWEST_BEATS:
+        return bool(len(spells) >= _FEWEST_STRICT and uneven.max() < _AS_MONTHS)
+    return bool((uneven < _UNEVEN).mean() >= _MOST)
