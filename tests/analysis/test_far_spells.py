@@ -164,3 +164,9 @@ def test_so_is_every_spell_of_a_coarse_gauge_at_its_error_code(rng, code):
     found = flags(np.where(inside, code, np.round(rng.normal(20 + 2 * WAVE, 0.2))))
     assert found[inside].all()
     assert found[~inside].sum() <= 4
+
+
+def test_the_band_of_a_flat_line_takes_in_the_outages_that_a_tiny_alpha_lets_pass(rng):
+    table = anomaly.times(timed(draw("up", rng) * ~spells(rng, 10)), alpha=1e-30, tail="empirical").table
+    assert not table["anomaly"].any()
+    assert (table["lower"].to_numpy() <= table["load"].to_numpy()).all()

@@ -152,7 +152,8 @@ def _far_but_unflagged(
 
 def _widen_at(routine: Integers, columns: Deviations, critical: Floats, edges: Integers) -> None:
     """The bands take in these rows where they are, or a switch's flips would set the width of all."""
-    reach = critical[edges.searchsorted(routine, "right") - 1]
+    series = edges.searchsorted(routine, "right") - 1
+    critical[series] = reach = np.where(critical[series] > 0, critical[series], 1.0)  # a flat line's may be 0
     with np.errstate(over="ignore"):
         columns.scale[:, routine] *= np.fmax(_ROOM * columns.deviation[:, routine] / reach, 1.0)
 
