@@ -6,6 +6,8 @@ import numpy as np
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.lanes.formulas import extremes
+from anomaly.stats.lanes.sweeps import Lanes, Span, summed
 from anomaly.stats.selection import SLACK, quantile
 
 BLOCK, USUAL_SHARE, _SHORTEST = 128, 0.8, 3
@@ -34,7 +36,10 @@ def _next_series(level: Floats, edges: Integers, first: int, far: float, offsets
         n = 0
         for value in level[edges[series] : edges[series + 1]]:
             offsets[np.uint64(n)], n = value, n + (not np.isnan(value))
-        blocks = max(n // BLOCK, _FEWEST_BLOCKS) if n >= _FEWEST_ROWS else 0
+        # Plain noise spans too few of its steps for anything in it to be far.
+        if n < _FEWEST_ROWS or sum(extremes(offsets, 0, n)) * n < far * _steps(offsets, 0, offsets, 1, n - 1):
+            continue
+        blocks = max(n // BLOCK, _FEWEST_BLOCKS)
         for block in range(blocks):
             start, size = block * n // blocks, n // blocks
             count = min(size, _SAMPLED_OF_BLOCK)
@@ -46,16 +51,21 @@ def _next_series(level: Floats, edges: Integers, first: int, far: float, offsets
             low, high, own = min(before, after), max(before, after), offsets[block * n // blocks :]
             for row in range((block + 1) * n // blocks - block * n // blocks):
                 own[row] -= min(max(own[row], low), high)
-        count = min(n, _SAMPLED) if blocks else 0
+        count = min(n, _SAMPLED)
         for at in range(count):
             sample[at] = abs(offsets[at * n // count])
         usual, run, runs = quantile(sample[:count], USUAL_SHARE, spare), 0, 0
-        for row in range(n if blocks else 0):
+        for row in range(n):
             run = run + 1 if abs(offsets[row]) > far * usual else 0
             runs += run == _SHORTEST
         if runs > 1:
             return series, n, usual
     return 0, 0, 0.0
+
+
+@summed(1)
+def _steps(earlier: Span, later: Span) -> Lanes:
+    return abs(later - earlier)
 
 
 @inlined
