@@ -148,3 +148,9 @@ def test_the_taper_is_the_autocorrelation_of_a_hann_window(length):
     window, lags = np.hanning(length), length // 3 + 2
     plain = np.correlate(window, window, "full")[length - 1 :][:lags]
     np.testing.assert_allclose(_hann_overlap(length, lags), 4 * plain, rtol=1e-10)
+
+
+def test_a_few_absurd_values_raise_no_warning_in_the_test_for_swelling():
+    values = 1e-3 * (20 + wave(900, 24, 5) + noise(900))
+    values[500:504] = 1e308
+    assert periods_of(values, (24, 168)) == (24,)

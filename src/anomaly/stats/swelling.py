@@ -29,7 +29,7 @@ def swelling_level(values: Floats, periods: Sequence[int], least_growth: float) 
     if not means[high] > least_growth * means[low] > 0:
         return None
     spreads = [filled[at : at + period].std() for at in (low, high)]
-    if not spreads[1] > spreads[0] * (means[high] / means[low]) ** _FOLLOWING:
+    if not spreads[1] * means[low] ** _FOLLOWING > spreads[0] * means[high] ** _FOLLOWING:
         return None
     # Half a cycle is missing at each end. Roots lie between the straight growth and the exponential one.
     roots = np.pad(np.sqrt(means), (period // 2, (period - 1) // 2), "reflect", reflect_type="odd")
