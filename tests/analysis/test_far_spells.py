@@ -6,6 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import anomaly
+from anomaly.detectors.far_spells import far_spells
 
 N, DAY = 8640, 288
 WAVE = np.sin(2 * np.pi * np.arange(N) / DAY)
@@ -112,6 +113,12 @@ def test_the_summary_and_the_report_list_each_outage_once(rng, tmp_path):
     assert sorted(line[:19] for line in result.summary() if line.endswith("(30 rows)")) == list(map(str, starts))
     result.report(tmp_path / "report.html")
     assert (tmp_path / "report.html").read_text().count("(30 rows)") == 5
+
+
+@pytest.mark.parametrize("rows", [500, 3000])
+def test_random_walks_have_no_far_spells(rows):
+    walks = np.random.default_rng(0).normal(0.1, 1, (1_500_000 // rows, rows)).cumsum(axis=1).ravel()
+    assert not list(far_spells(walks, walks, np.arange(0, len(walks) + 1, rows), ()))
 
 
 def test_direction_applies(rng):

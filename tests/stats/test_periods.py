@@ -151,6 +151,6 @@ def test_the_taper_is_the_autocorrelation_of_a_hann_window(length):
 
 
 def test_a_few_absurd_values_raise_no_warning_in_the_test_for_swelling():
-    values = 1e-3 * (20 + wave(900, 24, 5) + noise(900))
-    values[500:504] = 1e308
+    values = 1e-8 * (20 + wave(900, 24, 5) + noise(900))
+    values[-4:] = 1e308
     assert periods_of(values, (24, 168)) == (24,)

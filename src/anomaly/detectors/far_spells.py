@@ -17,8 +17,10 @@ from anomaly.stats.selection import median_of_few
 FEWEST = 2
 _LARGEST_SHARE, _ROWS_PER_SPELL, _ALWAYS_FEW = 0.08, 200, 5
 _OUT, _FAR, _FAR_NEARBY = 2.5, 6.0, 4.0  # in usual offsets, of which each is about 1.3 deviations
+_PER_MOVE = 1.1  # in plain noise the usual offset is 1.34 median moves
 _VALLEY = 2.0  # the ratio of its sides
-_LONGEST_LULL, _BESIDE, _RIM = 3, 24, 0.2  # the last is of a spell's size
+_LONGEST_LULL, _BESIDE = 3, 24
+_RIM, _ABRUPT = 0.2, 0.5  # of a spell's size
 _LEAP, _FEWEST_STEPS = 2.0, 20  # the first is in usual steps
 _ABOUT, _MOSTLY_UNFORESEEN = 2000, 0.6  # rows; of the spells
 _STRENGTH, _WIDTH = 2.0, 8
@@ -32,12 +34,17 @@ def far_spells(values: Floats, level: Floats, edges: Integers, cycles: tuple[int
         slots = np.flatnonzero(~np.isnan(level[own]))
         steps = np.abs(np.diff(known := values[own][slots]))
         tied = 2 * np.count_nonzero(steps) < len(steps)
-        units = _tied_units(usual, known, level[own][slots]) if tied else (usual, usual)
+        units = _tied_units(usual, known, level[own][slots]) if tied else (_unit(usual, level[own][slots]),) * 2
         for way, unit in zip((1, -1), units, strict=True):
             if unit and len(spells := _apart(_in_units(offsets, way * unit))) >= FEWEST and not keep_a_beat(spells):
                 leap = _LEAP * float(np.quantile(steps, USUAL_SHARE))
                 if len(news := _news([one.placed(slots) for one in spells], way * values[own], leap, cycles)) >= FEWEST:
                     yield [one.moved(int(edges[series])) for one in news]
+
+
+def _unit(usual: float, level: Floats) -> float:
+    """On a trend most values lie between the levels before and after, so their offsets understate the noise."""
+    return max(usual, _PER_MOVE * median_of_few(np.abs(level[_WIDTH:] - level[:-_WIDTH])))
 
 
 def _tied_units(usual: float, values: Floats, level: Floats) -> tuple[float, float]:
@@ -65,11 +72,11 @@ def _apart(heights: Floats) -> list[Change]:
     runs = _across_lulls(run_bounds(heights > _OUT))
     sizes, lengths, n = np.maximum.reduceat(held, runs[:, 0]), np.diff(runs).ravel(), len(heights)
     steps = np.sort(np.append(sizes[sizes > _OUT], _OUT))
-    for least in steps[1:][steps[1:] > np.maximum(_VALLEY * steps[:-1], _FAR)].tolist():
+    for least in steps[1:][steps[1:] > _VALLEY * steps[:-1]].tolist():
         chosen = (sizes >= least) & (runs[:, 0] > 0)
         count, rows = chosen.sum(), lengths[chosen].sum()
         few = count <= max(n // _ROWS_PER_SPELL, _ALWAYS_FEW) and rows <= _LARGEST_SHARE * n
-        if few and np.count_nonzero(heights >= least) <= 2 * rows:
+        if few and median_of_few(sizes[chosen]) > _FAR and np.count_nonzero(heights >= least) <= 2 * rows:
             return list(_spells(heights, runs[chosen].tolist(), sizes[chosen].tolist()))
     return []
 
@@ -89,7 +96,9 @@ def _spells(heights: Floats, runs: list[list[int]], sizes: list[float]) -> Itera
         sides = [_FAR_NEARBY * side >= size for side in (others[:start][::-1][:BLOCK], others[stop : stop + BLOCK])]
         if np.concatenate(sides).mean() <= 1 - USUAL_SHARE and all(side[:_BESIDE].sum() < _WIDTH for side in sides):
             first, last = (start + np.flatnonzero(heights[start:stop] > min(_RIM * size, _FAR))[[0, -1]]).tolist()
-            yield Change(first, last + 1, "level", _STRENGTH * size / _FAR, min(last + 1 - first, _WIDTH))
+            rise = heights[first : first + _WIDTH].max() - median_of_few(heights[max(first - _WIDTH, 0) : first])
+            if rise > max(_ABRUPT * size, _VALLEY * _OUT):  # a random walk strays as far, but slowly
+                yield Change(first, last + 1, "level", _STRENGTH * size / _FAR, min(last + 1 - first, _WIDTH))
 
 
 def _news(spells: list[Change], heights: Floats, leap: float, cycles: tuple[int, ...]) -> list[Change]:
