@@ -32,11 +32,12 @@ def far_spells(values: Floats, level: Floats, edges: Integers, cycles: tuple[int
     for series, offsets, usual in with_far_runs(level, edges, _FAR):
         own = slice(edges[series], edges[series + 1])
         slots = np.flatnonzero(~np.isnan(level[own]))
-        steps = np.abs(np.diff(known := values[own][slots]))
+        steps, levels = np.abs(np.diff(known := values[own][slots])), level[own][slots]
         tied = 2 * np.count_nonzero(steps) < len(steps)
-        units = _tied_units(usual, known, level[own][slots]) if tied else (_unit(usual, level[own][slots]),) * 2
+        units = _tied_units(usual, known, levels) if tied else (_unit(usual, levels),) * 2
         for way, unit in zip((1, -1), units, strict=True):
-            if unit and len(spells := _apart(_in_units(offsets, way * unit))) >= FEWEST and not keep_a_beat(spells):
+            spells = _apart(_in_units(offsets, way * unit), _in_units(levels, way * unit)) if unit else []
+            if len(spells) >= FEWEST and not keep_a_beat(spells):
                 leap = _LEAP * float(np.quantile(steps, USUAL_SHARE))
                 if len(news := _news([one.placed(slots) for one in spells], way * values[own], leap, cycles)) >= FEWEST:
                     yield [one.moved(int(edges[series])) for one in news]
@@ -58,12 +59,12 @@ def _tied_units(usual: float, values: Floats, level: Floats) -> tuple[float, flo
     return unit, max(usual, rest / 2 / _FAR) if values.min() >= 0 and rest > 0 else unit
 
 
-def _in_units(offsets: Floats, unit: float) -> Floats:
+def _in_units(values: Floats, unit: float) -> Floats:
     most = _ABSURD * abs(unit)
-    return np.asarray(offsets.clip(-most, most) / unit)
+    return np.asarray(values.clip(-most, most) / unit)
 
 
-def _apart(heights: Floats) -> list[Change]:
+def _apart(heights: Floats, levels: Floats) -> list[Change]:
     """The spells above the lowest valley in their sizes, if they are few and hold most of what lies that far out."""
     held = np.zeros(len(heights))  # for three rows on end, so that a spike has no size
     np.minimum(np.minimum(heights[:-2], heights[1:-1]), heights[2:], out=held[2:])
@@ -77,7 +78,7 @@ def _apart(heights: Floats) -> list[Change]:
         count, rows = chosen.sum(), lengths[chosen].sum()
         few = count <= max(n // _ROWS_PER_SPELL, _ALWAYS_FEW) and rows <= _LARGEST_SHARE * n
         if few and median_of_few(sizes[chosen]) > _FAR and np.count_nonzero(heights >= least) <= 2 * rows:
-            return list(_spells(heights, runs[chosen].tolist(), sizes[chosen].tolist()))
+            return list(_spells(heights, levels, runs[chosen].tolist(), sizes[chosen].tolist()))
     return []
 
 
@@ -87,7 +88,7 @@ def _across_lulls(runs: Integers) -> Integers:
     return runs[kept].reshape(-1, 2)
 
 
-def _spells(heights: Floats, runs: list[list[int]], sizes: list[float]) -> Iterator[Change]:
+def _spells(heights: Floats, levels: Floats, runs: list[list[int]], sizes: list[float]) -> Iterator[Change]:
     """Those that are far for their own surroundings too, as one swing of a rough stretch is not. Trimmed of noise."""
     others = np.abs(heights)
     for start, stop in runs:
@@ -96,7 +97,7 @@ def _spells(heights: Floats, runs: list[list[int]], sizes: list[float]) -> Itera
         sides = [_FAR_NEARBY * side >= size for side in (others[:start][::-1][:BLOCK], others[stop : stop + BLOCK])]
         if np.concatenate(sides).mean() <= 1 - USUAL_SHARE and all(side[:_BESIDE].sum() < _WIDTH for side in sides):
             first, last = (start + np.flatnonzero(heights[start:stop] > min(_RIM * size, _FAR))[[0, -1]]).tolist()
-            rise = heights[first : first + _WIDTH].max() - median_of_few(heights[max(first - _WIDTH, 0) : first])
+            rise = levels[first : first + _WIDTH].max() - median_of_few(levels[max(first - _WIDTH, 0) : first])
             if rise > max(_ABRUPT * size, _VALLEY * _OUT):  # a random walk strays as far, but slowly
                 yield Change(first, last + 1, "level", _STRENGTH * size / _FAR, min(last + 1 - first, _WIDTH))
 
