@@ -21,6 +21,7 @@ soak: .venv/installed-dev
 
 calibration: .venv/installed
 	$(BIN)/python benchmarks/quality/calibration.py
+	$(BIN)/python benchmarks/quality/small_groups.py
 	$(BIN)/python benchmarks/quality/unusual_series.py
 	$(BIN)/python benchmarks/quality/watching.py
 
