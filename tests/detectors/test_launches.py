@@ -38,3 +38,11 @@ def test_the_search_for_periods_loses_short_halts_too():
     given = np.c_[BUSY, BUSY * (HOURS // 30 != 5)]
     assert np.argwhere(np.isnan(without_pauses(given, EDGES))).tolist() == [[row, 1] for row in range(150, 180)]
     assert not np.isnan(given).any()
+
+
+@pytest.mark.parametrize("offset", range(12))
+def test_a_halt_is_found_wherever_its_holes_fall(offset):
+    values = np.r_[np.random.default_rng(0).normal(100, 5, 200), np.zeros(100)]
+    values[offset::12] = np.nan
+    rest, (pause,) = leave_out_pauses(values, np.array([0, 300]))
+    assert np.array_equal(np.isnan(rest), np.isnan(values) | (values == 0)) and pause.places.stop == 300

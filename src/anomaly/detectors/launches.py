@@ -77,7 +77,7 @@ def _rates(values: Floats) -> tuple[Floats, Floats] | None:
 def _pauses(values: Floats, edges: Integers) -> Iterator[tuple[slice, slice]]:
     """Each after its series. What follows a launch must last, or else it is a burst."""
     probes = values[:: SHORTEST_PAUSE // 2]
-    if (probes[1:] == probes[:-1]).any():
+    if (probes[1:] == probes[:-1]).any() or np.isnan(probes).any():
         found = np.zeros((len(edges) - 1, 3), np.int64)
         _find_pauses(np.require(values, float, ["C", "W"]), np.require(edges, np.int64, ["C", "W"]), found)
         for series in np.flatnonzero(found.any(axis=1)).tolist():

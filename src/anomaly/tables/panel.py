@@ -147,7 +147,7 @@ def inferred_values(table: pl.DataFrame, taken: list[str]) -> tuple[list[str], s
 def _series_notes(parts: Sequence[tuple[int, list[list[str | None]]]], keys: list[str]) -> list[str]:
     """From each part's count of series, and the spellings in each of its keys."""
     count = sum(part[0] for part in parts)
-    notes = [f"There are {count:,} series, by {listed(keys)}."]
+    notes = [f"There {'is' if count == 1 else 'are'} {count:,} series, by {listed(keys)}."]
     for at, key in enumerate(keys if count <= _MOST_SPELLINGS else ()):
         names = (name for _, spellings in parts for name in spellings[at] if name is not None)
         plain = {name: normalize("NFKC", name).casefold().strip(" .") for name in names}
