@@ -27,6 +27,12 @@ class Deviations(NamedTuple):
     deviation: Floats
     """0 or more."""
 
+    def widen(self, cells: tuple[int, Integers | slice], factors: Floats | float) -> None:
+        """In place, where these are by column and row: the scale grows, and the deviation shrinks with it."""
+        self.deviation[cells] /= factors
+        with np.errstate(over="ignore"):
+            self.scale[cells] *= factors
+
 
 def bounded(values: Floats, *, copy: bool = True) -> Floats:
     """Values whose squares are finite: absurd ones go on a logarithmic scale, which ends under 1e150."""

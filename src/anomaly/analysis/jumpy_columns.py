@@ -28,6 +28,4 @@ def widen_jumpy_columns(columns: Deviations, edges: Integers, baseline: int | No
             own, factor = (column, slice(edges[series], edges[series + 1])), fitted[column, largest[0]] / _ORDINARY
             if not baseline and len(jumps) - len(heaped(fitted[own], RESOLUTION)) < common[series]:
                 continue  # a far heap is kept out of the tail, and so hides nothing
-            columns.deviation[own] /= factor
-            with np.errstate(over="ignore"):
-                columns.scale[own] *= factor
+            columns.widen(own, factor)

@@ -49,9 +49,7 @@ def widen_at_runs(
 
 
 def _widen(columns: Deviations, cells: tuple[int, Integers], factors: Floats) -> bool:
-    columns.deviation[cells] /= (factors := np.fmax(factors, 1.0))
-    with np.errstate(over="ignore"):
-        columns.scale[cells] *= factors
+    columns.widen(cells, np.fmax(factors, 1.0))
     return bool((factors > 1).any())
 
 

@@ -36,11 +36,19 @@ _Found = list[tuple[int, Change]]
 class Search:
     """Its tables have a padded row for each series, and what it finds goes by the numbers of those rows."""
 
-    def __init__(self, adjusted: Adjusted, batch: Padded, periods: tuple[int, ...], cycles: tuple[int, ...]) -> None:
-        """`cycles` are the `periods` and those of the calendar."""
+    def __init__(
+        self,
+        adjusted: Adjusted,
+        batch: Padded,
+        values: Floats,
+        holes: np.ndarray,
+        periods: tuple[int, ...],
+        cycles: tuple[int, ...],
+    ) -> None:
+        """`values` and `holes` are the batch's. `cycles` are the `periods` and those of the calendar."""
         self._adjusted, self._batch, self._periods, self._cycles = adjusted, batch, periods, cycles
-        self._values, self._lengths, given = batch.rows(adjusted.values), batch.lengths, batch.rows(adjusted.level)
-        self._holes, self._unfitted = np.isnan(self._values), np.isnan(given)  # also closed hours and far spells
+        self._values, self._holes, self._lengths, given = values, holes, batch.lengths, batch.rows(adjusted.level)
+        self._unfitted = np.isnan(given)  # the holes, closed hours and far spells
         self._level, self._spikes = bridged(given, self._unfitted), self._holes | batch.rows(adjusted.outlying)
         self._votes: list[tuple[int, Vote]] = []
         self.closed = closed_slots(self._values, self._lengths, periods)

@@ -16,11 +16,12 @@ def fit_without(spells: list[Change], series: Series, fit: Callable[[Series], Fi
     adjusted, far = cast(Adjusted, fitted.adjusted), np.zeros(len(series.values), np.bool_)
     for spell in spells:
         far[spell.start : spell.stop] = True
-    chosen = np.zeros(len(lengths := np.diff(series.edges)), np.bool_)
+    chosen = np.zeros(len(series.edges) - 1, np.bool_)
     chosen[series.edges.searchsorted([spell.start for spell in spells], "right") - 1] = True
-    rows, edges = np.flatnonzero(chosen.repeat(lengths)), np.append(0, lengths[chosen].cumsum())
-    again = fit(Series(np.where(far[rows], np.nan, adjusted.values[rows]), edges, series.periods))
-    for start, stop in pairwise(edges.tolist()):
+    own, rows = series._replace(values=adjusted.values).only(chosen)
+    own.values[far[rows]] = np.nan
+    again = fit(own)
+    for start, stop in pairwise(own.edges.tolist()):
         _fill(again, slice(start, stop), far[rows[start:stop]])
     plain = ~adjusted.counted[rows]
     fitted.expected[rows[plain]], fitted.scale[rows[plain]] = again.expected[plain], again.scale[plain]

@@ -134,13 +134,13 @@ class Survey:
 
     def _search(self, adjusted: Adjusted, first_column: int, scores: list[Scores], batch: Padded) -> _Seen:
         """`scores` are those of the batch's windows, if they are known."""
-        holes = np.isnan(batch.rows(adjusted.values))
+        holes = np.isnan(values := batch.rows(adjusted.values))
         if not (enough := holes.shape[1] - holes.sum(axis=1, dtype=np.int32) >= FEWEST_FOR_CHANGES).all():
             rest = Padded(batch.firsts[enough], batch.lengths[enough])
             return self._search(adjusted, first_column, scores, rest) if enough.any() else _Seen()
         columns, starts = np.divmod(batch.firsts, self._edges[-1])
         series = self._edges.searchsorted(starts, "right") - 1
-        search = Search(adjusted, batch, self._periods, self._cycles)
+        search = Search(adjusted, batch, values, holes, self._periods, self._cycles)
         found, votes = search.run(scores, self._baselines[series])
         stretches = [
             one._replace(

@@ -8,7 +8,7 @@ from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.lanes.formulas import extremes
 from anomaly.stats.lanes.sweeps import Lanes, Span, summed
-from anomaly.stats.selection import SLACK, quantile
+from anomaly.stats.selection import SLACK, median_of_three, quantile
 
 BLOCK, USUAL_SHARE, _SHORTEST = 128, 0.8, 3
 _FEWEST_ROWS, _FEWEST_BLOCKS = 200, 16
@@ -71,5 +71,4 @@ def _steps(earlier: Span, later: Span) -> Lanes:
 @inlined
 def _middle_of_three(middles: Floats, first: int, blocks: int) -> float:
     first = min(max(first, 0), blocks - 3)
-    one, two, three = middles[first], middles[first + 1], middles[first + 2]
-    return float(max(min(one, two), min(max(one, two), three)))
+    return median_of_three(middles[first], middles[first + 1], middles[first + 2])

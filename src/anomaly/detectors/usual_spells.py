@@ -13,15 +13,14 @@ _FEWEST_STRICT, _AS_MONTHS = 5, 0.1
 
 def comes_each_cycle(heights: Floats, spell: Change, line: float, cycles: tuple[int, ...]) -> bool:
     """Whether the `heights` pass the `line` at about that time in half of the cycles nearby, or more."""
-    for cycle in (
-        cycle for cycle in cycles if cycle >= _SLOTS_PER_JITTER * min(spell.stop - spell.start, _LEAST_JITTER)
-    ):
+    telling = min(spell.stop - spell.start, _LEAST_JITTER)  # rows, most of which must pass
+    for cycle in cycles:
+        if cycle < _SLOTS_PER_JITTER * telling:
+            continue
         jitter = min(max(int(_JITTER * cycle), _LEAST_JITTER), _MOST_JITTER)
         shifts = [cycle * count for count in _CYCLES if 0 <= spell.start + cycle * count < len(heights)]
         others = [heights[max(spell.start + shift - jitter, 0) : spell.stop + shift + jitter] for shift in shifts]
-        alike = sum(
-            2 * np.count_nonzero(other > line) > min(spell.stop - spell.start, _LEAST_JITTER) for other in others
-        )
+        alike = sum(2 * np.count_nonzero(other > line) > telling for other in others)
         if alike >= max(len(others) / 2, _FEWEST_CYCLES):
             return True
     return False

@@ -20,6 +20,11 @@ _MANY, _SAMPLED_VECTORS, _MARGIN = 2048, 8, 4
 
 
 @inlined
+def median_of_three(a: float, b: float, c: float) -> float:
+    return max(min(a, b), min(max(a, b), c))
+
+
+@inlined
 def _move_forward(values: Floats, start: int, stop: int, limit: float) -> int:
     """Move the values under `limit` to the front, and say where they end. No branch depends on the data."""
     end = np.uint64(start)
@@ -38,7 +43,7 @@ def select(values: Floats, rank: int) -> float:
     while stop - start > 1:
         draw = draw * 48271 % 2147483647
         a, b, c = values[start], values[start + (draw * (stop - start) >> 31)], values[stop - 1]
-        pivot = max(min(a, b), min(max(a, b), c))
+        pivot = median_of_three(a, b, c)
         split = _move_forward(values, start, stop, pivot)
         if split == start:
             split = _move_forward(values, start, stop, np.nextafter(pivot, np.inf))

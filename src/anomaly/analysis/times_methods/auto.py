@@ -82,8 +82,7 @@ def _best_fit(series: Series) -> _Fit:
 def _try_on(chosen: NDArray[np.bool_], series: Series, best: _Fit, rival: Callable[[Series, Integers], _Fit]) -> None:
     """Puts the `rival` fit of the `chosen` series into `best` where it is likelier. It is told their rows too."""
     if chosen.any():
-        rows = np.flatnonzero(chosen.repeat(lengths := np.diff(series.edges)))
-        own = Series(series.values[rows], np.append(0, lengths[chosen].cumsum()), series.periods)
+        own, rows = series.only(chosen)
         first = _Fit._make(field[rows] for field in best)
         for field, likeliest in zip(best, _likeliest(own, first, [rival(own, rows)]), strict=True):
             field[rows] = likeliest

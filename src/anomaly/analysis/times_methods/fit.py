@@ -17,6 +17,11 @@ class Series(NamedTuple):
     periods: tuple[int, ...] = ()
     """The seasons, ascending. A series may be too short to span one twice."""
 
+    def only(self, chosen: NDArray[np.bool_]) -> "tuple[Series, Integers]":
+        """The `chosen` series, and the places of their values among all."""
+        rows = np.flatnonzero(chosen.repeat(lengths := np.diff(self.edges)))
+        return Series(self.values[rows], np.append(0, lengths[chosen].cumsum()), self.periods), rows
+
 
 class MethodOptions(NamedTuple):
     window: int | None = None

@@ -16,7 +16,7 @@ from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.ragged import as_ragged
 from anomaly.stats.scales import qn
-from anomaly.stats.selection import middle_and_reach
+from anomaly.stats.selection import median_of_three, middle_and_reach
 from anomaly.stats.stl import decompose_in_place, plan_for
 from anomaly.stats.stl_passes import may_huddle
 
@@ -133,4 +133,4 @@ def _jut(values: Floats, index: int, last: int) -> float:
     """The distance from the median of the nearest three."""
     middle = min(max(index, 1), last - 1)
     a, b, c = values[np.uint64(middle - 1)], values[np.uint64(middle)], values[np.uint64(middle + 1)]
-    return float(abs(values[np.uint64(index)] - max(min(a, b), min(max(a, b), c))))
+    return float(abs(values[np.uint64(index)] - median_of_three(a, b, c)))
