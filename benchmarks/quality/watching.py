@@ -96,6 +96,15 @@ def main() -> None:
         flags = watched(values, refit_every=96) < 0.001
         print(f"{label:<46}", *(f"{1000 * half.mean():>6.1f}" for half in np.hsplit(flags, 2)))
 
+    print("\nThe share flagged of 25 outages of 1 to 6 steps, in each of 10 series of 8,640 values.")
+    for label, left in (("to 0", 0.0), ("by half", 0.5), ("by 10 deviations", 0.7)):
+        values = rng.normal(100, 3, (10, 8640))
+        starts = np.array([rng.choice(np.arange(100, 8600, 20), 25, replace=False) for _ in values])
+        for series, own in zip(values, starts, strict=True):
+            for start in own:
+                series[start : start + rng.integers(1, 7)] *= left
+        print(f"{label:<46} {(np.take_along_axis(watched(values, refit_every=96), starts, 1) < 0.001).mean():>6.0%}")
+
 
 if __name__ == "__main__":
     main()

@@ -651,3 +651,32 @@ def test_one_spell_of_flapping_is_no_habit():
     values = np.random.default_rng(0).normal(100, 2, 1500)
     values[500:560:6] = values[1400] = 0
     assert 1400 in flagged(watch(values, refit_every=96))
+
+
+def irregular_starts(rng, count, length):
+    return np.sort(rng.choice(np.arange(100, length - 100, 20), count, replace=False))
+
+
+@pytest.mark.parametrize(("length", "factor"), [(1, 0.0), (5, 0.0), (14, 0.5), (3, 2.0)])
+def test_outages_that_keep_coming_are_no_habit(length, factor):
+    rng = np.random.default_rng(1)
+    values, starts = rng.normal(100, 2, 6000), irregular_starts(rng, 15, 6000)
+    values[starts[:, None] + np.arange(length)] *= factor
+    whole = watch(values, refit_every=96)
+    assert set(starts) <= set(flagged(whole))
+    early = watch(values[: starts[10] + 1], refit_every=96).table
+    assert early["probability"].to_list() == whole.table["probability"][: len(early)].to_list()
+
+
+def test_a_job_that_runs_about_once_a_working_day_is_a_habit():
+    rng, days = np.random.default_rng(0), np.flatnonzero(np.arange(21) % 7 < 5)
+    values, starts = rng.normal(100, 2, 21 * 288), 100 + 288 * days + rng.integers(-6, 7, len(days))
+    values[starts[:, None] + np.arange(3)] = 0
+    assert not set(starts[6:]) & set(flagged(watch(values, refit_every=96)))
+
+
+def test_seldom_steps_that_last_are_a_habit():
+    rng = np.random.default_rng(1)
+    starts = irregular_starts(rng, 15, 6000)
+    values = rng.normal(100, 2, 6000) + 50 * np.isin(np.arange(6000), starts).cumsum()
+    assert len(set(starts[8:]) & set(flagged(watch(values, refit_every=96)))) <= 1

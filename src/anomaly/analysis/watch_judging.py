@@ -196,7 +196,8 @@ def _judge(
         shares = precedent_shares(values, errors, deviations, until, edges, doubted)
         probability[doubted] = np.maximum(probability[doubted], shares)
         broken = np.flatnonzero(deviations > BREAK)
-        probability[broken] = np.maximum(probability[broken], habit_shares(values, expected, broken, edges))
+        shares = habit_shares(values, expected, deviations, broken, edges)
+        probability[broken] = np.maximum(probability[broken], shares)
         critical = np.where(probability < alpha, critical, np.maximum(critical, deviations * (1 + 1e-9)))
     return _Verdicts(probability, deviations, critical, expected, *scale.reach(mean, sd, critical))
 

@@ -33,7 +33,7 @@ _RESTART_CHANCE = 2e-4
 _BODY_NODES = 11
 # An outage breaks its forecasts twice, as it starts and as it ends, so an event that opens grossly may last longer.
 _EXTREME, _LONGEST_EVENT, LONGEST_GROSS_EVENT = 0.01, 4, 12
-_GROSS, _UNHEARD_OF, _PARDON_EVERY = 8.0, 3e-4, 500
+GROSS, _UNHEARD_OF, _PARDON_EVERY = 8.0, 3e-4, 500
 _LARGE, _YOUTH = 5.0, 60
 NEARLY, MEMORY, _RECENT = 0.7, 4000, 300
 FEWEST_ERRORS = 30
@@ -94,7 +94,7 @@ def precedent_shares(
         if 2 * np.count_nonzero(seen[1:] == seen[:-1]) > len(seen):
             reached = errors[past] >= NEARLY * errors[place]
         else:
-            reached = (deviations[past][-_RECENT:] >= deviations[place]) & (deviations[place] <= _GROSS)
+            reached = (deviations[past][-_RECENT:] >= deviations[place]) & (deviations[place] <= GROSS)
         reached &= until[place - len(reached) : place] > place
         if np.count_nonzero(reached[1:] & ~reached[:-1]) > 1:
             shares[at] = np.count_nonzero(reached) / min(len(seen), len(reached))
@@ -172,13 +172,13 @@ def _learn(
             youth -= 1
             run = run + 1 if probability[place] < _EXTREME else 0
             if run == 1:
-                longest = LONGEST_GROSS_EVENT if deviation > _GROSS else _LONGEST_EVENT
+                longest = LONGEST_GROSS_EVENT if deviation > GROSS else _LONGEST_EVENT
             if 1 < run <= longest:  # one event is one piece of evidence
                 continue
-            if deviation > _GROSS and probability[place] < _UNHEARD_OF and place >= next_pardon:
+            if deviation > GROSS and probability[place] < _UNHEARD_OF and place >= next_pardon:
                 next_pardon = place + _PARDON_EVERY  # a lone one is an anomaly, not a heavy tail
                 continue
-            if youth >= 0 and _LARGE < deviation <= _GROSS:
+            if youth >= 0 and _LARGE < deviation <= GROSS:
                 youth, run = 0, 0  # among so few errors, this one alone would settle the shape
                 continue
             # A small error counts only as small: the tail must fit, and the middle need not.
