@@ -1,4 +1,4 @@
-"""False alarms and spikes found by `rows` in small groups, as the table in docs/rows.md."""
+"""False alarms and spikes found by `rows` in small groups, as the tables in docs/rows.md."""
 
 import numpy as np
 import polars as pl
@@ -32,12 +32,21 @@ def spikes_found(size: int, columns: int) -> str:
     return f"{(probabilities(values, size)[::size] < 0.001).mean():.0%}"
 
 
+def fees_flagged(size: int, share: float) -> str:
+    rng, count = np.random.default_rng(0), ROWS // size * size
+    fees = rng.lognormal(3, 0.6, count) * (rng.random(count) < share)
+    return f"{(probabilities(np.c_[fees, rng.normal(size=count)], size) < 0.001).mean() / 0.001:.1f}"
+
+
 def main() -> None:
     print("| Rows in a group | Columns |", " | ".join(KINDS), "| Spikes found |")
     for size in (12, 25, 50, 100, 500):
         for columns in (1, 4):
             cells = [*(false_alarms(kind, size, columns) for kind in KINDS), spikes_found(size, columns)]
             print(f"| {size} | {columns} |", " | ".join(cells), "|", flush=True)
+    print("\n| Rows in a group | Fees in 3% | In 10% | In 30% |")
+    for size in (25, 60, 200):
+        print(f"| {size} |", " | ".join(fees_flagged(size, share) for share in (0.03, 0.1, 0.3)), "|", flush=True)
 
 
 if __name__ == "__main__":

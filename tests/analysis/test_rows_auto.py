@@ -255,3 +255,27 @@ def test_kde_flags_the_one_row_with_no_copy_in_a_wide_table(seed):
     copies = (rng.normal(size=(50, 70)) + 2 * rng.normal(size=(50, 1))).repeat(4, axis=0)
     table = np.vstack([copies, copies[:1] + 3 * rng.normal(size=70)])
     assert anomaly.rows(table, method="kde").table["anomaly"].arg_true().to_list() == [200]
+
+
+def fees(rng, groups, size, count, unit):
+    """In each group, the first `count` rows have a fee."""
+    amounts = unit * rng.normal(100, 10, (groups, size)) * (np.arange(size) < count)
+    return pl.DataFrame(
+        {"fee": amounts.ravel(), "x": rng.normal(size=amounts.size), "g": np.arange(groups).repeat(size)}
+    )
+
+
+@pytest.mark.parametrize("level", [0, 20])
+@pytest.mark.parametrize("unit", [0.01, 100])
+@pytest.mark.parametrize(("size", "count"), [(25, 2), (60, 2), (60, 5), (200, 4)])
+def test_a_few_like_amounts_in_a_flat_column_are_ordinary_and_a_far_one_is_not(size, count, unit, level):
+    table = fees(np.random.default_rng(0), 20, size, count, unit)
+    assert anomaly.rows(table.with_columns(pl.col("fee") + level), by="g").table["anomaly"].mean() <= 0.002
+    far = table.with_columns(pl.col("fee") * np.where(np.arange(len(table)) % size, 1, 30) + level)
+    assert anomaly.rows(far, by="g").table["anomaly"].arg_true().is_in(range(0, len(far), size)).sum() == 20
+
+
+@pytest.mark.parametrize(("size", "count"), [(60, 1), (1000, 3)])
+def test_amounts_that_are_rare_in_a_flat_column_are_flagged(size, count):
+    flags = anomaly.rows(fees(np.random.default_rng(0), 1, size, count, 1.0), by="g").table["anomaly"]
+    assert flags[:count].all()

@@ -12,7 +12,7 @@ from anomaly.analysis.deviations import Deviations, bounded, standardise
 from anomaly.analysis.flags import JudgedColumn
 from anomaly.analysis.rows_group import CELLS_AT_ONCE, NORMAL_Q90, columns_at_once
 from anomaly.detectors.arrays import read_only
-from anomaly.jit import kernel
+from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.selection import middle_and_reach
 from anomaly.tables.panel import as_numbers
@@ -20,6 +20,9 @@ from anomaly.threads import in_threads
 
 _ROUNDING, _PLAIN = 1e-13, 1e50
 _FEWEST_TURNED = 1000
+# From so many values off a flat group's median on, `standardise` takes their usual step for the scale.
+_FEWEST_FOR_STEP, _ROWS_PER_DEVIATION = 6, 50
+_WOBBLE, _WOBBLE_AT_ZERO = 1e-3, 1e-6
 
 
 class Columns(NamedTuple):
@@ -115,8 +118,9 @@ def standardised(
 ) -> tuple[Floats, Floats, NDArray[np.bool_]]:
     """By column and row, the expected values and the scales, and in `signed` the deviations; and which are plain.
 
-    The median is one of the values, and a scale needs over a tenth to differ from it. If `smooth`, the median may lie
-    between two, and three that differ will do. A plain column has no flat group, and no absurd value or deviation.
+    The median is one of the values, and a group is flat unless over a tenth differ from it. If `smooth`, the median may
+    lie between two, and three that differ will do. A plain column has no flat group whose scale must be guessed, and
+    no absurd value or deviation.
     """
     n_fitted = min(n_fitted, columns.shape[1])
 
@@ -144,6 +148,17 @@ def _for_each_row(by_group: Floats, edges: Integers) -> Floats:
     return by_group.repeat(np.diff(edges), axis=-1)
 
 
+@inlined
+def _among_few(step: float, middle: float, known: int, differing: int) -> float:
+    """The scale of a flat group whose few other values lie a typical `step` away, or 0 if that is a mere wobble.
+
+    Such a step is ordinary, whatever its unit, unless it is rare. As with a category, it is then the stranger the
+    more rows keep the rule.
+    """
+    wobbles = step <= max(_WOBBLE * abs(middle), _WOBBLE_AT_ZERO)
+    return 0.0 if wobbles else step / max(known / (_ROWS_PER_DEVIATION * differing), 1.0)
+
+
 @kernel
 def _standardise(
     columns: Floats, edges: Integers, n_fitted: int, smooth: bool, signed: Floats
@@ -160,7 +175,10 @@ def _standardise(
             middle, reach, known, differing = middle_and_reach(out[: min(n_fitted, len(values))], smooth / 2)
             enough = differing >= (3 if smooth else known - 9 * (known - 1) // 10)
             middles[column, group] = middle + 0.0  # which keeps -0 out of the reasons
-            scales[column, group] = scale = reach / NORMAL_Q90 * enough
+            scale = reach / NORMAL_Q90 * enough
+            if not enough and 1 < differing < _FEWEST_FOR_STEP:
+                scale = _among_few(reach, middle, known, differing)
+            scales[column, group] = scale
             odd |= not (_ROUNDING * abs(middle) < scale < _PLAIN)
             for row in range(len(values)):
                 gap = out[row] - middle
