@@ -1,4 +1,4 @@
-"""A job that starts a little early or late is not flagged, and hides nothing. Nor is a pump."""
+"""A job whose runs vary is not flagged and hides nothing, but an odd or missing run is. Nor is a pump flagged."""
 
 import numpy as np
 import polars as pl
@@ -82,6 +82,88 @@ def test_each_series_has_its_own_schedule():
     table = pl.DataFrame({"time": times, "host": np.repeat(["a", "b"], 14 * DAY), "load": np.r_[first, second][:, 0]})
     flags = anomaly.times(table).table["anomaly"].to_numpy().reshape(2, -1)[:, starts]
     assert flags.sum(axis=1).tolist() == [0, 3]
+
+
+def with_long_job(days, seed, length=12, size=30, every=DAY, swing=10):
+    """On a daily wave. Its runs vary in start, length and size; gives their rows too."""
+    random = np.random.default_rng(seed)
+    values = random.normal(100 + swing * np.sin(np.arange(days * DAY) * 2 * np.pi / DAY))
+    starts = np.arange(40, days * DAY - 4 * length, every)
+    starts += random.integers(-3, 4, len(starts))
+    runs = [slice(start, start + round(length * random.uniform(0.75, 1.25))) for start in starts]
+    for run in runs:
+        values[run] += size * random.uniform(0.8, 1.2)
+    return values, runs
+
+
+@pytest.mark.parametrize(
+    ("days", "job"),
+    [
+        (4, {}),
+        (7, {}),
+        (7, {"length": 40}),
+        (7, {"size": -60, "length": 4}),
+        (7, {"every": DAY // 4, "length": 6}),
+        (7, {"every": 12, "length": 2}),
+        (30, {"every": 7 * DAY, "length": 20}),
+    ],
+)
+def test_runs_of_all_lengths_get_no_more_flags_than_noise_does(days, job):
+    assert sum(len(flagged(with_long_job(days, seed, **job)[0])) for seed in range(5)) <= 12
+
+
+def test_so_do_those_of_a_counter_and_of_a_series_with_holes():
+    values, runs = with_long_job(7, 0)
+    assert len(flagged(values.cumsum())) <= 3
+    values[np.random.default_rng(0).random(len(values)) < 0.03] = values[runs[4].start - 5 : runs[4].stop + 5] = np.nan
+    assert len(flagged(values)) <= 3
+
+
+@pytest.mark.parametrize("length", [1, 12])
+def test_a_run_that_does_not_come_is_flagged_and_named(length):
+    values, runs = with_long_job(14, 1, length)
+    values[runs[9]] = with_long_job(14, 1, length, size=0)[0][runs[9]]
+    episodes = judged(values).episodes.filter(pl.col("reason").str.contains("misses a scheduled run"))
+    (start,) = episodes["start"].to_numpy()
+    assert abs((start - np.datetime64("2024-01-01")) / np.timedelta64(5, "m") - runs[9].start) <= 6
+    assert not judged(values, direction="up").anomalies["reason"].str.contains("misses").any()
+
+
+@pytest.mark.parametrize("days", [7, 10, 21])
+def test_a_weekend_is_no_missed_run(days):
+    values, runs = with_long_job(days, 2, swing=0)
+    for run in runs[5::7] + runs[6::7]:
+        values[run] = np.random.default_rng(run.start).normal(100, 1, run.stop - run.start)
+    assert len(flagged(values)) <= 3
+
+
+def test_a_run_that_goes_on_too_long_is_flagged_where_it_should_have_ended():
+    values, runs = with_long_job(14, 3)
+    values[runs[8].stop : runs[8].start + 60] += 30
+    found = flagged(values)
+    assert found >= set(range(runs[8].start + 45, runs[8].start + 60))
+    assert not found & set(range(runs[8].start, runs[8].start + 12))
+
+
+def test_a_full_run_each_week_is_ordinary_but_not_a_single_one():
+    values, runs = with_long_job(28, 4)
+    for run in [*runs[2::7], runs[12]]:
+        values[run] += 70
+    found = flagged(values)
+    assert [day for day, run in enumerate(runs) if found & set(range(run.start, run.stop))] == [12]
+
+
+def test_a_job_that_never_varies_is_judged_finely():
+    values = np.random.default_rng(5).normal(100, 1, (10, DAY))
+    values[:, 40:52] += 60
+    values[6, 45] += 9
+    assert 6 * DAY + 45 in flagged(values.ravel())
+
+
+def test_a_job_hides_no_shift_of_level():
+    values, runs = with_long_job(7, 6)
+    values[(shift := runs[4].stop + 100) :] += 6
+    assert flagged(values) & set(range(shift - 2, shift + 3))
 
 
 def pump(rng, n):

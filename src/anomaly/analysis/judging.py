@@ -12,9 +12,9 @@ from anomaly.analysis import progress
 from anomaly.analysis.calibration import Calibration, above_unflagged, calibrate_series
 from anomaly.analysis.deviations import Deviations, bounded, standardise
 from anomaly.analysis.jumpy_columns import widen_jumpy_columns
+from anomaly.analysis.machine_runs import widen_at_runs
 from anomaly.analysis.options import Criteria
 from anomaly.analysis.ranking import Span, backed, beside_frozen, ranked, routine_flips, spans_of
-from anomaly.analysis.scheduled_runs import widen_at_runs
 from anomaly.analysis.skewed_noise import with_longer_tail
 from anomaly.analysis.small_counts import as_common_as_seen
 from anomaly.analysis.stretches import Survey
@@ -120,7 +120,7 @@ def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria:
         single_values, lambda: survey.strangeness()[rows.slots], worthwhile=len(deviations) > _ROWS_FOR_THREADS
     )
     self_taught = criteria.tail == "auto" and not criteria.baseline
-    if self_taught and widen_at_runs(rows.values, columns, points, rows.slots, rows.edges, grid.calendar_periods):
+    if self_taught and widen_at_runs(rows.values, columns, points, rows.edges, grid.calendar_periods):
         np.fmax.reduce(columns.deviation, out=deviations)
         points = single_values()
     spans = backed(spans_of(survey.stretches(), rows.slots, points, rows.edges), strangeness, rows.edges)

@@ -1,6 +1,6 @@
-"""A fit without the far spells, which would echo in the season, and whose edges would fatten the tail."""
+"""A fit without far spells or the runs of jobs, which would echo in the season and fatten the tail."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import cast
 
@@ -8,36 +8,87 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.analysis.times_methods.fit import Adjusted, Fit, Series
-from anomaly.detectors.changes import Change
+from anomaly.detectors.changes import Change, Kind
+from anomaly.detectors.counters import as_totals, counter_rates
+from anomaly.detectors.usual_runs import Run
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.selection import median_of_few
+
+_TO_THE_LIMIT, _ORDINARY = 3.0, 2.5  # deviations
+_MOST_BEND = 0.25  # of a run's size
+_FEWEST_FOR_A_CHANGE, _STRENGTH = 3, 2.0
 
 
-def fit_without(spells: list[Change], series: Series, fit: Callable[[Series], Fit], fitted: Fit) -> Fit:
-    """In place of `fitted`. The `spells` become outlying, with no level. A counter keeps what was expected of it."""
-    adjusted, far = cast(Adjusted, fitted.adjusted), np.zeros(len(series.values), np.bool_)
-    for spell in spells:
-        far[spell.start : spell.stop] = True
-    chosen = np.zeros(len(series.edges) - 1, np.bool_)
-    chosen[series.edges.searchsorted([spell.start for spell in spells], "right") - 1] = True
-    own, rows = series._replace(values=adjusted.values).only(chosen)
-    own.values[far[rows]] = np.nan
-    again = fit(own)
-    for start, stop in pairwise(own.edges.tolist()):
-        _fill(again, slice(start, stop), far[rows[start:stop]])
-    plain = ~adjusted.counted[rows]
-    fitted.expected[rows[plain]], fitted.scale[rows[plain]] = again.expected[plain], again.scale[plain]
-    merged = Adjusted._make(field.copy() for field in adjusted)
-    for name in ("expected", "level", "season", "unit", "outlying"):
-        getattr(merged, name)[rows] = getattr(again.adjusted, name)
-    merged.outlying[far] = True
-    return fitted._replace(adjusted=merged, far=far)
+class SecondFit:
+    """Mends the first one in place."""
+
+    def __init__(self, series: Series, fit: Callable[[Series], Fit], first: Fit) -> None:
+        self._series, self._fit = series, fit
+        self.adjusted = Adjusted._make(field.copy() for field in cast(Adjusted, first.adjusted))
+        self._gaps, self._far = np.zeros((2, len(series.values)), np.bool_)
+        self._most_bend = np.full(len(series.values), np.inf)
+        self._scale = first.scale.copy()  # of a counter's growth
+        counters = counter_rates(series.values, series.edges) if self.adjusted.counted.any() else None
+        self._spans = counters[1] if counters else np.zeros(len(series.values))
+        self.fitted = first._replace(adjusted=self.adjusted, far=self._far)
+
+    def leave_out(self, spells: Sequence[Change] | Sequence[Run]) -> None:
+        """They become outlying, with no level."""
+        edges, adjusted = self._series.edges, self.adjusted
+        for spell in spells:
+            self._gaps[spell.start : spell.stop] = True
+            if isinstance(spell, Change):
+                self._far[spell.start : spell.stop] = True
+            else:  # one run that was overlooked would be the season of all
+                self._most_bend[spell.start : spell.stop] = _MOST_BEND * abs(spell.usual)
+        chosen = np.zeros(len(edges) - 1, np.bool_)
+        chosen[edges.searchsorted([spell.start for spell in spells], "right") - 1] = True
+        own, rows = self._series._replace(values=adjusted.values).only(chosen)
+        own.values[self._gaps[rows]] = np.nan
+        again = self._fit(own)
+        for start, stop in pairwise(own.edges.tolist()):
+            _fill(again, slice(start, stop), self._gaps[rows[start:stop]], self._most_bend[rows[start:stop]])
+        for name in ("expected", "level", "season", "unit", "outlying"):
+            getattr(adjusted, name)[rows] = getattr(again.adjusted, name)
+        adjusted.outlying[self._gaps], self._scale[rows] = True, again.scale
+        self._expect(rows, again.expected, again.scale)
+
+    def expect_runs(self, runs: list[Run]) -> list[tuple[Change, float]]:
+        """Gives the odd ones, but for mere spikes, each with its usual value."""
+        starts, stops, usual, limit, overdue, came = map(np.array, zip(*runs, strict=True))
+        run = np.arange(len(runs)).repeat(stops - starts)
+        rows = np.arange(len(run)) + (stops - (stops - starts).cumsum())[run]
+        rest, noise, usual, limit = self.adjusted.expected[rows], self._scale[rows], usual[run], limit[run]
+        height, late = self.adjusted.values[rows] - rest, came[run] & (rows >= overdue[run])
+        with np.errstate(over="ignore"):
+            share = height / usual
+        odd = ~came[run] | np.where(late, share > 1 / 2, np.abs(height) > np.abs(limit))
+        due = np.where(~came[run] | (share > 1 / 2), usual * ~late, usual * share.clip(0, None))
+        spread = np.where(due == usual, np.fmax(np.abs(limit - usual) / _TO_THE_LIMIT, noise), noise)
+        spread = np.where(share > -1 / 2, np.fmax(np.abs(height - due) / _ORDINARY, spread), spread)
+        expected = np.where(np.isnan(height), rest, rest + due)
+        self._expect(rows, expected, np.where(odd, noise, spread))
+        changes = []
+        for one in np.flatnonzero((np.bincount(run, odd) >= _FEWEST_FOR_A_CHANGE) | ~came).tolist():
+            first, last = np.flatnonzero(odd & (run == one))[[0, -1]].tolist()
+            kind: Kind = "level" if came[one] else "missed"
+            change = Change(int(rows[first]), int(rows[last]) + 1, kind, _STRENGTH, _FEWEST_FOR_A_CHANGE)
+            self._far[change.start : change.stop] = True
+            changes.append((change, median_of_few(expected[first : last + 1])))
+        return changes
+
+    def _expect(self, rows: Integers, usual: Floats, scale: Floats) -> None:
+        totals = as_totals(self._series.values[rows], self.adjusted.values[rows], self._spans[rows], usual, scale)
+        self.fitted.expected[rows], self.fitted.scale[rows] = totals
 
 
-def _fill(fitted: Fit, own: slice, gaps: NDArray[np.bool_]) -> None:
+def _fill(fitted: Fit, own: slice, gaps: NDArray[np.bool_], most_bend: Floats) -> None:
     """Across the `gaps` in one series, a straight line that is bent by the season."""
     adjusted, places = cast(Adjusted, fitted.adjusted), own.start + np.flatnonzero(gaps)
     known = own.start + np.flatnonzero(~np.isnan(fitted.expected[own] + fitted.scale[own]))
     fields = fitted.expected, fitted.scale, adjusted.season, adjusted.unit
     line, fitted.scale[places], season, unit = (np.interp(places, known, field[known]) for field in fields)
-    expected = line + np.nan_to_num((adjusted.season[places] - season) * unit)
+    bend = np.nan_to_num((adjusted.season[places] - season) * unit)
+    expected = line + bend * (np.abs(bend) <= most_bend[gaps])
     expected = expected.clip(fitted.expected[known].min(), fitted.expected[known].max())
     fitted.expected[places] = adjusted.expected[places] = expected

@@ -15,6 +15,10 @@ _BAR_PER_LOG_COLUMN = 0.1  # more columns have more chances
 _NOISES, _LEVEL_OVER_NOISE = ("noisier", "quieter"), 1.5
 
 
+Extent = tuple[int, int, int]
+"""A column, and the slots at which something starts and stops in it."""
+
+
 class Stretch(NamedTuple):
     """A change in one column, at slots of the grid."""
 
@@ -68,11 +72,16 @@ def _just_before(values: Floats, change: Change) -> Floats:
     return (past[~np.isnan(past)] if np.isnan(past[-change.width :]).all() else past)[-change.width :]
 
 
-def merged(stretches: list[Stretch], edges: Integers, n_columns: int) -> list[Stretch]:
-    """Those that are clear, with the changes of a column that touch each other made one. Far spells stay apart."""
+def merged(stretches: list[Stretch], runs: list[Extent], edges: Integers, n_columns: int) -> list[Stretch]:
+    """Those that are clear, with the changes of a column that touch each other made one. Far spells stay apart.
+
+    What lies within one, or comes and goes within the `runs` of a job, is told by that.
+    """
     bar = 1 + _BAR_PER_LOG_COLUMN * np.log(n_columns)
     spells = sorted(one for one in stretches if one.far)
-    found = [one for one in stretches if one.change.strength >= bar and _shows(one) and not _told_by(spells, one)]
+    far, runs = [(one.column, one.change.start, one.change.stop) for one in spells], sorted(runs)
+    found = [one for one in stretches if one.change.strength >= bar and _shows(one) and not _within(far, one)]
+    found = [one for one in found if one.change.lasts or not _within(runs, one)]
     found.sort(key=lambda one: (one.column, one.change.start))
     series = edges.searchsorted([one.change.start for one in found], "right").tolist()
     groups: list[list[Stretch]] = []
@@ -86,10 +95,9 @@ def merged(stretches: list[Stretch], edges: Integers, n_columns: int) -> list[St
     return spells + [_joined(group) for group in groups]
 
 
-def _told_by(spells: list[Stretch], one: Stretch) -> bool:
-    """Whether it lies within one of the sorted `spells`."""
-    at = bisect(spells, (one.column, one.change.start + REACH), key=lambda spell: (spell.column, spell.change.start))
-    return at > 0 and spells[at - 1].column == one.column and one.change.stop - REACH <= spells[at - 1].change.stop
+def _within(ascending: list[Extent], one: Stretch) -> bool:
+    at = bisect(ascending, (one.column, one.change.start + REACH + 1))
+    return at > 0 and ascending[at - 1][0] == one.column and one.change.stop - REACH <= ascending[at - 1][2]
 
 
 def _shows(stretch: Stretch) -> bool:

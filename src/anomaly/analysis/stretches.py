@@ -1,7 +1,7 @@
 """What `auto` sees beyond single values: clear changes, which are flagged, and strange stretches, which rank high."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from operator import call
 from typing import NamedTuple, cast
 
@@ -9,15 +9,17 @@ import numpy as np
 
 from anomaly.analysis.deviations import bounded
 from anomaly.analysis.search import CELLS_FOR_THREADS, FEWEST_FOR_CHANGES, Search, bridged, calm_values
-from anomaly.analysis.second_fit import fit_without
-from anomaly.analysis.stretch import Stretch, merged
+from anomaly.analysis.second_fit import SecondFit
+from anomaly.analysis.stretch import Extent, Stretch, merged
 from anomaly.analysis.times_methods.fit import Adjusted, Fit, Series
 from anomaly.detectors.broken_relations import broken_relations
 from anomaly.detectors.changes import Change
 from anomaly.detectors.counters import counter_rates
 from anomaly.detectors.far_spells import FEWEST, far_spells
+from anomaly.detectors.jobs import scheduled_runs
 from anomaly.detectors.launches import SHORTEST_PAUSE, Pause, leave_out_pauses
 from anomaly.detectors.strange_windows import CALM_VIEWS, PLAIN_VIEWS, Scores, window_scores
+from anomaly.detectors.usual_runs import Run
 from anomaly.detectors.window_votes import Vote, joint_strangeness
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.padding import Padded, of_like_lengths
@@ -41,10 +43,11 @@ class Survey:
     ) -> None:
         """`baselines` says how many of each series' first slots are mostly normal. `width` columns will come."""
         self._edges, self._baselines, self._periods, self._width = edges, baselines, periods, width
-        self._cycles = tuple({*periods, *calendar})
+        self._calendar, self._cycles = calendar, tuple({*periods, *calendar})
         self._columns: list[Floats] = []
         self._votes: dict[int, Vote] = {}
         self._found: list[Stretch] = []
+        self._runs: list[Extent] = []
         self._closures: list[Integers] = []
 
     def add(self, series: Series, fit: Callable[[Series], Fit], n_columns: int) -> Fit:
@@ -71,26 +74,50 @@ class Survey:
         return fitted
 
     def _fitted(self, series: Series, fit: Callable[[Series], Fit]) -> Fit:
-        """Without any far spells, which are changes."""
-        fitted = fit(series)
-        if spells := list(self._far_spells(cast(Adjusted, fitted.adjusted), series.edges)):
-            fitted = fit_without(spells, series, fit, fitted)
-            self._found += [self._stretch_of(spell, cast(Adjusted, fitted.adjusted)) for spell in spells]
-        return fitted
+        """Without the runs of jobs, which are judged by each other, and without far spells, which are changes."""
+        first = fit(series)
+        adjusted, second = cast(Adjusted, first.adjusted), cache(lambda: SecondFit(series, fit, first))
+        if runs := list(self._runs_of_jobs(adjusted, series.edges)):
+            second().leave_out(runs)
+            adjusted = second().adjusted
+        if spells := list(self._far_spells(adjusted, series.edges)):
+            second().leave_out(spells)
+            adjusted = second().adjusted
+        if not (runs or spells):
+            return first
+        found = [(one, median_of_few(adjusted.expected[one.start : one.stop])) for one in spells]
+        found += second().expect_runs(runs) if runs else []
+        self._found += [self._stretch_of(spell, usual, adjusted) for spell, usual in found]
+        self._runs += [self._in_column(one.start, one.stop) for one in runs]
+        return second().fitted
+
+    def _runs_of_jobs(self, adjusted: Adjusted, edges: Integers) -> Iterator[Run]:
+        """But for those that a baseline lacks."""
+        for runs in scheduled_runs(
+            adjusted.values, adjusted.level, adjusted.season, edges, self._calendar, self._periods
+        ):
+            if self._in_baseline(runs[0].start) or not self._baselines.any():
+                yield from runs
 
     def _far_spells(self, adjusted: Adjusted, edges: Integers) -> Iterator[Change]:
         """But for those that a baseline shows to be normal."""
         for spells in far_spells(adjusted.values, adjusted.level, edges, self._cycles):
-            slot = spells[FEWEST - 1].start % self._edges[-1]
-            series = self._edges.searchsorted(slot, "right") - 1
-            if slot >= self._edges[series] + self._baselines[series]:
+            if not self._in_baseline(spells[FEWEST - 1].start):
                 yield from spells
 
-    def _stretch_of(self, spell: Change, adjusted: Adjusted) -> Stretch:
-        column, slot = divmod(spell.start, int(self._edges[-1]))
-        now, usual = (median_of_few(field[spell.start : spell.stop]) for field in (adjusted.values, adjusted.expected))
-        change, counted = spell.moved(slot - spell.start), bool(adjusted.counted[spell.start])
-        return Stretch(len(self._columns) + column, change, now, usual, counted, far=True)
+    def _in_baseline(self, place: int) -> bool:
+        slot = place % self._edges[-1]
+        series = self._edges.searchsorted(slot, "right") - 1
+        return bool(slot < self._edges[series] + self._baselines[series])
+
+    def _in_column(self, start: int, stop: int) -> Extent:
+        column, slot = divmod(start, int(self._edges[-1]))
+        return len(self._columns) + column, slot, slot + stop - start
+
+    def _stretch_of(self, spell: Change, usual: float, adjusted: Adjusted) -> Stretch:
+        column, slot, _ = self._in_column(spell.start, spell.stop)
+        now, counted = median_of_few(adjusted.values[spell.start : spell.stop]), bool(adjusted.counted[spell.start])
+        return Stretch(column, spell.moved(slot - spell.start), now, usual, counted, far=True)
 
     def _add_pause(self, pause: Pause, given: Floats, fitted: Fit, first_column: int) -> None:
         """Its ends are changes. Between them all is closed and as expected, but for the strays."""
@@ -171,7 +198,7 @@ class Survey:
         return strangeness
 
     def stretches(self) -> list[Stretch]:
-        return merged(self._found, self._edges, len(self._columns))
+        return merged(self._found, self._runs, self._edges, len(self._columns))
 
     def _relations(self) -> _Seen:
         found = []

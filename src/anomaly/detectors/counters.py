@@ -33,6 +33,13 @@ def counter_rates(values: Floats, edges: Integers) -> tuple[Floats, Floats] | No
     return (rates, spans) if found else None
 
 
+def as_totals(values: Floats, rates: Floats, spans: Floats, usual: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    """What is expected of the `values`, and its scale, from those of their `rates`."""
+    counted = spans != 0
+    expected = np.where(counted, values - np.nan_to_num((rates - usual) * spans), usual)
+    return expected, np.where(counted, np.nan_to_num(scale * np.sqrt(spans)), scale)
+
+
 def _counts_up(seen: Floats, growth: Floats) -> bool:
     growing, rises = growth[growth >= 0], np.count_nonzero(growth > 0)
     resets = len(growth) - len(growing)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from anomaly.analysis.calibration import count_known, per_series
 from anomaly.analysis.times_methods.fit import Adjusted, Fit, MethodOptions, Series
 from anomaly.detectors.closed_hours import closed_places
-from anomaly.detectors.counters import counter_rates
+from anomaly.detectors.counters import as_totals, counter_rates
 from anomaly.detectors.local_level import screen, steady_scale
 from anomaly.detectors.neighbours import expect_from_neighbours
 from anomaly.detectors.recurring import recurring_season
@@ -55,10 +55,8 @@ def fit(series: Series, options: MethodOptions) -> Fit:
         return Fit(expected, scale, adjusted=Adjusted(series.values, expected, level, season, unit, outlying, counted))
     rates, spans = counters
     usual, scale, level, season, unit, outlying = _best_fit(series._replace(values=rates))
-    counted = spans != 0
-    expected = np.where(counted, series.values - np.nan_to_num((rates - usual) * spans), usual)
-    scale = np.where(counted, np.nan_to_num(scale * np.sqrt(spans)), scale)
-    return Fit(expected, scale, adjusted=Adjusted(rates, usual, level, season, unit, outlying, counted))
+    adjusted = Adjusted(rates, usual, level, season, unit, outlying, spans != 0)
+    return Fit(*as_totals(series.values, rates, spans, usual, scale), adjusted=adjusted)
 
 
 def _best_fit(series: Series) -> _Fit:

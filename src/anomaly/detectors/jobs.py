@@ -1,0 +1,107 @@
+"""Scheduled jobs whose runs vary in start, size or length. A season fits only their mean, and so none of the runs."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from anomaly.detectors.leaps import RAMP, Runs, leaps
+from anomaly.detectors.schedules import LONGEST_RUN, Schedule, by_commonest_wait, by_cycles, peers_on
+from anomaly.detectors.usual_runs import SLACK, Run, unmatched, with_limits
+from anomaly.stats.arrays import Floats, Integers
+
+_JUMP, _TRIFLE = 6.0, 1e-3  # in mean moves, which is 4.8 deviations; of the season
+_FEWEST_MISFITS, _SHARE_MISFIT, _MOST_UNCLEAR = 2, 0.2, 0.15  # of the runs
+_USUAL_STEP, _LEAP, _RIM = 0.8, 3.0, 1.5  # the quantile; in such steps, of which each is about 1.8 deviations
+_FAINT, _FAINT_LEAP = 0.3, 2.0  # of the smaller runs; in steps
+_LONGEST_OFF_CALENDAR, _MOST_READINGS = 5, (0.1, 0.9)
+_SMOOTH = 1.8  # a step over three rows against a single one; a random walk has 1.73
+
+
+def scheduled_runs(
+    values: Floats, level: Floats, season: Floats, edges: Integers, cycles: tuple[int, ...], periods: tuple[int, ...]
+) -> Iterator[list[Run]]:
+    """In order, for each job that still shows in the `level`, without the `season`. `cycles` are the calendar's."""
+    for first, last, misfits in _with_jumps(level, season, edges):
+        for way, runs in _Search(values[first:last], misfits, cycles, periods).jobs():
+            yield [
+                Run(start + first, stop + first, way * usual, way * limit, overdue + first, came)
+                for start, stop, usual, limit, overdue, came in sorted(runs)
+            ]
+
+
+def _with_jumps(level: Floats, season: Floats, edges: Integers) -> Iterator[tuple[int, int, Integers]]:
+    """Where each series starts and stops whose `level` jumps at several times, and their rows in it."""
+    moves = np.zeros(len(level) + 1)
+    inner = np.subtract(level[2:], level[:-2], out=moves[1:-2])
+    np.fmax(np.abs(inner, out=inner), 0.0, out=inner)
+    moves[edges] = moves[edges - 1] = 0.0
+    bars = _JUMP * np.add.reduceat(moves, edges)[:-1] / np.maximum(edges[1:] - edges[:-1], 1)
+    for series in np.flatnonzero(np.maximum.reduceat(moves, edges)[:-1] > bars).tolist():
+        first, last = edges[series : series + 2].tolist()
+        rows = np.flatnonzero(moves[first:last] > bars[series])
+        if np.count_nonzero(rows[1:] - rows[:-1] > RAMP) + 1 >= _FEWEST_MISFITS:
+            yield first, last, rows[moves[first + rows] > _TRIFLE * np.abs(season[first:last]).max()]
+
+
+def _usual_step(values: Floats, lag: int) -> float:
+    """A coarse gauge mostly stands still, but its ticks are noise too. A switch has only two readings."""
+    steps = np.abs(values[lag:] - values[:-lag])
+    if (usual := float(np.quantile(steps, _USUAL_STEP))) or not steps.any():
+        return usual
+    tick, (low, high) = float(steps[steps > 0].min()), np.quantile(values, _MOST_READINGS)
+    return tick if high - low > _RIM * tick and 2 * (steps > _RIM * tick).sum() < (steps > 0).sum() else 0.0
+
+
+class _Search:
+    """Of one series. The runs of each job are taken out before a rarer one is sought."""
+
+    def __init__(self, values: Floats, misfits: Integers, cycles: tuple[int, ...], periods: tuple[int, ...]) -> None:
+        self._values, self._misfits, self._cycles, self._periods = values, misfits, cycles, periods
+        self._slots = np.flatnonzero(~np.isnan(values))
+        known = values[self._slots]
+        single, self._step = (_usual_step(known, lag) for lag in (1, RAMP))
+        self._smooth = self._step > _SMOOTH * single  # the beats of a waveform are its shape, and no job
+
+    def jobs(self) -> Iterator[tuple[int, list[Run]]]:
+        """Each with its way: 1, or -1 for dips."""
+        fixed = by_cycles(self._cycles, () if self._smooth else self._periods, len(self._values))
+        longest = fixed[0].cycle * LONGEST_RUN if fixed else _LONGEST_OFF_CALENDAR
+        runs = {way: self._leaps(way, longest) for way in (1, -1)}
+        # The end of a run is a leap the other way, so the sharper way goes first.
+        for way in sorted(runs, key=lambda way: -(runs[way].sizes / (runs[way].stops - runs[way].starts)).sum()):
+            other = None if self._smooth else by_commonest_wait(runs[way].starts[runs[way].plain])
+            if other and all(abs(other.cycle - one.cycle) > one.jitter for one in fixed):
+                yield from self._on(other, way)
+            for schedule in fixed:
+                yield from self._on(schedule, way)
+
+    def _leaps(self, way: int, longest: float, least: float | None = None) -> Runs:
+        heights, least = way * self._values[self._slots], _LEAP * self._step if least is None else least
+        starts, stops, sizes, plain = leaps(heights, least, _RIM * self._step, max(int(longest), 1))
+        return Runs(self._slots[starts], self._slots[stops - 1] + 1, sizes, plain)
+
+    def _on(self, schedule: Schedule, way: int) -> Iterator[tuple[int, list[Run]]]:
+        """A job that is only partly made out is left to the season, and so is one that it fits."""
+        if (found := self._with_peers(schedule, way)) is None:
+            return
+        runs = with_limits(*found, schedule, self._cycles)
+        unclear, missed = unmatched(runs, schedule, way * self._values)
+        if len(unclear) > max(_MOST_UNCLEAR * len(runs), 1):
+            return
+        taken = np.zeros(len(self._values), np.bool_)
+        for run in runs + unclear:
+            taken[run.start : run.stop] = True
+        self._slots = self._slots[~taken[self._slots]]
+        before, within = self._misfits.searchsorted([(one.start - schedule.jitter, one.stop + SLACK) for one in runs]).T
+        if np.count_nonzero(within > before) >= max(_FEWEST_MISFITS, _SHARE_MISFIT * len(runs)):
+            yield way, runs + unclear + missed
+
+    def _with_peers(self, schedule: Schedule, way: int) -> tuple[Runs, Integers] | None:
+        """Once a job is known, so is the size to look for, and a run may be longer."""
+        runs = self._leaps(way, LONGEST_RUN * schedule.cycle)
+        if (peers := peers_on(schedule, runs, len(self._values))) is None:
+            return None
+        least = _FAINT * float(np.quantile(runs.sizes[peers[peers >= 0]], 1 - _USUAL_STEP))
+        again = self._leaps(way, 2 * LONGEST_RUN * schedule.cycle, max(least, _FAINT_LEAP * self._step))
+        more = peers_on(schedule, again, len(self._values))
+        return (runs, peers) if more is None or (more >= 0).sum() < (peers >= 0).sum() else (again, more)

@@ -1,0 +1,100 @@
+"""Runs: the values leap from their level, and soon come back to it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anomaly.jit import inlined, kernel
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.selection import median_of_three
+
+_REST, RAMP, _SETTLED = 3, 3, 12  # the rows that show a level, that a leap may take, and that show a new level
+_BACK, _SHARP = 0.4, 0.6  # of the leap
+_CLEAR = 6.0  # in mean steps
+_DWARFING, _FADING = 2.0, 5  # in sizes, and in lengths of the run
+
+
+class Runs(NamedTuple):
+    starts: Integers
+    stops: Integers
+    """With their rims."""
+    sizes: Floats
+    """How far the highest value lies from the level before."""
+    plain: NDArray[np.bool_]
+    """Whether the leap is most of that size, and dwarfs the steps about the run."""
+
+
+def leaps(heights: Floats, least: float, noise: float, longest: int) -> Runs:
+    """Those that rise by over `least`. A rim goes on while it falls by more than the `noise`. There are no holes."""
+    bounds, sizes = np.empty((2, len(heights) // _REST + 1), np.int64), np.empty((2, len(heights) // _REST + 1))
+    count = _find(heights, least, noise, longest, bounds, sizes)
+    (starts, stops), (first, tops) = bounds[:, :count], sizes[:, :count]
+    return Runs(starts, stops, tops, (_DWARFING * first >= tops) & _stand_alone(heights, starts, stops, first))
+
+
+def _stand_alone(heights: Floats, starts: Integers, stops: Integers, sizes: Floats) -> NDArray[np.bool_]:
+    """Whether both sides are calm, and one stays low for a while. The time between two outages is no run."""
+    walked, half = np.append(0, np.abs(np.diff(heights)).cumsum()), (stops - starts) // 2
+    early = np.maximum(starts - _SETTLED, np.append(0, stops)[:-1])
+    late = np.minimum(stops + _SETTLED, np.append(starts, len(heights))[1:])
+    before, after = starts - 1, np.minimum(stops, len(heights) - 1)
+    calm = _CLEAR * (walked[before] - walked[early]) <= sizes * (before - early)
+    calm &= _CLEAR * (walked[late - 1] - walked[after]) <= sizes * (late - 1 - after)
+    further = heights.take(np.array([before - half, after + half]), mode="clip") - heights[np.array([before, after])]
+    return np.asarray(calm & (further.min(axis=0) < _SHARP * sizes))
+
+
+@kernel
+def _find(heights: Floats, least: float, noise: float, longest: int, bounds: Integers, sizes: Floats) -> int:
+    count, row, n = 0, _REST + 1, len(heights)
+    while row < n:
+        rest = _middle(heights, row - _REST - 1)
+        stop, leap, top = _end(heights, row, rest, longest) if heights[row] - rest > least else (0, 0.0, 0.0)
+        if stop:
+            stop = _past_the_rim(heights, stop, row + min(_FADING * (stop - row), longest), rest, noise, top)
+            bounds[0, count], bounds[1, count] = row - (heights[row - 1] - rest > noise), stop
+            sizes[0, count], sizes[1, count] = leap, top
+            count, row = count + 1, stop + _REST
+        row += 1
+    return count
+
+
+@inlined
+def _end(heights: Floats, start: int, rest: float, longest: int) -> tuple[int, float, float]:
+    """With the run's leap and size. The end is 0 if it lasts, or if it is a mere swell ahead of a far greater leap."""
+    leap = top = heights[start] - rest
+    last = len(heights) - 1
+    for row in range(start + 1, min(start + longest, last) + 1):
+        high = max(heights[row], heights[min(row + 1, last)], heights[min(row + 2, last)]) - rest
+        earlier = heights[max(row - RAMP, start)] - rest
+        if high < _BACK * leap:
+            return row, leap, top
+        if earlier - high > _SHARP * leap:  # the level may have risen meanwhile
+            for later in range(row, min(row + _SETTLED, last)):
+                high = max(high, heights[later] - rest)
+            if _SHARP * leap < earlier - high < leap / _SHARP and heights[row - 1] - rest - high > _BACK * leap:
+                return row, leap, top
+        if row - start >= RAMP and heights[row] - rest - earlier > _DWARFING * top:
+            return 0, leap, top
+        top = max(top, heights[row] - rest)
+        leap = top if row - start < RAMP else leap
+    return (last + 1) * (start + longest > last), leap, top
+
+
+@inlined
+def _past_the_rim(heights: Floats, stop: int, latest: int, rest: float, noise: float, top: float) -> int:
+    """A run that fades goes on until it is at `rest`, if that is by the `latest` row. Any goes on while it falls."""
+    if stop < len(heights) and heights[stop - 1] - heights[stop] < _BACK * top:
+        for row in range(stop, min(latest, len(heights) - _REST)):
+            if _middle(heights, row) < rest + noise / 2:
+                stop = row
+                break
+    while stop + 2 * _REST <= len(heights) and heights[stop] - _middle(heights, stop + _REST) > noise:
+        stop += 1
+    return stop
+
+
+@inlined
+def _middle(heights: Floats, first: int) -> float:
+    return median_of_three(heights[first], heights[first + 1], heights[first + 2])
