@@ -6,18 +6,20 @@ other fall or, once it is a counter, at its third. One that rose briefly and has
 
 import math
 
+import numpy as np
+
 from anomaly.detectors.running import AFRESH
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats
 
 UNDECIDED, COUNTER, GAUGE = range(3)
-KIND, _SEEN, _LAST, _BEFORE_LAST, _TIME, _RISES, _ALL_RISES, _FALLS, _STILL = range(9)
+KIND, _SEEN, _LAST, _BEFORE_LAST, _TIME, _RISES, _RISING, _FALLS, _STILL = range(9)
 _INTERVAL, _RISE, _RATE, _RISE_ERROR, _RATE_ERROR, RATES_SIZE = range(9, 15)
 LARGEST_VALUE = 1e300
 
-_RISES_OF_WHOLE, _RISES_OF_OTHER, _MOST_FALLS, _STILL_PER_RISE = 8, 24, 2, 4
+_RISES_OF_WHOLE, _RISES_OF_OTHER, _MOST_FALLS, _STILL_PER_RISING = 8, 24, 2, 4
 _FIRST_INTERVALS, _ERROR_MEMORY = 8, 64
-_ROUNDING = 1e-14
+_ROUNDING, _A_GAP = 1e-14, 2.0
 
 
 @inlined
@@ -52,12 +54,17 @@ def rate_or_value(state: Floats, time: float, value: float, declared: int) -> tu
     else:
         rise = state[_RISE] if abs(value - last - state[_RISE]) < _ROUNDING * abs(value) else value - last
         state[_RISES] += rise > 0
-        state[_ALL_RISES] += rise > 0
+        if rise > 0:  # the points from the first rise to the last
+            state[_RISING] += state[_STILL] + 1 if state[_RISING] else 1
         state[_STILL] = 0 if rise > 0 else state[_STILL] + 1
         stretch = _stretch(state, rise, elapsed, seen)
-        rate = min(rise / stretch, LARGEST_VALUE)
-        enough = _RISES_OF_WHOLE if value == math.floor(value) else _RISES_OF_OTHER
-        if declared == UNDECIDED and state[_STILL] > _STILL_PER_RISE * state[_ALL_RISES]:
+        rate, whole = min(rise / stretch, LARGEST_VALUE), value == math.floor(value)
+        # Jitter in the times would blur the steps of small counts, and a tail takes a blurred step for its end.
+        if whole and rise == np.rint(rise) and rise > 0 and stretch < _A_GAP:
+            rate = np.rint(rate)
+            stretch = rise / rate
+        enough = _RISES_OF_WHOLE if whole else _RISES_OF_OTHER
+        if declared == UNDECIDED and state[_STILL] > _STILL_PER_RISING * state[_RISING]:
             state[KIND], state[_RISES] = UNDECIDED, 0
         elif value >= 0 and state[_RISES] >= enough:
             state[KIND] = COUNTER
