@@ -8,13 +8,14 @@ from anomaly.program import LEARN, Step
 from anomaly.stats.arrays import Floats, NamedArrays
 
 _WAIT, _LONGEST, _WAITS, _LAST, _KNOWN = range(5)
-BEAT_SIZE = _LAST
+_USUAL, BEAT_SIZE = _LAST, _KNOWN  # a beat keeps its usual wait in place of a value
 _MOST_WAITS, _LONGEST_MEMORY = 500, 20_000
 _MOST_FADING = 0.05  # of the longest wait, in points for each point: a weekend is still known a week later
 _FROZEN_SLACK, _CATEGORY_SLACK = 3.0, 25.0
 _TOLD = 16.0  # a surprisal after which a frozen value is the new normal
 _PRIOR_WAITS, _PER_UNSTEADY = 12, 3
 _FLAGGED, _SHORT_WAIT = 9.0, 0.1
+_USUAL_MEMORY, _BY_CHANCE, _STEADY_POWER = 16, 4.0, 2.0
 
 
 class FrozenValues(RunningDetector):
@@ -51,7 +52,7 @@ def _run_frozen(states: Floats, values: Floats, overdue: Floats, learn: bool, ou
                 continue
             repeats = state[_KNOWN] > 0 and value == state[_LAST]
             if repeats or overdue[row, column] > 0:
-                stuck = _per_point(state, False) if repeats else 0.0
+                stuck = _per_point(state, 1.0) if repeats else 0.0
                 surprisal = max(stuck, overdue[row, column]) - math.log(values.shape[1])
                 out[EXPECTED, row, column] = value
                 out[STRANGENESS, row, column] = surprisal if 0 < surprisal < _TOLD else 0.0
@@ -82,8 +83,13 @@ def _run_categories(states: Floats, codes: Floats, learn: bool, out: Floats, lar
 
 @kernel
 def late_beat(state: Floats) -> float:
-    """The surprisal of the wait so far, for something that has come at a steady pace."""
-    return _per_point(state, True) if state[_WAIT] > state[_LONGEST] else 0.0
+    """The surprisal of the wait so far, for something that keeps coming.
+
+    Where the longest wait is four usual ones or more, beats come by chance; up to half that, they are steady.
+    """
+    if state[_WAIT] <= state[_LONGEST]:
+        return 0.0
+    return _per_point(state, min(max(_BY_CHANCE * state[_USUAL] / max(state[_LONGEST], 1.0), 1.0), _STEADY_POWER))
 
 
 @kernel
@@ -92,16 +98,18 @@ def learn_beat(state: Floats, ended: bool, steady: bool) -> None:
     wait, longest = state[_WAIT], state[_LONGEST]
     if ended or longest > 0:
         _learn(state, ended, _FROZEN_SLACK)
+    if ended and wait > 0:
+        state[_USUAL] += (wait - state[_USUAL]) / (_USUAL_MEMORY if state[_USUAL] else 1)
     if ended:
         state[_LONGEST] = max(wait, longest, 1.0)
         state[_WAITS] = state[_WAITS] if steady else max(state[_WAITS] - _PER_UNSTEADY, 0.0)
 
 
 @kernel
-def _per_point(state: Floats, steady: bool) -> float:
-    """A long wait holds many points, each of which would be flagged. Steady waits are roots of exponential ones."""
+def _per_point(state: Floats, power: float) -> float:
+    """A long wait holds many points, each of which would be flagged. To this `power`, waits are exponential."""
     ratio = (state[_WAIT] + 1) / (state[_LONGEST] + _FROZEN_SLACK)
-    return _surprisal(ratio * ratio if steady else ratio, state[_WAITS]) - math.log(state[_WAIT] + 2)
+    return _surprisal(ratio**power, state[_WAITS]) - math.log(state[_WAIT] + 2)
 
 
 @kernel
