@@ -122,7 +122,7 @@ def test_a_waits_probability_is_that_of_outlasting_the_longest_exponential_one_s
 
 
 def notes_on(rows):
-    notes, distances = np.empty((N_NOTES, *rows.shape)), RunningDistance().run(rows, True).columns
+    notes, distances = np.zeros((N_NOTES, *rows.shape)), RunningDistance().run(rows, True).columns
     DistanceNotes().step(rows, np.full(rows.shape, np.inf), distances, notes).run(True)
     return notes
 

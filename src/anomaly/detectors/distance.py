@@ -5,11 +5,13 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from anomaly.detectors.amounts import KNEE, eased, slope_of
+from anomaly.detectors.distance_notes import EASING, N_NOTES, OVERDUE
 from anomaly.detectors.routines import ROUTINES_SIZE, beside_routine
 from anomaly.detectors.running import AFRESH, EXPECTED, SCALE, STRANGENESS, Reading, RunningDetector
 from anomaly.detectors.running_rates import LARGEST_VALUE
 from anomaly.detectors.waits import learn_beat
-from anomaly.jit import kernel
+from anomaly.jit import inlined, kernel
 from anomaly.program import LEARN, Step
 from anomaly.stats.arrays import Floats, Integers, NamedArrays
 
@@ -22,6 +24,8 @@ _SHIFTED = 4.0
 _FEWEST_RESIDUALS = 16
 _NORMAL_Q90 = 1.645
 _SMOOTH = 0.7
+_TIED = 0.95
+_YOUNG, _ALIKE = 2000, 20.0
 _ROUNDING = 1e-13
 _LARGEST_DISTANCE, _SMALLEST_UNIT, _NEARLY = 1e30, 1e-9, 0.99
 
@@ -45,11 +49,11 @@ class RunningDistance(RunningDetector):
         rings = ((sum(_SIZES),), float), ((sum(_SIZES),), np.uint8), ((len(_SIZES),), np.int64)
         super().__init__(saved, *rings, ((ROUTINES_SIZE,), float))
 
-    def step(self, rows: Floats, unexplained: Floats, reading: Reading, overdue: Floats | None = None) -> Step:
+    def step(self, rows: Floats, unexplained: Floats, reading: Reading, notes: Floats | None = None) -> Step:
         """A far value counts only by its `unexplained` part, where a season accounts for most of it, and not at all
-        at a level that the column keeps jumping to. `overdue` is for the surprisal of the wait for such a jump."""
-        state, overdue = self._state_for(rows.shape[1]), np.empty(rows.shape) if overdue is None else overdue
-        return Step(_run, *state, self._shared, rows, unexplained, LEARN, overdue, *reading)
+        at a level that the column keeps jumping to. Of the `notes`, it fills OVERDUE and EASING."""
+        state, notes = self._state_for(rows.shape[1]), np.empty((N_NOTES, *rows.shape)) if notes is None else notes
+        return Step(_run, *state, self._shared, rows, unexplained, LEARN, notes, *reading)
 
     def run(self, rows: Floats, learn: bool) -> Reading:
         """Judge `rows`, C-ordered with NaN for missing, knowing no season."""
@@ -78,7 +82,7 @@ def _run(
     rows: Floats,
     unexplained: Floats,
     learn: bool,
-    overdue: Floats,
+    notes: Floats,
     out: Floats,
     largest: Floats,
 ) -> None:
@@ -92,7 +96,7 @@ def _run(
             ring, ranks, count = rings[column], all_ranks[column], counts[column]
             if rows[row, column] == AFRESH and learn:
                 count[:], routines[column] = 0, 0.0
-            overdue[row, column] = 0.0
+            notes[OVERDUE, row, column] = notes[EASING, row, column] = 0.0
             if not math.isfinite(rows[row, column]):
                 if learn and unexplained[row, column] < math.inf:  # a counter's reset, which may be a tooth
                     learn_beat(routines[column], True, unexplained[row, column] == 0)
@@ -122,20 +126,23 @@ def _run(
                     if abs(last - last_but_one) > 3 * scale and abs(value - last_but_one) < jump:
                         expected, scale = last_but_one, 2 * scale  # the way back from a spike
                 elif scale == 0:
-                    scale = _scale_of_constant(expected, residual, calm[0])
+                    again = seen < _YOUNG and _repeats_first_step(ring, count, residual)
+                    scale = residual if again else _scale_of_constant(expected, residual, calm[0])
                     constant_moved |= residual > 0
                 out[EXPECTED, row, column], out[SCALE, row, column] = expected, scale
                 if count[_RESIDUALS] >= _FEWEST_RESIDUALS:
-                    distance, overdue[row, column] = beside_routine(
+                    distance, notes[OVERDUE, row, column] = beside_routine(
                         routines[column], value, _gap(value, expected), scale, unexplained[row, column], learn
                     )
+                    if distance > KNEE and _has_amounts(ring, ranks, count):
+                        notes[EASING, row, column] = slope_of(count[_STEPS])
+                        distance = eased(distance, notes[EASING, row, column])
                     out[STRANGENESS, row, column] = min(distance, _LARGEST_DISTANCE)
                     largest[row] = max(largest[row], out[STRANGENESS, row, column])
 
                 # A sensor that has frozen says nothing of its noise.
                 if learn and not (value == last == last_but_one and _quantile(ring, ranks, count, _JUMPS, 0.5) > 0):
-                    previous = count[_RESIDUALS] - 1
-                    if residual > 0 and previous >= 0 and ring[_RESIDUALS * _WINDOW + previous % _WINDOW] == 0:
+                    if residual > 0 and _was_at_rest(ring, count):
                         _push(ring, ranks, count, _STEPS, residual)
                     _push(ring, ranks, count, _RESIDUALS, residual)
                     _push(ring, ranks, count, _JUMPS, jump)
@@ -173,8 +180,29 @@ def _quantile(ring: Floats, ranks: Ranks, count: Integers, kind: np.int64, level
 
 
 @kernel
+def _has_amounts(ring: Floats, ranks: Ranks, count: Integers) -> bool:
+    """Whether the column mostly rests, and leaves rest by steps that vary. Those of counts tie at the smallest."""
+    if count[_STEPS] < 2 or _quantile(ring, ranks, count, _RESIDUALS, 0.5) > 0:
+        return False
+    middle = _quantile(ring, ranks, count, _STEPS, 0.5 if count[_STEPS] > 2 else 1.0)
+    return _quantile(ring, ranks, count, _STEPS, 0.1) < _TIED * middle
+
+
+@kernel
 def _gap(value: float, other: float) -> float:
     return abs(value - other) if abs(value - other) > _ROUNDING * abs(other) else 0.0
+
+
+@kernel
+def _repeats_first_step(ring: Floats, count: Integers, gap: float) -> bool:
+    """Two steps of about one size in a young column are too frequent to be news."""
+    first = ring[_STEPS * _WINDOW]
+    return bool(count[_STEPS] == 1 and _was_at_rest(ring, count) and first / _ALIKE < gap < first * _ALIKE)
+
+
+@inlined
+def _was_at_rest(ring: Floats, count: Integers) -> bool:
+    return bool(count[_RESIDUALS] > 0 and ring[_RESIDUALS * _WINDOW + (count[_RESIDUALS] - 1) % _WINDOW] == 0)
 
 
 @kernel

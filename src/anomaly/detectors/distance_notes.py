@@ -7,16 +7,19 @@ from anomaly.jit import kernel
 from anomaly.program import LEARN, Step
 from anomaly.stats.arrays import Floats, NamedArrays
 
-HEAVINESS, AWAY, RETURNING, OVERDUE, N_NOTES = range(5)
-"""HEAVINESS is 0 but for noise with heavy tails: about 1 for t(4), 2 or 3 for log-normal. AWAY is the side, 1 or -1,
-to which the column has left a level, or 0. RETURNING is 1 for a value that is no news beside that level.
-OVERDUE is filled by `RunningDistance` itself."""
+HEAVINESS, LONE_HEAVINESS, AWAY, RETURNING, OVERDUE, EASING, N_NOTES = range(7)
+"""HEAVINESS is 0 but for noise with heavy tails: about 1 for t(4), 2 or 3 for log-normal, and 4 at a large amount among
+zeros. LONE_HEAVINESS passes over an amount that follows a far one, for detectors of busy spells. AWAY is the side, 1 or
+-1, to which the column has left a level, or 0. RETURNING is 1 for a value that is no news beside that level.
+`RunningDistance` itself fills OVERDUE, the surprisal of the wait for a routine jump, and EASING, the slope with which a
+large amount's distance was eased, or 0."""
 
 _COUNT, _PREVIOUS, _SHOULDER, _MEAN, _RECENT, _PRODUCT, _SQUARE, _RECENT_SQUARE = range(8)
 _LEVEL, _SCALE, _DEPTH, _AGE, _SETTLED, _SIZE = range(8, 14)
 _MEMORY, _RECENT_MEMORY, _PRIOR = 1000, 4, 20
 _FAR, _GROSS, _USUAL_SHOULDER, _PER_SHOULDER = 3.0, 6.0, 0.005, 100.0
 _MOST_ERRORS = 3.0
+_OF_AMOUNTS = 4.0  # their own share is diluted by the zeros
 _LEAVING, _NEAR, _NEAR_OF_DEPTH, _SEASONAL = 4.0, 4.0, 0.25, 0.3
 _TAKEN_UP, _LINGERING, _LONGEST_AWAY = 16, 100, 2000
 
@@ -39,7 +42,9 @@ def _run(states: Floats, values: Floats, unexplained: Floats, distances: Floats,
             state, value, found = states[column], values[row, column], distances[:, row, column]
             if value == AFRESH and learn:
                 state[:] = 0.0
-            notes[HEAVINESS, row, column] = _heaviness(state)
+            heaviness, amount = _heaviness(state), notes[EASING, row, column] > 0
+            notes[HEAVINESS, row, column] = _OF_AMOUNTS if amount else heaviness
+            notes[LONE_HEAVINESS, row, column] = _OF_AMOUNTS if amount and state[_PREVIOUS] < _FAR else heaviness
             notes[AWAY, row, column] = math.copysign(1.0, state[_DEPTH]) if state[_DEPTH] else 0.0
             notes[RETURNING, row, column] = _returning(state, value, unexplained[row, column])
             if learn and found[SCALE] > 0:

@@ -7,7 +7,7 @@ import numpy as np
 from anomaly.detectors.bursts import Bursts
 from anomaly.detectors.clock_season import ClockSeason
 from anomaly.detectors.distance import RunningDistance
-from anomaly.detectors.distance_notes import HEAVINESS, OVERDUE
+from anomaly.detectors.distance_notes import HEAVINESS, LONE_HEAVINESS, OVERDUE
 from anomaly.detectors.novelty import RunningNovelty
 from anomaly.detectors.preparation import GIVEN, UNMATCHED, VALUE
 from anomaly.detectors.relations import RunningRelations
@@ -37,13 +37,14 @@ class DetectorVersion(RunningVersion, Generic[Detector]):
 class DistanceVersion(DetectorVersion[RunningDistance]):
     __slots__ = ()
     unit, reach = ScoreUnit(least_spread=0.5), None
+    eases = True
 
     def __init__(self, version: VersionSettings, saved: NamedArrays | None) -> None:
         self._detector = RunningDistance(saved)
 
     def step(self, points: Inputs, reading: Reading) -> Step:
         points.distances = reading.columns
-        return self._detector.step(points.prepared[VALUE], points.unexplained, reading, points.notes[OVERDUE])
+        return self._detector.step(points.prepared[VALUE], points.unexplained, reading, points.notes)
 
     def start(self, points: Inputs, reading: Reading) -> None:
         points.distances = reading.columns
@@ -95,7 +96,8 @@ class NoveltyVersion(DetectorVersion[RunningNovelty]):
         self._detector = RunningNovelty(version.window_points, saved)
 
     def step(self, points: Inputs, reading: Reading) -> Step:
-        return self._detector.step(points.clock, points.prepared, points.unexplained, points.notes[HEAVINESS], reading)
+        heaviness = points.notes[LONE_HEAVINESS]
+        return self._detector.step(points.clock, points.prepared, points.unexplained, heaviness, reading)
 
 
 class FrozenVersion(DetectorVersion[FrozenValues]):

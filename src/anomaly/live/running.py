@@ -9,7 +9,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from anomaly.detectors.distance_notes import AWAY, N_NOTES, RETURNING, DistanceNotes
+from anomaly.detectors.amounts import uneased
+from anomaly.detectors.distance_notes import AWAY, EASING, N_NOTES, RETURNING, DistanceNotes
 from anomaly.detectors.preparation import BASE, N_LAYERS, STRETCH, VALUE, Preparation
 from anomaly.detectors.running import Reading
 from anomaly.detectors.running_rates import COUNTER, GAUGE, UNDECIDED
@@ -116,7 +117,9 @@ class RunningVersions:
             if strangeness[at] > 0 and strangeness[at] >= limit:
                 base, stretch = (0.0, 1.0) if version.as_given else readings.points.prepared[[BASE, STRETCH], row, at]
                 middle = float(base + expected[at] * stretch)
-                width = min((limit if version.reach is None else version.reach) * scale[at] * float(stretch), _WIDEST)
+                easing = readings.points.notes.item(EASING, row, at) if version.eases else 0.0
+                reach = uneased(limit, easing) if version.reach is None else version.reach
+                width = min(reach * scale[at] * float(stretch), _WIDEST)
                 findings.append(Finding(places[at], middle, middle - width, middle + width, version.finds_stuck))
         return findings
 

@@ -68,6 +68,8 @@ class RunningVersion:
     """Whether it flags values for not changing."""
     defers = False
     """Whether it gives no reasons where a version before it has: one far value breaks all its column's relations."""
+    eases = False
+    """Whether its strangeness is a distance that is eased for amounts among zeros, as the notes say."""
     reach: float | None = 3.0
     """The half-width of a reason's range, in scales. With None it is the strangeness that would just pass."""
 

@@ -1,0 +1,78 @@
+"""Streams that mostly rest: amounts among zeros, rare flags and slow counters."""
+
+import numpy as np
+import pytest
+from feeding import START, as_points, flagged, verdicts_on
+
+from anomaly import Store
+
+ALPHA = 1e-4
+
+
+def amounts(count, share, seed):
+    rng = np.random.default_rng(seed)
+    return rng.lognormal(size=count) * (rng.random(count) < share)
+
+
+def times_alpha(streams):
+    return sum(len(flagged(verdicts)) for verdicts in streams) / sum(map(len, streams)) / ALPHA
+
+
+@pytest.mark.parametrize("share", [0.1, 0.02])
+def test_skewed_amounts_among_zeros_get_about_alpha(share):
+    assert times_alpha([verdicts_on(amounts(3000, share, seed), preset="light") for seed in range(30)]) <= 3.5
+
+
+@pytest.mark.parametrize("preset", ["default", "light"])
+@pytest.mark.parametrize("share", [0.1, 0.02])
+def test_huge_amounts_and_error_codes_among_zeros_are_flagged(preset, share):
+    values = amounts(3000, share, 0)
+    values[[2000, 2300, 2600, 2900]] = 100, -999, 100, -999
+    assert set(flagged(verdicts_on(values, preset=preset))) >= {2000, 2300, 2600, 2900}
+
+
+@pytest.mark.parametrize("spell", [np.full(40, 2.0), amounts(40, 1, 1)], ids=["stuck", "busy"])
+def test_a_spell_of_usual_amounts_with_no_zeros_is_flagged(spell):
+    assert flagged(verdicts_on(np.r_[amounts(3000, 0.1, 0), spell], preset="light")[3000:])
+
+
+def test_the_range_of_an_amount_ends_where_flags_begin(store):
+    model = store.model("m", preset="light")
+    model.ingest_many(as_points(amounts(3000, 0.1, 0)))
+
+    def reasons_at(value):
+        [point] = as_points([value], first=3000)
+        return [reason for reason in model.score(point).reasons if reason.version == "distance"]
+
+    upper = reasons_at(1e4)[0].upper
+    assert reasons_at(1.01 * upper) and not reasons_at(0.99 * upper)
+
+
+@pytest.mark.parametrize(("second", "size", "news"), [(700, 1, False), (700, 999, True), (2500, 1, True)])
+def test_the_second_rise_of_a_flag_is_news_only_if_it_is_late_or_of_another_size(second, size, news):
+    values = np.zeros(3000)
+    values[[300, second]] = 1, size
+    assert flagged(verdicts_on(values, preset="light")) == [300, second][: 1 + news]
+
+
+def slow_counter(rate, jitter, seed, surge=0, **settings):
+    rng = np.random.default_rng(seed)
+    times = START + 300 * np.arange(5000) + rng.uniform(-jitter, jitter, 5000)
+    rises = rng.poisson(rate * np.diff(times, prepend=times[0]) / 300)
+    rises[-1] += surge
+    points = [{"timestamp": time, "n": n} for time, n in zip(times.tolist(), rises.cumsum().tolist(), strict=True)]
+    with Store(":memory:") as store:
+        return store.model("m", preset="light", **settings).ingest_many(points)
+
+
+@pytest.mark.parametrize(("rate", "jitter", "types"), [(0.1, 30, {"n": "counter"}), (0.02, 0, {})])
+def test_a_slow_counter_gets_about_alpha_and_its_surge_is_flagged(rate, jitter, types):
+    streams = [slow_counter(rate, jitter, seed, surge=10, column_types=types) for seed in range(12)]
+    assert all(verdicts.pop().anomaly for verdicts in streams)
+    assert times_alpha(streams) <= 3
+
+
+@pytest.mark.parametrize(("share", "seed", "count"), [(0.1, 308, 7000), (0.3, 303, 18_000), (1, 314, 10_000)])
+def test_large_amounts_that_come_by_chance_are_no_cycle_that_stops(share, seed, count):
+    verdicts = verdicts_on(amounts(50_000, share, seed)[:count], preset="light")
+    assert not any(reason.version == "frozen" for verdict in verdicts for reason in verdict.reasons)
