@@ -11,6 +11,7 @@ import anomaly
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 from clean_data import CLEAN, SKEWED
 from ets_data import ets_values, monthly
+from nightly_data import DAY, FAULTS, JOBS, nightly
 
 SEED = 5000  # the tests use others
 EVENTS = [
@@ -104,6 +105,16 @@ def main() -> None:
             for start in own:
                 series[start : start + rng.integers(1, 7)] *= left
         print(f"{label:<46} {(np.take_along_axis(watched(values, refit_every=96), starts, 1) < 0.001).mean():>6.0%}")
+
+    print("\nIn 10 months of 5-minute data: flags a month from the fourth night on, and the faults that are found.")
+    for label, job in JOBS.items():
+        clean = watched(np.array([nightly(rng, 30, job)[0] for _ in range(10)]), period=[DAY, 7 * DAY])
+        found = []
+        for fault in FAULTS:
+            series, places = zip(*(nightly(rng, 12, job, fault) for _ in range(10)), strict=True)
+            flags = watched(np.array(series), period=[DAY, 7 * DAY]) < 0.001
+            found.append(f"{fault} {sum(own[at].any() for own, at in zip(flags, places, strict=True))}")
+        print(f"{label:<46} {(clean[:, 3 * DAY :] < 0.001).sum() / 10:>6.1f}", *found, sep="  ", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,10 +12,13 @@ from anomaly.analysis.deviations import LARGEST_DEVIATION, Deviations, bounded, 
 from anomaly.analysis.findings import Band
 from anomaly.analysis.flags import JudgedColumn
 from anomaly.analysis.watch_counters import find_growth
+from anomaly.analysis.watch_jobs import find_jobs
+from anomaly.analysis.watch_runs import WIDEST
 from anomaly.analysis.watch_teeth import find_teeth
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.box_cox import Scale, scale_of
 from anomaly.stats.error_tail import learned_tail, precedent_shares, refitted_tail
+from anomaly.stats.pareto_mixture import TINY
 from anomaly.stats.past_counts import count_so_far
 from anomaly.stats.past_events import BREAK, breaks
 from anomaly.stats.past_forecasts import Plan, past_forecasts
@@ -28,6 +31,8 @@ from anomaly.tables.steps import DAY
 _ROUNDING, _FIRST_STEP = 1e-12, 1e-4
 # A seasonal model chosen on n values is taken to err by 1 + this / n times what it claims.
 _OPTIMISM = 5.0
+# A run that did not come is judged as one of this share of the usual size.
+_NO_RUN = 0.05
 
 
 class Watched(NamedTuple):
@@ -107,6 +112,42 @@ def _follow(
     values: Floats, grid: Floats, places: NDArray[np.bool_], layout: _Layout, plan: Plan, tail: TailName, alpha: float
 ) -> _Verdicts:
     """Verdicts on the rows whose slots are among the `places` of the grid."""
+    edges, slots = layout.edges, layout.slots
+    grid = np.where(_up_to_last(places, edges), grid, np.nan)
+    if not (jobs := find_jobs(grid, edges, min(plan.periods, default=0) * plan.robust)):
+        return _by_forecasts(values, grid, places, layout, plan, tail, alpha)
+    merged, in_run = _Verdicts(*np.full((len(_Verdicts._fields), len(values)), np.nan)), ~np.isnan(jobs.runs[0])
+    for view, filled in enumerate(jobs.views):
+        own, hidden = places & (jobs.view == view) & ~in_run, (filled != grid) | in_run
+        shown = np.where(hidden[slots] & ~np.isnan(grid[slots]), np.nan, values)
+        _merge(merged, _by_forecasts(shown, filled, own, layout, plan, tail, alpha), own[slots])
+    rows = np.flatnonzero((places & in_run)[slots])
+    by_runs = _by_runs(values[rows], jobs.runs[:, slots[rows]], jobs.missed[slots[rows]], alpha)
+    for into, part in zip(merged, by_runs, strict=True):
+        into[rows] = part
+    return merged
+
+
+def _by_runs(values: Floats, runs: Floats, missed: NDArray[np.bool_], alpha: float) -> _Verdicts:
+    """A run may be on its way up or down, so it can only be too large. One that is `missed` can be too small."""
+    from scipy.special import ndtri, stdtr, stdtrit
+
+    rest, size, spread, freedom = runs
+    with np.errstate(over="ignore"):
+        shares, largest = (values - rest) / size, np.exp(np.minimum(-stdtrit(freedom, alpha / 2) * spread, WIDEST))
+    gaps = np.log(np.maximum(shares, np.where(missed, _NO_RUN, 1.0)))
+    probability = np.maximum(2 * stdtr(freedom, -np.abs(gaps) / spread), TINY)
+    usual = 1.0 * (missed | (shares > 0.5))
+    least = np.where(missed & (largest * _NO_RUN < 1), 1 / largest, np.minimum(shares, 0.0) - _NO_RUN)
+    short, over = np.abs(size) * (usual - least), np.abs(size) * (largest - usual)
+    critical = np.full(len(values), -ndtri(alpha / 2))
+    below, above = np.where(size > 0, (short, over), (over, short))
+    return _Verdicts(probability, np.abs(ndtri(probability / 2)), critical, rest + usual * size, below, above)
+
+
+def _by_forecasts(
+    values: Floats, grid: Floats, places: NDArray[np.bool_], layout: _Layout, plan: Plan, tail: TailName, alpha: float
+) -> _Verdicts:
     edges, first, row_edges, slots, doubt = layout
     grid, cycle = np.where(_up_to_last(places, edges), grid, np.nan), min(plan.periods, default=0) * plan.robust
     lifts = closure_lifts(grid, edges, cycle, plan.min_history)
