@@ -5,7 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from anomaly.detectors.leaps import RAMP, Runs, leaps
-from anomaly.detectors.schedules import LONGEST_RUN, Schedule, by_commonest_wait, by_cycles, peers_on
+from anomaly.detectors.schedules import (
+    FEWEST_RUNS,
+    LONGEST_RUN,
+    Schedule,
+    by_commonest_wait,
+    by_cycles,
+    keeps_every_cycle,
+    peers_on,
+)
 from anomaly.detectors.usual_runs import SLACK, Run, unmatched, with_limits
 from anomaly.stats.arrays import Floats, Integers
 
@@ -43,10 +51,15 @@ def _with_jumps(level: Floats, season: Floats, edges: Integers) -> Iterator[tupl
             yield first, last, rows[moves[first + rows] > _TRIFLE * np.abs(season[first:last]).max()]
 
 
+def _passed_by(values: Floats, share: float) -> float:
+    """A quantile, without NumPy's slow checks."""
+    return float(np.partition(values, rank := int(share * len(values)))[rank])
+
+
 def _usual_step(values: Floats, lag: int) -> float:
     """A coarse gauge mostly stands still, but its ticks are noise too. A switch has only two readings."""
     steps = np.abs(values[lag:] - values[:-lag])
-    if (usual := float(np.quantile(steps, _USUAL_STEP))) or not steps.any():
+    if (usual := _passed_by(steps, _USUAL_STEP)) or not steps.any():
         return usual
     tick, (low, high) = float(steps[steps > 0].min()), np.quantile(values, _MOST_READINGS)
     return tick if high - low > _RIM * tick and 2 * (steps > _RIM * tick).sum() < (steps > 0).sum() else 0.0
@@ -58,15 +71,18 @@ class _Search:
     def __init__(self, values: Floats, misfits: Integers, cycles: tuple[int, ...], periods: tuple[int, ...]) -> None:
         self._values, self._misfits, self._cycles, self._periods = values, misfits, cycles, periods
         self._slots = np.flatnonzero(~np.isnan(values))
-        known = values[self._slots]
-        single, self._step = (_usual_step(known, lag) for lag in (1, RAMP))
+        self._known = values[self._slots]
+        single, self._step = (_usual_step(self._known, lag) for lag in (1, RAMP))
         self._smooth = self._step > _SMOOTH * single  # the beats of a waveform are its shape, and no job
 
     def jobs(self) -> Iterator[tuple[int, list[Run]]]:
         """Each with its way: 1, or -1 for dips."""
         fixed = by_cycles(self._cycles, () if self._smooth else self._periods, len(self._values))
         longest = fixed[0].cycle * LONGEST_RUN if fixed else _LONGEST_OFF_CALENDAR
-        runs = {way: self._leaps(way, longest) for way in (1, -1)}
+        widest = fixed[-1].cycle * LONGEST_RUN if fixed else longest
+        runs = {
+            way: self._leaps(way, longest) for way in (1, -1) if self._leaps(way, widest).plain.sum() >= FEWEST_RUNS
+        }
         # The end of a run is a leap the other way, so the sharper way goes first.
         for way in sorted(runs, key=lambda way: -(runs[way].sizes / (runs[way].stops - runs[way].starts)).sum()):
             other = None if self._smooth else by_commonest_wait(runs[way].starts[runs[way].plain])
@@ -76,8 +92,8 @@ class _Search:
                 yield from self._on(schedule, way)
 
     def _leaps(self, way: int, longest: float, least: float | None = None) -> Runs:
-        heights, least = way * self._values[self._slots], _LEAP * self._step if least is None else least
-        starts, stops, sizes, plain = leaps(heights, least, _RIM * self._step, max(int(longest), 1))
+        least = _LEAP * self._step if least is None else least
+        starts, stops, sizes, plain = leaps(way * self._known, least, _RIM * self._step, max(int(longest), 1))
         return Runs(self._slots[starts], self._slots[stops - 1] + 1, sizes, plain)
 
     def _on(self, schedule: Schedule, way: int) -> Iterator[tuple[int, list[Run]]]:
@@ -92,6 +108,7 @@ class _Search:
         for run in runs + unclear:
             taken[run.start : run.stop] = True
         self._slots = self._slots[~taken[self._slots]]
+        self._known = self._values[self._slots]
         before, within = self._misfits.searchsorted([(one.start - schedule.jitter, one.stop + SLACK) for one in runs]).T
         if np.count_nonzero(within > before) >= max(_FEWEST_MISFITS, _SHARE_MISFIT * len(runs)):
             yield way, runs + unclear + missed
@@ -101,7 +118,9 @@ class _Search:
         runs = self._leaps(way, LONGEST_RUN * schedule.cycle)
         if (peers := peers_on(schedule, runs, len(self._values))) is None:
             return None
-        least = _FAINT * float(np.quantile(runs.sizes[peers[peers >= 0]], 1 - _USUAL_STEP))
+        if keeps_every_cycle(peers, runs, schedule, len(self._values)):
+            return runs, peers
+        least = _FAINT * _passed_by(runs.sizes[peers[peers >= 0]], 1 - _USUAL_STEP)
         again = self._leaps(way, 2 * LONGEST_RUN * schedule.cycle, max(least, _FAINT_LEAP * self._step))
         more = peers_on(schedule, again, len(self._values))
         return (runs, peers) if more is None or (more >= 0).sum() < (peers >= 0).sum() else (again, more)

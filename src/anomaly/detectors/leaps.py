@@ -27,26 +27,16 @@ class Runs(NamedTuple):
 
 def leaps(heights: Floats, least: float, noise: float, longest: int) -> Runs:
     """Those that rise by over `least`. A rim goes on while it falls by more than the `noise`. There are no holes."""
-    bounds, sizes = np.empty((2, len(heights) // _REST + 1), np.int64), np.empty((2, len(heights) // _REST + 1))
-    count = _find(heights, least, noise, longest, bounds, sizes)
-    (starts, stops), (first, tops) = bounds[:, :count], sizes[:, :count]
-    return Runs(starts, stops, tops, (_DWARFING * first >= tops) & _stand_alone(heights, starts, stops, first))
-
-
-def _stand_alone(heights: Floats, starts: Integers, stops: Integers, sizes: Floats) -> NDArray[np.bool_]:
-    """Whether both sides are calm, and one stays low for a while. The time between two outages is no run."""
-    walked, half = np.append(0, np.abs(np.diff(heights)).cumsum()), (stops - starts) // 2
-    early = np.maximum(starts - _SETTLED, np.append(0, stops)[:-1])
-    late = np.minimum(stops + _SETTLED, np.append(starts, len(heights))[1:])
-    before, after = starts - 1, np.minimum(stops, len(heights) - 1)
-    calm = _CLEAR * (walked[before] - walked[early]) <= sizes * (before - early)
-    calm &= _CLEAR * (walked[late - 1] - walked[after]) <= sizes * (late - 1 - after)
-    further = heights.take(np.array([before - half, after + half]), mode="clip") - heights[np.array([before, after])]
-    return np.asarray(calm & (further.min(axis=0) < _SHARP * sizes))
+    room = len(heights) // _REST + 1
+    bounds, sizes, plain = np.empty((2, room), np.int64), np.empty((2, room)), np.empty(room, np.bool_)
+    count = _find(heights, least, noise, longest, bounds, sizes, plain)
+    return Runs(bounds[0, :count], bounds[1, :count], sizes[1, :count], plain[:count])
 
 
 @kernel
-def _find(heights: Floats, least: float, noise: float, longest: int, bounds: Integers, sizes: Floats) -> int:
+def _find(
+    heights: Floats, least: float, noise: float, longest: int, bounds: Integers, sizes: Floats, plain: NDArray[np.bool_]
+) -> int:
     count, row, n = 0, _REST + 1, len(heights)
     while row < n:
         rest = _middle(heights, row - _REST - 1)
@@ -57,7 +47,28 @@ def _find(heights: Floats, least: float, noise: float, longest: int, bounds: Int
             sizes[0, count], sizes[1, count] = leap, top
             count, row = count + 1, stop + _REST
         row += 1
+    for run in range(count):
+        early, late = bounds[1, run - 1] if run else 0, bounds[0, run + 1] if run + 1 < count else n
+        alone = _stands_alone(heights, early, bounds[0, run] - 1, min(bounds[1, run], n - 1), late, sizes[0, run])
+        plain[run] = alone and _DWARFING * sizes[0, run] >= sizes[1, run]
     return count
+
+
+@inlined
+def _stands_alone(heights: Floats, early: int, before: int, after: int, late: int, leap: float) -> bool:
+    """Whether both sides are calm, and one stays low for a while. The time between two outages is no run.
+
+    The rows from `early` to `before`, and from `after` until `late`, are in no run.
+    """
+    for first, last in ((max(early, before + 1 - _SETTLED), before), (after, min(late, after + _SETTLED) - 1)):
+        walked = 0.0
+        for row in range(first, last):
+            walked += abs(heights[row + 1] - heights[row])
+        if _CLEAR * walked > leap * (last - first):
+            return False
+    half = (after - before - 1) // 2
+    earlier, later = heights[max(before - half, 0)], heights[min(after + half, len(heights) - 1)]
+    return bool(min(earlier - heights[before], later - heights[after]) < _SHARP * leap)
 
 
 @inlined

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from anomaly.detectors.leaps import Runs
 from anomaly.stats.arrays import Floats, Integers
 
-_FEWEST_RUNS, _FEWEST_IN_MANY_CYCLES, _FEWEST_OFF_CALENDAR, _FEWEST_NEARBY = 3, 5, 16, 2
+FEWEST_RUNS, _FEWEST_IN_MANY_CYCLES, _FEWEST_OFF_CALENDAR, _FEWEST_NEARBY = 3, 5, 16, 2
 _LEAST_SHARE, _MOST_CYCLES, _NEARLY_ALL = 1 / 3, 0.7, 0.8  # of the cycles
 _OVER_CHANCE, _CLUMPED = 3.0, 7.0  # the second is four deviations, as chance makes runs regular in threes
 LONGEST_RUN, _BUSIEST = 0.25, 0.22  # of the cycle; of the rows
@@ -16,7 +16,7 @@ _SHORTEST_CYCLE, _MOST_JOBS = 6, 4
 _JITTER, _LEAST_JITTER, _MOST_JITTER, _SLOTS_PER_JITTER, _STRAGGLER = 0.04, 3, 24, 24, 1.5
 WEEK, _WEEKS_A_MONTH, _MONTH_JITTER = 7, 4.348, 0.085
 _NEARBY = np.array([[-WEEK], [-3], [-2], [-1], [1], [2], [3], [WEEK]])  # cycles, of which three reach over a weekend
-_CLOSE, _EARLIER = slice(1, -1), 4
+_CLOSE, _BESIDE, _EARLIER = slice(1, -1), slice(3, 5), 4
 _UNLIKE = 3.0
 
 
@@ -39,7 +39,7 @@ def by_cycles(cycles: tuple[int, ...], periods: tuple[int, ...], length: int) ->
     """Of the calendar's `cycles` and other `periods`, those that `length` slots could show. The shortest is first."""
     found = []
     for cycle in {*cycles, *periods}:
-        fewest = min(max(_MOST_CYCLES * length / cycle, _FEWEST_RUNS), _FEWEST_IN_MANY_CYCLES)
+        fewest = min(max(_MOST_CYCLES * length / cycle, FEWEST_RUNS), _FEWEST_IN_MANY_CYCLES)
         found.append(Schedule(cycle, _jitter(cycle), max(fewest, _LEAST_SHARE * length / cycle)))
     if len(cycles) == 2:  # a day and a week, or a week and a year
         month = _WEEKS_A_MONTH * (cycles[1] if cycles[1] <= WEEK * cycles[0] else cycles[0])
@@ -96,6 +96,12 @@ def _regular(schedule: Schedule, runs: Runs, due: Floats, length: int) -> NDArra
     span = np.ptp(runs.starts[like := runs.plain & (_UNLIKE * sizes > sizes[regular].min())]) + schedule.cycle / 2
     few_enough = like.sum() <= (_MOST_JOBS + 0.25) * span / schedule.cycle and lengths[like].sum() <= _BUSIEST * span
     return np.asarray(regular & few_enough)
+
+
+def keeps_every_cycle(peers: Integers, runs: Runs, schedule: Schedule, length: int) -> bool:
+    """Whether each run that has `peers` has one in the cycles just before and after."""
+    due, kept = runs.starts + schedule.cycle * _NEARBY[_BESIDE], peers >= 0
+    return bool((kept[_BESIDE] | (due < 0) | (due >= length) | ~kept.any(axis=0)).all())
 
 
 def runs_at(runs: Runs, due: Floats, reach: float) -> Integers:

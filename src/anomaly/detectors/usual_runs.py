@@ -44,11 +44,13 @@ def _usual_and_limit(
 ) -> tuple[Floats, Floats]:
     """The limit is the further, the more the runs vary and the fewer they are. It lies past what two peers reach."""
     logs, count = np.append(np.log(measures), np.nan), len(own)
-    usual, full = np.nanmedian(logs[peers], axis=0), np.fmax.reduce(logs[further], initial=-np.inf)
+    descending, known, run = -np.sort(-logs[peers], axis=0), (peers >= 0).sum(axis=0), np.arange(count)
+    usual = (descending[(known - 1) // 2, run] + descending[known // 2, run]) / 2
+    full = np.fmax.reduce(logs[further], initial=-np.inf)
     gaps = np.abs(logs[own] - np.where(np.minimum(full, logs[own]) > usual + np.log(_FULL), full, usual))
     spread = np.sqrt(np.sort(gaps**2)[: max(int((1 - _TRIMMED) * count), 1)].mean())
     reach = np.clip((_SPREADS + _SPREADS_BY_FEW / count) * spread, *np.log([least + _RATIO_BY_FEW / count, _UNLIKE]))
-    seen = np.maximum(-np.sort(-logs[peers], axis=0)[1], full)
+    seen = np.maximum(descending[1], full)
     with np.errstate(over="ignore"):
         return np.exp(usual), np.exp(np.maximum(usual + reach, seen + reach / 2))
 
@@ -56,7 +58,7 @@ def _usual_and_limit(
 def unmatched(runs: list[Run], schedule: Schedule, heights: Floats) -> tuple[list[Run], list[Run]]:
     """At the times that follow a run and have none: where there is something else, and where there is nothing."""
     came, stops = np.array([one[:2] for one in runs]).T
-    reach, length, unclear, missed = int(schedule.reach) + SLACK, int(np.median(stops - came)), [], []
+    reach, length, unclear, missed = int(schedule.reach) + SLACK, int(np.sort(stops - came)[len(runs) // 2]), [], []
     dues = (came + schedule.cycle).astype(np.int64)
     free = stops.searchsorted(dues - reach, "right") == came.searchsorted(dues + reach + length)
     for at in np.flatnonzero(free & (dues + reach <= len(heights))).tolist():
