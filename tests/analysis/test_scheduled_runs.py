@@ -166,6 +166,48 @@ def test_a_job_hides_no_shift_of_level():
     assert flagged(values) & set(range(shift - 2, shift + 3))
 
 
+@pytest.mark.parametrize("gap", [0, 2, 5])
+@pytest.mark.parametrize("size", [30, 300])
+def test_an_outage_just_after_a_run_is_flagged_and_the_run_is_not(gap, size):
+    values, runs = with_long_job(21, 7, size=size)
+    values[outage := slice(runs[12].stop + gap, runs[12].stop + gap + 6)] = 0
+    found = flagged(values, direction="down")
+    assert found >= set(range(outage.start, outage.stop))
+    assert runs[12].start + 2 not in flagged(values)
+
+
+@pytest.mark.parametrize("hours_later", [2, 4, 15])
+def test_a_job_blinds_no_hour_of_the_day(hours_later):
+    random = np.random.default_rng(8)
+    values = random.normal(100, 1, (30, 24))
+    values[:, 3] += 50 * random.uniform(0.7, 1.3, 30)
+    values.ravel()[(start := 20 * 24 + 3 + hours_later) : start + 8] -= 20
+    times = np.datetime64("2024-01-01", "ms") + np.arange(values.size) * 3_600_000
+    assert anomaly.times(pl.DataFrame({"time": times, "load": values.ravel()})).table["anomaly"][start + 3]
+
+
+def test_a_job_that_grows_for_good_is_flagged_once():
+    values, runs = with_long_job(21, 9)
+    for run in runs[12:]:
+        values[run] += 300
+    found = flagged(values)
+    assert [day for day, run in enumerate(runs) if run.start + 2 in found] == [12]
+
+
+def test_a_run_that_dies_early_is_flagged():
+    values, runs = with_long_job(21, 10, length=30)
+    lost = slice(runs[12].start + 2, runs[12].stop)
+    values[lost] = with_long_job(21, 10, length=30, size=0)[0][lost]
+    assert lost.start + 8 in flagged(values)
+
+
+def test_an_hourly_job_may_skip_one_hour_of_each_day():
+    values, runs = with_long_job(14, 11, length=2, every=24, swing=0)
+    for run in runs[5::12]:
+        values[run] = 100
+    assert len(flagged(values)) <= 4
+
+
 def pump(rng, n):
     """It rests at 0, and runs for a few rows or for dozens."""
     on = np.zeros(n, bool)

@@ -15,6 +15,7 @@ from anomaly.analysis.jumpy_columns import widen_jumpy_columns
 from anomaly.analysis.machine_runs import widen_at_runs
 from anomaly.analysis.options import Criteria
 from anomaly.analysis.ranking import Span, backed, beside_frozen, ranked, routine_flips, spans_of
+from anomaly.analysis.short_weeks import Weeks
 from anomaly.analysis.skewed_noise import with_longer_tail
 from anomaly.analysis.small_counts import as_common_as_seen
 from anomaly.analysis.stretches import Survey
@@ -59,6 +60,7 @@ class Grid(NamedTuple):
     edges: Integers
     periods: tuple[int, ...]
     calendar_periods: tuple[int, ...] = ()
+    weeks: Weeks | None = None
 
 
 class Rows(NamedTuple):
@@ -98,7 +100,7 @@ def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria:
         if method == "auto":
             if survey is None:
                 baselines = _baseline_slots(grid.edges, rows, criteria)
-                survey = Survey(grid.edges, baselines, grid.periods, grid.calendar_periods, width)
+                survey = Survey(grid.edges, baselines, grid.periods, grid.calendar_periods, grid.weeks, width)
             fitted = survey.add(series, fitting, count)
         else:
             fitted = whole().remembered(partial(fitting, series)) if pooled else fitting(series)

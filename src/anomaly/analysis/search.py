@@ -19,6 +19,7 @@ from anomaly.detectors.routine_shifts import is_routine
 from anomaly.detectors.season_lag import shifts_without_lag
 from anomaly.detectors.strange_windows import CALM_VIEWS, PLAIN_VIEWS, Scores, window_scores
 from anomaly.detectors.usual_noise import is_usual
+from anomaly.detectors.usual_shifts import is_slight, shifts_as_other_cycles
 from anomaly.detectors.window_votes import Vote, column_votes
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
@@ -85,7 +86,7 @@ class Search:
         switches = ((wholes == 0) | (wholes == 1) | holes).all(axis=1)
         self._votes += zip(rows.tolist(), column_votes(scores, self._spikes[some], switches[some]), strict=True)
         # In mostly tied data any move is an odd shape.
-        shapes = ((int(rows[at]), change) for at, change in _shapes(scores, holes[some]))
+        shapes = ((int(rows[at]), change) for at, change in _shapes(scores, holes[some], self._periods))
         return [(at, change) for at, change in shapes if 2 * np.count_nonzero(np.diff(calms[at])) > lengths[at]]
 
     def _news(self, found: Iterable[tuple[int, Change]]) -> Iterator[Stretch]:
@@ -119,6 +120,10 @@ class Search:
             usual = float(np.nanmin(self._values[row]))
         if change.kind == "level" and is_routine(values, change, now, usual):
             return None
+        if change.kind == "level" and is_slight(self._values[row], now, usual):
+            fitted = np.where(self._unfitted[row], np.nan, self._level[row])
+            if shifts_as_other_cycles(fitted, change, self._periods):
+                return None
         return Stretch(at, change, now, usual, bool(self._adjusted.counted[first + change.start]))
 
 
@@ -134,9 +139,9 @@ def _while_closed(closed: np.ndarray, change: Change, periods: tuple[int, ...]) 
     return not closed[start] and any(period <= start and closed[start - period] for period in periods)
 
 
-def _shapes(scores: list[Scores], all_holes: np.ndarray) -> Iterator[tuple[int, Change]]:
+def _shapes(scores: list[Scores], all_holes: np.ndarray, periods: tuple[int, ...]) -> Iterator[tuple[int, Change]]:
     found: dict[int, list[Change]] = defaultdict(list)
-    for at, change in chain(*(odd_shapes(one) for one in scores if one.view == "shape")):
+    for at, change in chain(*(odd_shapes(one, periods) for one in scores if one.view == "shape")):
         holes = all_holes[at, : scores[0].lengths[at]]
         near = slice(max(change.start - change.width, 0), change.stop + change.width)
         known = any(other.start < near.stop and near.start < other.stop for other in found[at])

@@ -1,4 +1,4 @@
-"""A fit without far spells or the runs of jobs, which would echo in the season and fatten the tail."""
+"""A fit without far spells, the runs of jobs or a first weekend, which would echo in the season and fatten the tail."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -11,6 +11,7 @@ from anomaly.analysis.times_methods.fit import Adjusted, Fit, Series
 from anomaly.detectors.changes import Change, Kind
 from anomaly.detectors.counters import as_totals, counter_rates
 from anomaly.detectors.usual_runs import Run
+from anomaly.detectors.weekends import Weekend
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.selection import median_of_few
 
@@ -20,58 +21,70 @@ _FEWEST_FOR_A_CHANGE, _STRENGTH = 3, 2.0
 
 
 class SecondFit:
-    """Mends the first one in place."""
+    """Mends the first one in place. What is left out becomes outlying, with no level."""
 
     def __init__(self, series: Series, fit: Callable[[Series], Fit], first: Fit) -> None:
-        self._series, self._fit = series, fit
+        self._series, self._fit, n = series, fit, len(series.values)
         self.adjusted = Adjusted._make(field.copy() for field in cast(Adjusted, first.adjusted))
-        self._gaps, self._far = np.zeros((2, len(series.values)), np.bool_)
-        self._most_bend = np.full(len(series.values), np.inf)
-        self._scale = first.scale.copy()  # of a counter's growth
+        self._gaps, self._far = np.zeros((2, n), np.bool_)
+        self._stand_ins, self._most_bend = np.full(n, np.nan), np.full(n, np.inf)
+        self._lift, self._least_scale, self._scale = np.zeros((3, n))  # of a counter's growth
         counters = counter_rates(series.values, series.edges) if self.adjusted.counted.any() else None
-        self._spans = counters[1] if counters else np.zeros(len(series.values))
+        self._spans = counters[1] if counters else np.zeros(n)
         self.fitted = first._replace(adjusted=self.adjusted, far=self._far)
 
-    def leave_out(self, spells: Sequence[Change] | Sequence[Run]) -> None:
-        """They become outlying, with no level."""
+    def allow_for(self, runs: Sequence[Run], weekends: Sequence[Weekend]) -> None:
+        """The runs are left out, and the weekends are fitted as the working days that they would make."""
+        for run in runs:
+            own = slice(run.start, run.stop)
+            # One run that was overlooked would be the season of all.
+            self._gaps[own], self._stand_ins[own], self._most_bend[own] = True, run.rest, _MOST_BEND * abs(run.usual)
+        for start, stop, lift, bends, _ in weekends:
+            self._lift[start:stop], self._least_scale[start:stop] = lift, bends / _TO_THE_LIMIT
+        self._refit([one.start for one in runs] + [one.start for one in weekends])
+
+    def leave_out(self, spells: Sequence[Change]) -> None:
+        for start, stop, *_ in spells:
+            self._gaps[start:stop] = self._far[start:stop] = True
+        self._refit([one.start for one in spells])
+
+    def _refit(self, places: list[int]) -> None:
+        """The series that hold these."""
         edges, adjusted = self._series.edges, self.adjusted
-        for spell in spells:
-            self._gaps[spell.start : spell.stop] = True
-            if isinstance(spell, Change):
-                self._far[spell.start : spell.stop] = True
-            else:  # one run that was overlooked would be the season of all
-                self._most_bend[spell.start : spell.stop] = _MOST_BEND * abs(spell.usual)
         chosen = np.zeros(len(edges) - 1, np.bool_)
-        chosen[edges.searchsorted([spell.start for spell in spells], "right") - 1] = True
+        chosen[edges.searchsorted(places, "right") - 1] = True
         own, rows = self._series._replace(values=adjusted.values).only(chosen)
-        own.values[self._gaps[rows]] = np.nan
-        again = self._fit(own)
+        np.copyto(own.values, self._stand_ins[rows], where=self._gaps[rows])
+        again = self._fit(own._replace(values=own.values + self._lift[rows]))
+        gaps, most_bend = np.isnan(own.values) & self._gaps[rows], self._most_bend[rows]
         for start, stop in pairwise(own.edges.tolist()):
-            _fill(again, slice(start, stop), self._gaps[rows[start:stop]], self._most_bend[rows[start:stop]])
-        for name in ("expected", "level", "season", "unit", "outlying"):
+            _fill(again, slice(start, stop), gaps[start:stop], most_bend[start:stop])
+        for name in ("level", "season", "unit", "outlying"):
             getattr(adjusted, name)[rows] = getattr(again.adjusted, name)
-        adjusted.outlying[self._gaps], self._scale[rows] = True, again.scale
-        self._expect(rows, again.expected, again.scale)
+        adjusted.outlying[self._gaps], adjusted.expected[rows] = True, again.expected - self._lift[rows]
+        self._scale[rows] = np.maximum(again.scale, self._least_scale[rows])
+        self._expect(rows, adjusted.expected[rows], self._scale[rows])
 
     def expect_runs(self, runs: list[Run]) -> list[tuple[Change, float]]:
         """Gives the odd ones, but for mere spikes, each with its usual value."""
-        starts, stops, usual, limit, overdue, came = map(np.array, zip(*runs, strict=True))
+        starts, stops, usual, limit, overdue, came, _ = map(np.array, zip(*runs, strict=True))
         run = np.arange(len(runs)).repeat(stops - starts)
         rows = np.arange(len(run)) + (stops - (stops - starts).cumsum())[run]
         rest, noise, usual, limit = self.adjusted.expected[rows], self._scale[rows], usual[run], limit[run]
         height, late = self.adjusted.values[rows] - rest, came[run] & (rows >= overdue[run])
+        astray = np.fmax(np.sqrt(stops - starts) / 2, 1.0)  # the level is only a guess so far from known values
         with np.errstate(over="ignore"):
             share = height / usual
-        odd = ~came[run] | np.where(late, share > 1 / 2, np.abs(height) > np.abs(limit))
-        due = np.where(~came[run] | (share > 1 / 2), usual * ~late, usual * share.clip(0, None))
+        odd = ~came[run] | np.where(late, share > 1 / 4, np.abs(height) > np.abs(limit))
+        due = np.where(~came[run] | late | (share > 1 / 2), usual * ~late, usual * share.clip(0, None))
         spread = np.where(due == usual, np.fmax(np.abs(limit - usual) / _TO_THE_LIMIT, noise), noise)
-        spread = np.where(share > -1 / 2, np.fmax(np.abs(height - due) / _ORDINARY, spread), spread)
+        spread = np.where(share > 0, np.fmax(np.abs(height - due) / _ORDINARY, spread), noise * astray[run])
         expected = np.where(np.isnan(height), rest, rest + due)
         self._expect(rows, expected, np.where(odd, noise, spread))
         changes = []
         for one in np.flatnonzero((np.bincount(run, odd) >= _FEWEST_FOR_A_CHANGE) | ~came).tolist():
             first, last = np.flatnonzero(odd & (run == one))[[0, -1]].tolist()
-            kind: Kind = "level" if came[one] else "missed"
+            kind: Kind = "level" if came[one] or starts[one] in stops else "missed"
             change = Change(int(rows[first]), int(rows[last]) + 1, kind, _STRENGTH, _FEWEST_FOR_A_CHANGE)
             self._far[change.start : change.stop] = True
             changes.append((change, median_of_few(expected[first : last + 1])))

@@ -6,11 +6,13 @@ from operator import call
 from typing import NamedTuple, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from anomaly.analysis.deviations import bounded
 from anomaly.analysis.search import CELLS_FOR_THREADS, FEWEST_FOR_CHANGES, Search, bridged, calm_values
 from anomaly.analysis.second_fit import SecondFit
-from anomaly.analysis.stretch import Extent, Stretch, merged
+from anomaly.analysis.short_weeks import Weeks
+from anomaly.analysis.stretch import Extent, Stretch, is_of_a_weekend, merged
 from anomaly.analysis.times_methods.fit import Adjusted, Fit, Series
 from anomaly.detectors.broken_relations import broken_relations
 from anomaly.detectors.changes import Change
@@ -20,6 +22,7 @@ from anomaly.detectors.jobs import scheduled_runs
 from anomaly.detectors.launches import SHORTEST_PAUSE, Pause, leave_out_pauses
 from anomaly.detectors.strange_windows import CALM_VIEWS, PLAIN_VIEWS, Scores, window_scores
 from anomaly.detectors.usual_runs import Run
+from anomaly.detectors.weekends import Weekend, odd_weekends
 from anomaly.detectors.window_votes import Vote, joint_strangeness
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.padding import Padded, of_like_lengths
@@ -39,15 +42,23 @@ class Survey:
     """Takes the columns of series that lie end to end a few at a time, and keeps little of each."""
 
     def __init__(
-        self, edges: Integers, baselines: Integers, periods: tuple[int, ...], calendar: tuple[int, ...], width: int
+        self,
+        edges: Integers,
+        baselines: Integers,
+        periods: tuple[int, ...],
+        calendar: tuple[int, ...],
+        weeks: Weeks | None,
+        width: int,
     ) -> None:
         """`baselines` says how many of each series' first slots are mostly normal. `width` columns will come."""
         self._edges, self._baselines, self._periods, self._width = edges, baselines, periods, width
         self._calendar, self._cycles = calendar, tuple({*periods, *calendar})
+        self._weeks = weeks
         self._columns: list[Floats] = []
         self._votes: dict[int, Vote] = {}
         self._found: list[Stretch] = []
         self._runs: list[Extent] = []
+        self._weekends: list[tuple[Extent, NDArray[np.bool_]]] = []
         self._closures: list[Integers] = []
 
     def add(self, series: Series, fit: Callable[[Series], Fit], n_columns: int) -> Fit:
@@ -77,18 +88,20 @@ class Survey:
         """Without the runs of jobs, which are judged by each other, and without far spells, which are changes."""
         first = fit(series)
         adjusted, second = cast(Adjusted, first.adjusted), cache(lambda: SecondFit(series, fit, first))
-        if runs := list(self._runs_of_jobs(adjusted, series.edges)):
-            second().leave_out(runs)
+        runs, weekends = list(self._runs_of_jobs(adjusted, series.edges)), list(self._odd_weekends(adjusted.values))
+        if runs or weekends:
+            second().allow_for(runs, weekends)
             adjusted = second().adjusted
         if spells := list(self._far_spells(adjusted, series.edges)):
             second().leave_out(spells)
             adjusted = second().adjusted
-        if not (runs or spells):
+        if not (runs or weekends or spells):
             return first
         found = [(one, median_of_few(adjusted.expected[one.start : one.stop])) for one in spells]
         found += second().expect_runs(runs) if runs else []
         self._found += [self._stretch_of(spell, usual, adjusted) for spell, usual in found]
         self._runs += [self._in_column(one.start, one.stop) for one in runs]
+        self._weekends += [(self._in_column(one.start, one.stop), one.sudden) for one in weekends]
         return second().fitted
 
     def _runs_of_jobs(self, adjusted: Adjusted, edges: Integers) -> Iterator[Run]:
@@ -98,6 +111,12 @@ class Survey:
         ):
             if self._in_baseline(runs[0].start) or not self._baselines.any():
                 yield from runs
+
+    def _odd_weekends(self, values: Floats) -> Iterator[Weekend]:
+        if self._weeks:
+            count = len(values) // self._edges[-1]
+            edges = np.append(self._edges[:-1] + self._edges[-1] * np.arange(count)[:, None], len(values))
+            yield from odd_weekends(values, edges, np.tile(self._weeks.phases, count), self._weeks.day)
 
     def _far_spells(self, adjusted: Adjusted, edges: Integers) -> Iterator[Change]:
         """But for those that a baseline shows to be normal."""
@@ -198,7 +217,8 @@ class Survey:
         return strangeness
 
     def stretches(self) -> list[Stretch]:
-        return merged(self._found, self._runs, self._edges, len(self._columns))
+        found = [one for one in self._found if not is_of_a_weekend(one, self._weekends)]
+        return merged(found, self._runs, self._edges, len(self._columns))
 
     def _relations(self) -> _Seen:
         found = []

@@ -5,7 +5,6 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from anomaly.analysis import progress
 from anomaly.analysis.assembly import Arrangement, note_short_series, panel_findings
@@ -14,6 +13,7 @@ from anomaly.analysis.findings import Findings
 from anomaly.analysis.judging import METHODS, Grid, Rows
 from anomaly.analysis.options import Criteria, Direction, Distance, check_choice, check_count
 from anomaly.analysis.result import Result
+from anomaly.analysis.short_weeks import note_unknown_week, short_weeks
 from anomaly.analysis.times_methods.fit import MethodOptions
 from anomaly.analysis.times_parts import judge_and_explain
 from anomaly.errors import SettingError
@@ -22,8 +22,6 @@ from anomaly.stats.tails import TailName
 from anomaly.tables.frames import load
 from anomaly.tables.options import ReadOptions
 from anomaly.tables.panel import Panel, as_panel
-from anomaly.tables.steps import WEEK
-from anomaly.tables.timeline import read_clock
 from anomaly.tables.whole import whole
 from anomaly.threads import one_crew
 
@@ -81,7 +79,7 @@ def times(
     panel = as_panel(
         loaded.table, time=time, value=value, by=by, period=period, timezone=timezone, seasonal=METHODS[method].seasonal
     )
-    return Result(_find(panel, method, options, criteria, timezone), loaded, rows_are_input=not panel.unpivoted)
+    return Result(_find(panel, method, options, criteria), loaded, rows_are_input=not panel.unpivoted)
 
 
 def _check_method(method: str, options: MethodOptions) -> None:
@@ -93,21 +91,23 @@ def _check_method(method: str, options: MethodOptions) -> None:
             raise SettingError(f"{name} is an option of method {owners}, not of {method}")
 
 
-def _find(panel: Panel, method: str, options: MethodOptions, criteria: Criteria, timezone: str | None) -> Findings:
+def _find(panel: Panel, method: str, options: MethodOptions, criteria: Criteria) -> Findings:
     criteria.check_columns(panel.values)
     known = METHODS[method]
     rows = Arrangement(panel.order, panel.series, len(panel.edges) - 1)
     slots = rows.arranged(panel.slot)
     values = np.ascontiguousarray(rows.arranged(panel.numbers).T)
     signed = whole().agreed(lambda parts: reduce(np.logical_or, parts), (values < 0).any(axis=1))
-    grid = Grid(panel.grid, panel.values, panel.edges, panel.periods, panel.calendar_periods)
+    grid = Grid(
+        panel.grid, panel.values, panel.edges, panel.periods, panel.calendar_periods, weeks := short_weeks(panel)
+    )
     placed = Rows(values, slots, rows.edges, _at_clock_changes(panel.zone_offsets, rows, slots))
     columns, calibration, verdicts = judge_and_explain(method, grid, options, placed, criteria)
     notes = note_short_series(calibration, rows.edges, bool(panel.by))
     reach = calibration.critical if known.by_distance else normal_reach(calibration.alpha, len(values))
     verdicts = rows.restored_table(verdicts)
     bands = rows.bands(columns, signed, reach, calibration)
-    notes += _note_unknown_week(panel, verdicts["anomaly"], timezone)
+    notes += note_unknown_week(panel, weeks, verdicts["anomaly"])
     return panel_findings(
         "times", panel, bands, verdicts, method=method, tail=criteria.tail, alpha=calibration.alpha, notes=notes
     )
@@ -120,17 +120,3 @@ def _at_clock_changes(offsets: Integers | None, rows: Arrangement, slots: Intege
     changes = np.setdiff1d(np.diff(rows.arranged(offsets), prepend=0).nonzero()[0], rows.edges)
     repeats = changes[slots[changes] == slots[changes - 1]]
     return np.union1d(changes, np.r_[repeats - 1, np.setdiff1d(repeats + 1, rows.edges)])
-
-
-def _note_unknown_week(panel: Panel, flags: pl.Series, timezone: str | None) -> list[str]:
-    """One closed weekend looks just like an outage. Only the user knows which it was."""
-    week, doubtful = panel.step.ticks_in(WEEK) or 0.0, False
-    if panel.time and week > 7 and panel.step.days == 7:
-        lengths = panel.edges[1:] - panel.edges[:-1]
-        short = (lengths > 3 * week / 7) & (lengths < 2 * week)
-        rows = flags.arg_true().to_numpy() if short.any() else lengths[:0]
-        if len(rows := rows[short[panel.series[rows]]]):
-            clock = read_clock(panel.table[panel.time], timezone)
-            doubtful = not np.is_busday(clock.local[rows].astype("M8[us]").astype("M8[D]")).all()
-    note = "Under two weeks cannot show a weekly season, so the flags at a weekend may be of an ordinary one."
-    return whole().noted(lambda parts: [note] if any(parts) else [], doubtful)

@@ -46,8 +46,10 @@ def judge_and_explain(method: str, grid: Grid, options: MethodOptions, rows: Row
         own = slice(edges[0], edges[-1])
         changes = rows.at_clock_change[slice(*rows.at_clock_change.searchsorted([own.start, own.stop]))]
         part = Rows(rows.values[:, own], rows.slots[own] - slots[0], edges - edges[0], changes - edges[0])
+        weeks = grid.weeks and grid.weeks._replace(phases=grid.weeks.phases[slice(*ends)])
+        piece = grid._replace(values=grid.values[slots[0] : slots[-1]], edges=slots - slots[0], weeks=weeks)
         with progress.unheard():
-            found = explain(grid._replace(values=grid.values[slots[0] : slots[-1]], edges=slots - slots[0]), part)
+            found = explain(piece, part)
         np.stack(found.columns, out=columns[:, :, own])
         return found.calibration, found.verdicts
 

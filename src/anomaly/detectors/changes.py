@@ -19,7 +19,7 @@ _PEERS, _MOST_PEERS, _ROWS_PER_PEER = 8, 24, 250
 _LONGEST, _LONGEST_SHARE = 500, 0.25
 _FROZEN_RUNS = 12.0
 _SHAPE_RATIO = 3.0
-_FEWEST_WINDOWS = 12
+_FEWEST_WINDOWS, _FEW_CYCLES, _TWIN = 12, 4, 0.6
 
 
 class Change(NamedTuple):
@@ -90,8 +90,11 @@ def frozen(values: Floats, n_values: Integers) -> Iterator[tuple[int, Change]]:
                 yield series, Change(start, start + 1, "frozen", length / bar, reach)
 
 
-def odd_shapes(scores: Scores) -> Iterator[tuple[int, Change]]:
-    """By series, the runs of windows that lie several times as far from all others as nearly every window does."""
+def odd_shapes(scores: Scores, periods: tuple[int, ...] = ()) -> Iterator[tuple[int, Change]]:
+    """By series, the runs of windows that lie several times as far from all others as nearly every window does.
+
+    In under four cycles a window lacks matches, so it is not odd if the one a cycle away is nearly as far out.
+    """
     width, lasts = scores.width, scores.lengths - scores.width
     bars = _bars(scores.distances, scores.starts, lasts, width)
     for series in np.flatnonzero((scores.distances > 1.25 * bars[:, None]).any(axis=1)).tolist():
@@ -105,6 +108,10 @@ def odd_shapes(scores: Scores) -> Iterator[tuple[int, Change]]:
                 # The outermost windows only touch what is odd.
                 run = run[distances[run] > peak / 2]
                 first, last = int(starts[run[0]]), int(starts[run[-1]])
+                shifts = [way * period for period in periods for way in (1, -1) if lasts[series] < _FEW_CYCLES * period]
+                twins = [distances[(starts >= first + shift) & (starts <= last + shift)] for shift in shifts]
+                if any((twin > _TWIN * peak).any() for twin in twins):
+                    continue
                 inset = min(3 * width // 4, (last - first + 3 * width // 4) // 2)
                 yield series, Change(first + inset, last + width - inset, "shape", peak / (1.25 * bar), width)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from anomaly.detectors.leaps import RAMP, Runs, leaps
+from anomaly.detectors.leaps import RAMP, Runs, leaps, passed_by, usual_step
 from anomaly.detectors.schedules import (
     FEWEST_RUNS,
     LONGEST_RUN,
@@ -14,14 +14,14 @@ from anomaly.detectors.schedules import (
     keeps_every_cycle,
     peers_on,
 )
-from anomaly.detectors.usual_runs import SLACK, Run, unmatched, with_limits
+from anomaly.detectors.usual_runs import SLACK, Run, unmatched, with_limits, with_rests
 from anomaly.stats.arrays import Floats, Integers
 
 _JUMP, _TRIFLE = 6.0, 1e-3  # in mean moves, which is 4.8 deviations; of the season
 _FEWEST_MISFITS, _SHARE_MISFIT, _MOST_UNCLEAR = 2, 0.2, 0.15  # of the runs
-_USUAL_STEP, _LEAP, _RIM = 0.8, 3.0, 1.5  # the quantile; in such steps, of which each is about 1.8 deviations
-_FAINT, _FAINT_LEAP = 0.3, 2.0  # of the smaller runs; in steps
-_LONGEST_OFF_CALENDAR, _MOST_READINGS = 5, (0.1, 0.9)
+_SMALLER, _FAINT, _FAINT_LEAP = 0.2, 0.3, 2.0  # a quantile of the runs; of that; in usual steps
+_SMALLEST, _FICKLE = 0.1, 0.5  # a quantile of the runs; of their median
+_LONGEST_OFF_CALENDAR = 5
 _SMOOTH = 1.8  # a step over three rows against a single one; a random walk has 1.73
 
 
@@ -32,8 +32,8 @@ def scheduled_runs(
     for first, last, misfits in _with_jumps(level, season, edges):
         for way, runs in _Search(values[first:last], misfits, cycles, periods).jobs():
             yield [
-                Run(start + first, stop + first, way * usual, way * limit, overdue + first, came)
-                for start, stop, usual, limit, overdue, came in sorted(runs)
+                Run(start + first, stop + first, way * usual, way * limit, overdue + first, came, way * rest)
+                for start, stop, usual, limit, overdue, came, rest in sorted(runs)
             ]
 
 
@@ -51,20 +51,6 @@ def _with_jumps(level: Floats, season: Floats, edges: Integers) -> Iterator[tupl
             yield first, last, rows[moves[first + rows] > _TRIFLE * np.abs(season[first:last]).max()]
 
 
-def _passed_by(values: Floats, share: float) -> float:
-    """A quantile, without NumPy's slow checks."""
-    return float(np.partition(values, rank := int(share * len(values)))[rank])
-
-
-def _usual_step(values: Floats, lag: int) -> float:
-    """A coarse gauge mostly stands still, but its ticks are noise too. A switch has only two readings."""
-    steps = np.abs(values[lag:] - values[:-lag])
-    if (usual := _passed_by(steps, _USUAL_STEP)) or not steps.any():
-        return usual
-    tick, (low, high) = float(steps[steps > 0].min()), np.quantile(values, _MOST_READINGS)
-    return tick if high - low > _RIM * tick and 2 * (steps > _RIM * tick).sum() < (steps > 0).sum() else 0.0
-
-
 class _Search:
     """Of one series. The runs of each job are taken out before a rarer one is sought."""
 
@@ -72,7 +58,7 @@ class _Search:
         self._values, self._misfits, self._cycles, self._periods = values, misfits, cycles, periods
         self._slots = np.flatnonzero(~np.isnan(values))
         self._known = values[self._slots]
-        single, self._step = (_usual_step(self._known, lag) for lag in (1, RAMP))
+        single, self._step = (usual_step(self._known, lag) for lag in (1, RAMP))
         self._smooth = self._step > _SMOOTH * single  # the beats of a waveform are its shape, and no job
 
     def jobs(self) -> Iterator[tuple[int, list[Run]]]:
@@ -80,9 +66,9 @@ class _Search:
         fixed = by_cycles(self._cycles, () if self._smooth else self._periods, len(self._values))
         longest = fixed[0].cycle * LONGEST_RUN if fixed else _LONGEST_OFF_CALENDAR
         widest = fixed[-1].cycle * LONGEST_RUN if fixed else longest
-        runs = {
-            way: self._leaps(way, longest) for way in (1, -1) if self._leaps(way, widest).plain.sum() >= FEWEST_RUNS
-        }
+        if all(self._leaps(way, widest).plain.sum() < FEWEST_RUNS for way in (1, -1)):
+            return
+        runs = {way: self._leaps(way, longest) for way in (1, -1)}
         # The end of a run is a leap the other way, so the sharper way goes first.
         for way in sorted(runs, key=lambda way: -(runs[way].sizes / (runs[way].stops - runs[way].starts)).sum()):
             other = None if self._smooth else by_commonest_wait(runs[way].starts[runs[way].plain])
@@ -92,16 +78,19 @@ class _Search:
                 yield from self._on(schedule, way)
 
     def _leaps(self, way: int, longest: float, least: float | None = None) -> Runs:
-        least = _LEAP * self._step if least is None else least
-        starts, stops, sizes, plain = leaps(way * self._known, least, _RIM * self._step, max(int(longest), 1))
+        starts, stops, sizes, plain = leaps(way * self._known, self._step, max(int(longest), 1), least)
         return Runs(self._slots[starts], self._slots[stops - 1] + 1, sizes, plain)
 
     def _on(self, schedule: Schedule, way: int) -> Iterator[tuple[int, list[Run]]]:
         """A job that is only partly made out is left to the season, and so is one that it fits."""
         if (found := self._with_peers(schedule, way)) is None:
             return
-        runs = with_limits(*found, schedule, self._cycles)
-        unclear, missed = unmatched(runs, schedule, way * self._values)
+        parts = with_limits(*found, schedule, self._cycles)
+        runs = [one for one in parts if one.came]
+        unclear, missed = unmatched(runs, schedule, way * self._values, self._cycles)
+        sizes = found[0].sizes[(found[1] >= 0).any(axis=0)]
+        if passed_by(sizes, _SMALLEST) <= _FICKLE * passed_by(sizes, 0.5):  # so a run may be too small to see
+            missed = []
         if len(unclear) > max(_MOST_UNCLEAR * len(runs), 1):
             return
         taken = np.zeros(len(self._values), np.bool_)
@@ -111,7 +100,7 @@ class _Search:
         self._known = self._values[self._slots]
         before, within = self._misfits.searchsorted([(one.start - schedule.jitter, one.stop + SLACK) for one in runs]).T
         if np.count_nonzero(within > before) >= max(_FEWEST_MISFITS, _SHARE_MISFIT * len(runs)):
-            yield way, runs + unclear + missed
+            yield way, with_rests(runs, way * self._values, self._step) + parts[len(runs) :] + unclear + missed
 
     def _with_peers(self, schedule: Schedule, way: int) -> tuple[Runs, Integers] | None:
         """Once a job is known, so is the size to look for, and a run may be longer."""
@@ -120,7 +109,7 @@ class _Search:
             return None
         if keeps_every_cycle(peers, runs, schedule, len(self._values)):
             return runs, peers
-        least = _FAINT * _passed_by(runs.sizes[peers[peers >= 0]], 1 - _USUAL_STEP)
+        least = _FAINT * passed_by(runs.sizes[peers[peers >= 0]], _SMALLER)
         again = self._leaps(way, 2 * LONGEST_RUN * schedule.cycle, max(least, _FAINT_LEAP * self._step))
         more = peers_on(schedule, again, len(self._values))
         return (runs, peers) if more is None or (more >= 0).sum() < (peers >= 0).sum() else (again, more)

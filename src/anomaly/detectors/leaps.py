@@ -11,8 +11,10 @@ from anomaly.stats.selection import median_of_three
 
 _REST, RAMP, _SETTLED = 3, 3, 12  # the rows that show a level, that a leap may take, and that show a new level
 _BACK, _SHARP = 0.4, 0.6  # of the leap
+_USUAL_STEP, _LEAP, _RIM = 0.8, 3.0, 1.5  # the quantile; in such steps, of which each is about 1.8 deviations
+_MOST_READINGS, _ABOUT = (0.1, 0.9), 1.5  # quantiles; in ticks
 _CLEAR = 6.0  # in mean steps
-_DWARFING, _FADING = 2.0, 5  # in sizes, and in lengths of the run
+_DWARFING, _CLIMBING, _FADING = 2.0, 2.5, 5  # in sizes; in the sharpest rise; in lengths of the run
 
 
 class Runs(NamedTuple):
@@ -22,14 +24,28 @@ class Runs(NamedTuple):
     sizes: Floats
     """How far the highest value lies from the level before."""
     plain: NDArray[np.bool_]
-    """Whether the leap is most of that size, and dwarfs the steps about the run."""
+    """Whether the leap dwarfs the steps about the run."""
 
 
-def leaps(heights: Floats, least: float, noise: float, longest: int) -> Runs:
-    """Those that rise by over `least`. A rim goes on while it falls by more than the `noise`. There are no holes."""
+def passed_by(values: Floats, share: float) -> float:
+    """A quantile, without NumPy's slow checks."""
+    return float(np.partition(values, rank := int(share * len(values)))[rank])
+
+
+def usual_step(values: Floats, lag: int = RAMP) -> float:
+    """A coarse gauge mostly stands still, but its ticks are noise too. A switch has only two readings."""
+    steps = np.abs(values[lag:] - values[:-lag])
+    if (usual := passed_by(steps, _USUAL_STEP)) or not steps.any():
+        return usual
+    tick, (low, high) = float(steps[steps > 0].min()), np.quantile(values, _MOST_READINGS)
+    return tick if high - low > _ABOUT * tick and 2 * (steps > _ABOUT * tick).sum() < (steps > 0).sum() else 0.0
+
+
+def leaps(heights: Floats, step: float, longest: int, least: float | None = None) -> Runs:
+    """Those that rise by over `least`, or else far more than the usual `step`. There are no holes."""
     room = len(heights) // _REST + 1
     bounds, sizes, plain = np.empty((2, room), np.int64), np.empty((2, room)), np.empty(room, np.bool_)
-    count = _find(heights, least, noise, longest, bounds, sizes, plain)
+    count = _find(heights, _LEAP * step if least is None else least, _RIM * step, longest, bounds, sizes, plain)
     return Runs(bounds[0, :count], bounds[1, :count], sizes[1, :count], plain[:count])
 
 
@@ -40,7 +56,7 @@ def _find(
     count, row, n = 0, _REST + 1, len(heights)
     while row < n:
         rest = _middle(heights, row - _REST - 1)
-        stop, leap, top = _end(heights, row, rest, longest) if heights[row] - rest > least else (0, 0.0, 0.0)
+        stop, leap, top = _end(heights, row, rest, least, longest) if heights[row] - rest > least else (0, 0.0, 0.0)
         if stop:
             stop = _past_the_rim(heights, stop, row + min(_FADING * (stop - row), longest), rest, noise, top)
             bounds[0, count], bounds[1, count] = row - (heights[row - 1] - rest > noise), stop
@@ -49,8 +65,7 @@ def _find(
         row += 1
     for run in range(count):
         early, late = bounds[1, run - 1] if run else 0, bounds[0, run + 1] if run + 1 < count else n
-        alone = _stands_alone(heights, early, bounds[0, run] - 1, min(bounds[1, run], n - 1), late, sizes[0, run])
-        plain[run] = alone and _DWARFING * sizes[0, run] >= sizes[1, run]
+        plain[run] = _stands_alone(heights, early, bounds[0, run] - 1, min(bounds[1, run], n - 1), late, sizes[0, run])
     return count
 
 
@@ -72,9 +87,9 @@ def _stands_alone(heights: Floats, early: int, before: int, after: int, late: in
 
 
 @inlined
-def _end(heights: Floats, start: int, rest: float, longest: int) -> tuple[int, float, float]:
-    """With the run's leap and size. The end is 0 if it lasts, or if it is a mere swell ahead of a far greater leap."""
-    leap = top = heights[start] - rest
+def _end(heights: Floats, start: int, rest: float, least: float, longest: int) -> tuple[int, float, float]:
+    """With the run's first leap and its size. The end is 0 if it lasts or climbs on, or is a swell ahead of a leap."""
+    leap = top = sharpest = heights[start] - rest
     last = len(heights) - 1
     for row in range(start + 1, min(start + longest, last) + 1):
         high = max(heights[row], heights[min(row + 1, last)], heights[min(row + 2, last)]) - rest
@@ -86,10 +101,14 @@ def _end(heights: Floats, start: int, rest: float, longest: int) -> tuple[int, f
                 high = max(high, heights[later] - rest)
             if _SHARP * leap < earlier - high < leap / _SHARP and heights[row - 1] - rest - high > _BACK * leap:
                 return row, leap, top
-        if row - start >= RAMP and heights[row] - rest - earlier > _DWARFING * top:
+        rise = heights[row] - rest - earlier
+        if row - start >= RAMP and rise > _DWARFING * top and top < _DWARFING * least:
             return 0, leap, top
         top = max(top, heights[row] - rest)
         leap = top if row - start < RAMP else leap
+        sharpest = max(sharpest, leap, rise)
+        if top > _CLIMBING * sharpest:
+            return 0, leap, top
     return (last + 1) * (start + longest > last), leap, top
 
 
@@ -101,7 +120,7 @@ def _past_the_rim(heights: Floats, stop: int, latest: int, rest: float, noise: f
             if _middle(heights, row) < rest + noise / 2:
                 stop = row
                 break
-    while stop + 2 * _REST <= len(heights) and heights[stop] - _middle(heights, stop + _REST) > noise:
+    while stop + 2 * _REST <= len(heights) and heights[stop] - max(_middle(heights, stop + _REST), rest) > noise:
         stop += 1
     return stop
 

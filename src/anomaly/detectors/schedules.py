@@ -16,7 +16,7 @@ _SHORTEST_CYCLE, _MOST_JOBS = 6, 4
 _JITTER, _LEAST_JITTER, _MOST_JITTER, _SLOTS_PER_JITTER, _STRAGGLER = 0.04, 3, 24, 24, 1.5
 WEEK, _WEEKS_A_MONTH, _MONTH_JITTER = 7, 4.348, 0.085
 _NEARBY = np.array([[-WEEK], [-3], [-2], [-1], [1], [2], [3], [WEEK]])  # cycles, of which three reach over a weekend
-_CLOSE, _BESIDE, _EARLIER = slice(1, -1), slice(3, 5), 4
+_CLOSE, _BESIDE, EARLIER = slice(1, -1), slice(3, 5), 4
 _UNLIKE = 3.0
 
 
@@ -68,7 +68,7 @@ def peers_on(schedule: Schedule, runs: Runs, length: int) -> Integers | None:
         return None
     peers = runs_at(runs, due, schedule.reach)
     kept = (peers >= 0) & regular[peers] & (_UNLIKE * sizes > sizes[peers])
-    foreseen = kept[:_EARLIER].any(axis=0) | (due[_CLOSE][0] < 0)  # so the first run of a new job is news
+    foreseen = kept[:EARLIER].any(axis=0) | (due[_CLOSE][0] < 0)  # so the first run of a new job is news
     kept &= foreseen & (kept.sum(axis=0) >= _FEWEST_NEARBY)
     kept &= runs.plain | (lengths <= _UNLIKE * lengths[regular].max())
     return np.where(kept, peers, -1) if kept.any() else None

@@ -37,6 +37,8 @@ class Panel:
     """[rows, values], NaN where missing. Here and in `grid`, each column lies in one piece."""
     series: Integers
     """Each row's series, numbered in order of first appearance."""
+    local_times: Integers | None
+    """Each row's microseconds since 1970 by the clock on the wall; None without dates."""
     zone_offsets: Integers | None
     """How far each row's local clock is ahead of UTC; None without a zone."""
     slot: Integers
@@ -120,8 +122,9 @@ def as_panel(
     kept = pl.DataFrame([*(table[name] for name in (*keys, *parts)), *times, *measured])
     name = None if timeline is None else timeline.column.name
     offsets = clock.local - clock.elapsed if clock and clock.zone else None
+    local = clock.local if clock and clock.dated else None
     notes += placed.notes
-    return Panel(kept, keys, name, values, cells is not None, numbers, series, offsets, *placed[:7], notes)
+    return Panel(kept, keys, name, values, cells is not None, numbers, series, local, offsets, *placed[:7], notes)
 
 
 def given_roles(table: pl.DataFrame, time: object, value: object, by: object) -> tuple[list[str], list[str], list[str]]:
