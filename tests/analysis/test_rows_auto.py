@@ -279,3 +279,11 @@ def test_a_few_like_amounts_in_a_flat_column_are_ordinary_and_a_far_one_is_not(s
 def test_amounts_that_are_rare_in_a_flat_column_are_flagged(size, count):
     flags = anomaly.rows(fees(np.random.default_rng(0), 1, size, count, 1.0), by="g").table["anomaly"]
     assert flags[:count].all()
+
+
+@pytest.mark.parametrize("fault", [0, -99])
+def test_two_faulty_readings_in_a_flat_column_are_flagged(fault):
+    table = pl.DataFrame(
+        {"volts": np.r_[fault, fault, np.full(198, 230.0)], "x": np.random.default_rng(0).normal(size=200)}
+    )
+    assert anomaly.rows(table).table["anomaly"][:2].all()

@@ -159,6 +159,15 @@ def _among_few(step: float, middle: float, known: int, differing: int) -> float:
     return 0.0 if wobbles else step / max(known / (_ROWS_PER_DEVIATION * differing), 1.0)
 
 
+@inlined
+def _are_faults(values: Floats, middle: float, step: float) -> bool:
+    """Whether the typical `step` takes a reading to 0 or past it. Those of a switch are no faults."""
+    fallen = 0
+    for value in values:
+        fallen += value * middle <= 0
+    return bool(middle and fallen and step >= abs(middle) and step != 1)
+
+
 @kernel
 def _standardise(
     columns: Floats, edges: Integers, n_fitted: int, smooth: bool, signed: Floats
@@ -176,7 +185,7 @@ def _standardise(
             enough = differing >= (3 if smooth else known - 9 * (known - 1) // 10)
             middles[column, group] = middle + 0.0  # which keeps -0 out of the reasons
             scale = reach / NORMAL_Q90 * enough
-            if not enough and 1 < differing < _FEWEST_FOR_STEP:
+            if not enough and 1 < differing < _FEWEST_FOR_STEP and not _are_faults(out[: len(values)], middle, reach):
                 scale = _among_few(reach, middle, known, differing)
             scales[column, group] = scale
             odd |= not (_ROUNDING * abs(middle) < scale < _PLAIN)
