@@ -55,6 +55,12 @@ def test_the_second_rise_of_a_flag_is_news_only_if_it_is_late_or_of_another_size
     assert flagged(verdicts_on(values, preset="light")) == [300, second][: 1 + news]
 
 
+def test_a_rare_flag_is_not_news_to_each_forest_in_turn():
+    for seed in (9003, 9004, 9005):
+        ones = np.random.default_rng(seed).random(2500) < 0.005
+        assert set(flagged(verdicts_on(ones))) <= set(np.flatnonzero(ones)[:2].tolist())
+
+
 def slow_counter(rate, jitter, seed, surge=0, **settings):
     rng = np.random.default_rng(seed)
     times = START + 300 * np.arange(5000) + rng.uniform(-jitter, jitter, 5000)

@@ -173,6 +173,9 @@ class JointTail:
         bounded = self._scales[_UNBOUNDED] == 0
         bounded_spreads = _BOUNDED_DISCOUNT * np.maximum(high - centres, (higher - centres) / _NORMAL_Q999_SPREADS)
         spreads = np.maximum(np.where(bounded, bounded_spreads, high - centres), [u.least_spread for u in self._units])
+        # A forest that has not yet met a rare value must not count one for more than its fellows do.
+        for at in np.flatnonzero(bounded & (higher == centres)).tolist():
+            spreads[at] = spreads[[unit == self._units[at] for unit in self._units]].max()
         self._scales[_CENTRE], self._scales[_SPREAD] = centres, spreads
         largest = ((rises - centres[:, None]) / spreads[:, None]).max(axis=0, initial=-1e9)
         largest.sort()
