@@ -154,7 +154,8 @@ def _shapes(scores: list[Scores], all_holes: np.ndarray, periods: tuple[int, ...
 def calm_values(adjusted: Adjusted, batch: Padded, holes: np.ndarray) -> Floats:
     """The values with what was expected in place of their spikes."""
     rows = map(batch.rows, (adjusted.outlying, adjusted.expected, adjusted.values))
-    return bridged(np.where(*rows), holes)
+    calm = np.where(*rows)
+    return bridged(calm if adjusted.lift is None else calm + batch.rows(adjusted.lift), holes)
 
 
 def bridged(values: Floats, gaps: np.ndarray) -> Floats:

@@ -1,8 +1,8 @@
-"""A fit without far spells, the runs of jobs or a first weekend, which would echo in the season and fatten the tail."""
+"""A fit without far spells, jobs, refills or a first weekend, which would echo in the season and fatten the tail."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,6 @@ from anomaly.analysis.times_methods.fit import Adjusted, Fit, Series
 from anomaly.detectors.changes import Change, Kind
 from anomaly.detectors.counters import as_totals, counter_rates
 from anomaly.detectors.usual_runs import Run
-from anomaly.detectors.weekends import Weekend
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.selection import median_of_few
 
@@ -20,28 +19,38 @@ _MOST_BEND = 0.25  # of a run's size
 _FEWEST_FOR_A_CHANGE, _STRENGTH = 3, 2.0
 
 
+class Lift(NamedTuple):
+    """Added from a place on, it makes a weekend a working day, or a sawtooth a line."""
+
+    start: int
+    heights: Floats
+    doubts: Floats | float = 0.0
+    """How far they may be off."""
+
+
 class SecondFit:
     """Mends the first one in place. What is left out becomes outlying, with no level."""
 
     def __init__(self, series: Series, fit: Callable[[Series], Fit], first: Fit) -> None:
         self._series, self._fit, n = series, fit, len(series.values)
-        self.adjusted = Adjusted._make(field.copy() for field in cast(Adjusted, first.adjusted))
         self._gaps, self._far = np.zeros((2, n), np.bool_)
         self._stand_ins, self._most_bend = np.full(n, np.nan), np.full(n, np.inf)
         self._lift, self._least_scale, self._scale = np.zeros((3, n))  # of a counter's growth
+        self.adjusted = Adjusted._make((*(field.copy() for field in cast(Adjusted, first.adjusted)[:-1]), self._lift))
         counters = counter_rates(series.values, series.edges) if self.adjusted.counted.any() else None
         self._spans = counters[1] if counters else np.zeros(n)
         self.fitted = first._replace(adjusted=self.adjusted, far=self._far)
 
-    def allow_for(self, runs: Sequence[Run], weekends: Sequence[Weekend]) -> None:
-        """The runs are left out, and the weekends are fitted as the working days that they would make."""
+    def allow_for(self, runs: Sequence[Run], lifts: Sequence[Lift]) -> None:
+        """The runs are left out, and the values are fitted with the `lifts` added."""
         for run in runs:
             own = slice(run.start, run.stop)
             # One run that was overlooked would be the season of all.
             self._gaps[own], self._stand_ins[own], self._most_bend[own] = True, run.rest, _MOST_BEND * abs(run.usual)
-        for start, stop, lift, bends, _ in weekends:
-            self._lift[start:stop], self._least_scale[start:stop] = lift, bends / _TO_THE_LIMIT
-        self._refit([one.start for one in runs] + [one.start for one in weekends])
+        for start, heights, doubts in lifts:
+            own = slice(start, start + len(heights))
+            self._lift[own], self._least_scale[own] = heights, doubts / _TO_THE_LIMIT
+        self._refit([one.start for one in runs] + [one.start for one in lifts])
 
     def leave_out(self, spells: Sequence[Change]) -> None:
         for start, stop, *_ in spells:

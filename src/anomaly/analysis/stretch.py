@@ -4,7 +4,6 @@ from bisect import bisect
 from typing import NamedTuple, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
 from anomaly.detectors.changes import Change, Kind
 from anomaly.stats.arrays import Floats, Integers
@@ -73,16 +72,12 @@ def _just_before(values: Floats, change: Change) -> Floats:
     return (past[~np.isnan(past)] if np.isnan(past[-change.width :]).all() else past)[-change.width :]
 
 
-def merged(stretches: list[Stretch], runs: list[Extent], edges: Integers, n_columns: int) -> list[Stretch]:
-    """Those that are clear, with the changes of a column that touch each other made one. Far spells stay apart.
-
-    What lies within one is told by that, and the `runs` of jobs are no changes.
-    """
+def merged(stretches: list[Stretch], edges: Integers, n_columns: int) -> list[Stretch]:
+    """Those that are clear, with the changes of a column that touch each other made one. Far spells stay apart."""
     bar = 1 + _BAR_PER_LOG_COLUMN * np.log(n_columns)
     spells = sorted(one for one in stretches if one.far)
-    far, runs = [(one.column, one.change.start, one.change.stop) for one in spells], sorted(runs)
+    far = [(one.column, one.change.start, one.change.stop) for one in spells]
     found = [one for one in stretches if one.change.strength >= bar and _shows(one) and not _within(far, one)]
-    found = [one for one in found if not _is_a_run(runs, one)]
     found.sort(key=lambda one: (one.column, one.change.start))
     series = edges.searchsorted([one.change.start for one in found], "right").tolist()
     groups: list[list[Stretch]] = []
@@ -94,28 +89,6 @@ def merged(stretches: list[Stretch], runs: list[Extent], edges: Integers, n_colu
         groups[-1].append(one)
         end = max(end, one.change.stop + REACH)
     return spells + [_joined(group) for group in groups]
-
-
-def is_of_a_weekend(stretch: Stretch, ascending: list[tuple[Extent, NDArray[np.bool_]]]) -> bool:
-    """On such a day only a shift that starts at one of its sudden slots is news. A window that nears it is odd too."""
-    start, _, kind, _, width = stretch.change
-    if stretch.at_pause or kind in ("relation", "missed"):
-        return False
-    reach = 0 if kind == "level" else width // 2 if kind == "shape" else REACH
-    if not (at := bisect(ascending, (stretch.column, start + reach + 1), key=lambda one: one[0][:2])):
-        return False
-    (column, first, last), sudden = ascending[at - 1]
-    return column == stretch.column and start < last + reach and not (kind == "level" and sudden[start - first])
-
-
-def _is_a_run(ascending: list[Extent], one: Stretch) -> bool:
-    """Whether half of it or more lies in one, and it is a change that a run or its gap in the fit would make."""
-    start, stop, kind, *_ = one.change
-    if one.change.lasts or kind in ("frozen", "relation"):
-        return False
-    at = bisect(ascending, (one.column, stop))
-    column, first, last = ascending[at - 1] if at else (-1, 0, 0)
-    return column == one.column and 2 * (min(stop, last) - max(start, first)) >= stop - start
 
 
 def _within(ascending: list[Extent], one: Stretch) -> bool:

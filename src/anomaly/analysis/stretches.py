@@ -1,28 +1,23 @@
 """What `auto` sees beyond single values: clear changes, which are flagged, and strange stretches, which rank high."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 from operator import call
 from typing import NamedTuple, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from anomaly.analysis.deviations import bounded
+from anomaly.analysis.routines import Routines
 from anomaly.analysis.search import CELLS_FOR_THREADS, FEWEST_FOR_CHANGES, Search, bridged, calm_values
-from anomaly.analysis.second_fit import SecondFit
 from anomaly.analysis.short_weeks import Weeks
-from anomaly.analysis.stretch import Extent, Stretch, is_of_a_weekend, merged
+from anomaly.analysis.stretch import Stretch, merged
 from anomaly.analysis.times_methods.fit import Adjusted, Fit, Series
 from anomaly.detectors.broken_relations import broken_relations
 from anomaly.detectors.changes import Change
 from anomaly.detectors.counters import counter_rates
-from anomaly.detectors.far_spells import FEWEST, far_spells
-from anomaly.detectors.jobs import scheduled_runs
 from anomaly.detectors.launches import SHORTEST_PAUSE, Pause, leave_out_pauses
 from anomaly.detectors.strange_windows import CALM_VIEWS, PLAIN_VIEWS, Scores, window_scores
-from anomaly.detectors.usual_runs import Run
-from anomaly.detectors.weekends import Weekend, odd_weekends
 from anomaly.detectors.window_votes import Vote, joint_strangeness
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.padding import Padded, of_like_lengths
@@ -52,13 +47,13 @@ class Survey:
     ) -> None:
         """`baselines` says how many of each series' first slots are mostly normal. `width` columns will come."""
         self._edges, self._baselines, self._periods, self._width = edges, baselines, periods, width
-        self._calendar, self._cycles = calendar, tuple({*periods, *calendar})
-        self._weeks = weeks
+        self._cycles, self._routines = (
+            tuple({*periods, *calendar}),
+            Routines(edges, baselines, periods, calendar, weeks),
+        )
         self._columns: list[Floats] = []
         self._votes: dict[int, Vote] = {}
         self._found: list[Stretch] = []
-        self._runs: list[Extent] = []
-        self._weekends: list[tuple[Extent, NDArray[np.bool_]]] = []
         self._closures: list[Integers] = []
 
     def add(self, series: Series, fit: Callable[[Series], Fit], n_columns: int) -> Fit:
@@ -67,7 +62,7 @@ class Survey:
         if not self._baselines.any():  # a baseline says that the zeros before a launch are what is normal
             values, pauses = leave_out_pauses(given, series.edges, series.periods)
             series = Series(values, _cut_at_empty_ends(values, series.edges), series.periods)
-        fitting = partial(self._fitted, series, fit)
+        fitting = partial(self._routines.fitted, series, fit)
         alone = len(series.edges) == 2 and len(series.values) >= CELLS_FOR_THREADS
         fitted, scores = self._scored_while_fitted(series, fitting) if alone else (fitting(), [])
         adjusted, first = cast(Adjusted, fitted.adjusted), len(self._columns)
@@ -83,60 +78,6 @@ class Survey:
         for pause in pauses:
             self._add_pause(pause, given, fitted, first)
         return fitted
-
-    def _fitted(self, series: Series, fit: Callable[[Series], Fit]) -> Fit:
-        """Without the runs of jobs, which are judged by each other, and without far spells, which are changes."""
-        first = fit(series)
-        adjusted, second = cast(Adjusted, first.adjusted), cache(lambda: SecondFit(series, fit, first))
-        runs, weekends = list(self._runs_of_jobs(adjusted, series.edges)), list(self._odd_weekends(adjusted.values))
-        if runs or weekends:
-            second().allow_for(runs, weekends)
-            adjusted = second().adjusted
-        if spells := list(self._far_spells(adjusted, series.edges)):
-            second().leave_out(spells)
-            adjusted = second().adjusted
-        if not (runs or weekends or spells):
-            return first
-        found = [(one, median_of_few(adjusted.expected[one.start : one.stop])) for one in spells]
-        found += second().expect_runs(runs) if runs else []
-        self._found += [self._stretch_of(spell, usual, adjusted) for spell, usual in found]
-        self._runs += [self._in_column(one.start, one.stop) for one in runs]
-        self._weekends += [(self._in_column(one.start, one.stop), one.sudden) for one in weekends]
-        return second().fitted
-
-    def _runs_of_jobs(self, adjusted: Adjusted, edges: Integers) -> Iterator[Run]:
-        """But for those that a baseline lacks."""
-        for runs in scheduled_runs(
-            adjusted.values, adjusted.level, adjusted.season, edges, self._calendar, self._periods
-        ):
-            if self._in_baseline(runs[0].start) or not self._baselines.any():
-                yield from runs
-
-    def _odd_weekends(self, values: Floats) -> Iterator[Weekend]:
-        if self._weeks:
-            count = len(values) // self._edges[-1]
-            edges = np.append(self._edges[:-1] + self._edges[-1] * np.arange(count)[:, None], len(values))
-            yield from odd_weekends(values, edges, np.tile(self._weeks.phases, count), self._weeks.day)
-
-    def _far_spells(self, adjusted: Adjusted, edges: Integers) -> Iterator[Change]:
-        """But for those that a baseline shows to be normal."""
-        for spells in far_spells(adjusted.values, adjusted.level, edges, self._cycles):
-            if not self._in_baseline(spells[FEWEST - 1].start):
-                yield from spells
-
-    def _in_baseline(self, place: int) -> bool:
-        slot = place % self._edges[-1]
-        series = self._edges.searchsorted(slot, "right") - 1
-        return bool(slot < self._edges[series] + self._baselines[series])
-
-    def _in_column(self, start: int, stop: int) -> Extent:
-        column, slot = divmod(start, int(self._edges[-1]))
-        return len(self._columns) + column, slot, slot + stop - start
-
-    def _stretch_of(self, spell: Change, usual: float, adjusted: Adjusted) -> Stretch:
-        column, slot, _ = self._in_column(spell.start, spell.stop)
-        now, counted = median_of_few(adjusted.values[spell.start : spell.stop]), bool(adjusted.counted[spell.start])
-        return Stretch(column, spell.moved(slot - spell.start), now, usual, counted, far=True)
 
     def _add_pause(self, pause: Pause, given: Floats, fitted: Fit, first_column: int) -> None:
         """Its ends are changes. Between them all is closed and as expected, but for the strays."""
@@ -217,8 +158,7 @@ class Survey:
         return strangeness
 
     def stretches(self) -> list[Stretch]:
-        found = [one for one in self._found if not is_of_a_weekend(one, self._weekends)]
-        return merged(found, self._runs, self._edges, len(self._columns))
+        return merged(self._routines.news(self._found), self._edges, len(self._columns))
 
     def _relations(self) -> _Seen:
         found = []

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from anomaly.analysis.watch_runs import Follower, Job, Stretch
 from anomaly.detectors.jobs import scheduled_runs
+from anomaly.detectors.jumps import with_jumps
 from anomaly.detectors.leaps import RAMP
 from anomaly.detectors.schedules import by_cycles
 from anomaly.detectors.usual_runs import Run
@@ -97,7 +98,8 @@ def _search(cycles: Floats, offset: int) -> Iterator[Job]:
     """One for each time of the cycle at which runs come. A job that the season fits is left to it."""
     values, cycle = cycles.ravel(), cycles.shape[1]
     season = np.tile(np.nan_to_num(_medians(cycles.T)), len(cycles))
-    for found in scheduled_runs(values, values - season, season, np.array([0, len(values)]), (cycle,), ()):
+    jumpy = with_jumps(values - season, season, np.array([0, len(values)]))
+    for found in (job for _, _, jumps in jumpy for job in scheduled_runs(values, jumps, (cycle,))):
         runs, reach = [one for one in found if one.came], by_cycles((cycle,), (), len(values))[0].reach
         starts = np.array([one.start for one in runs])
         if len(runs) > _MOST_A_CYCLE * len(cycles):

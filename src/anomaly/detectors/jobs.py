@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from anomaly.detectors.jumps import often_within
 from anomaly.detectors.leaps import RAMP, Runs, leaps, passed_by, usual_step
 from anomaly.detectors.schedules import (
     FEWEST_RUNS,
@@ -17,8 +18,7 @@ from anomaly.detectors.schedules import (
 from anomaly.detectors.usual_runs import SLACK, Run, unmatched, with_limits, with_rests
 from anomaly.stats.arrays import Floats, Integers
 
-_JUMP, _TRIFLE = 6.0, 1e-3  # in mean moves, which is 4.8 deviations; of the season
-_FEWEST_MISFITS, _SHARE_MISFIT, _MOST_UNCLEAR = 2, 0.2, 0.15  # of the runs
+_MOST_UNCLEAR = 0.15  # of the runs
 _SMALLER, _FAINT, _FAINT_LEAP = 0.2, 0.3, 2.0  # a quantile of the runs; of that; in usual steps
 _SMALLEST, _FICKLE = 0.1, 0.5  # a quantile of the runs; of their median
 _LONGEST_OFF_CALENDAR = 5
@@ -26,36 +26,18 @@ _SMOOTH = 1.8  # a step over three rows against a single one; a random walk has 
 
 
 def scheduled_runs(
-    values: Floats, level: Floats, season: Floats, edges: Integers, cycles: tuple[int, ...], periods: tuple[int, ...]
+    values: Floats, jumps: Integers, cycles: tuple[int, ...], periods: tuple[int, ...] = ()
 ) -> Iterator[list[Run]]:
-    """In order, for each job that still shows in the `level`, without the `season`. `cycles` are the calendar's."""
-    for first, last, misfits in _with_jumps(level, season, edges):
-        for way, runs in _Search(values[first:last], misfits, cycles, periods).jobs():
-            yield [
-                Run(start + first, stop + first, way * usual, way * limit, overdue + first, came, way * rest)
-                for start, stop, usual, limit, overdue, came, rest in sorted(runs)
-            ]
-
-
-def _with_jumps(level: Floats, season: Floats, edges: Integers) -> Iterator[tuple[int, int, Integers]]:
-    """Where each series starts and stops whose `level` jumps at several times, and their rows in it."""
-    moves = np.zeros(len(level) + 1)
-    inner = np.subtract(level[2:], level[:-2], out=moves[1:-2])
-    np.fmax(np.abs(inner, out=inner), 0.0, out=inner)
-    moves[edges] = moves[edges - 1] = 0.0
-    bars = _JUMP * np.add.reduceat(moves, edges)[:-1] / np.maximum(edges[1:] - edges[:-1], 1)
-    for series in np.flatnonzero(np.maximum.reduceat(moves, edges)[:-1] > bars).tolist():
-        first, last = edges[series : series + 2].tolist()
-        rows = np.flatnonzero(moves[first:last] > bars[series])
-        if np.count_nonzero(rows[1:] - rows[:-1] > RAMP) + 1 >= _FEWEST_MISFITS:
-            yield first, last, rows[moves[first + rows] > _TRIFLE * np.abs(season[first:last]).max()]
+    """Of one series, in order, for each job that leaves `jumps` in its level. `cycles` are the calendar's."""
+    for way, runs in _Search(values, jumps, cycles, periods).jobs():
+        yield [run._replace(usual=way * run.usual, limit=way * run.limit, rest=way * run.rest) for run in sorted(runs)]
 
 
 class _Search:
     """Of one series. The runs of each job are taken out before a rarer one is sought."""
 
-    def __init__(self, values: Floats, misfits: Integers, cycles: tuple[int, ...], periods: tuple[int, ...]) -> None:
-        self._values, self._misfits, self._cycles, self._periods = values, misfits, cycles, periods
+    def __init__(self, values: Floats, jumps: Integers, cycles: tuple[int, ...], periods: tuple[int, ...]) -> None:
+        self._values, self._jumps, self._cycles, self._periods = values, jumps, cycles, periods
         self._slots = np.flatnonzero(~np.isnan(values))
         self._known = values[self._slots]
         single, self._step = (usual_step(self._known, lag) for lag in (1, RAMP))
@@ -98,8 +80,7 @@ class _Search:
             taken[run.start : run.stop] = True
         self._slots = self._slots[~taken[self._slots]]
         self._known = self._values[self._slots]
-        before, within = self._misfits.searchsorted([(one.start - schedule.jitter, one.stop + SLACK) for one in runs]).T
-        if np.count_nonzero(within > before) >= max(_FEWEST_MISFITS, _SHARE_MISFIT * len(runs)):
+        if often_within(self._jumps, np.array([(one.start - schedule.jitter, one.stop + SLACK) for one in runs])):
             yield way, with_rests(runs, way * self._values, self._step) + parts[len(runs) :] + unclear + missed
 
     def _with_peers(self, schedule: Schedule, way: int) -> tuple[Runs, Integers] | None:

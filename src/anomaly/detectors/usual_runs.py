@@ -33,6 +33,9 @@ class Run(NamedTuple):
     rest: float = np.nan
     """The level under it, where that is not between the values on its two sides."""
 
+    def moved(self, offset: int) -> "Run":
+        return self._replace(start=self.start + offset, stop=self.stop + offset, overdue=self.overdue + offset)
+
 
 def with_limits(runs: Runs, peers: Integers, schedule: Schedule, cycles: tuple[int, ...]) -> list[Run]:
     """Those that have `peers`, and what is missing of any that stop far too soon.

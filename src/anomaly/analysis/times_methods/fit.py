@@ -44,6 +44,8 @@ class Adjusted(NamedTuple):
     """The spikes and short bursts."""
     counted: NDArray[np.bool_]
     """The points of counters."""
+    lift: Floats | None = None
+    """What was added to the `values` before they were fitted."""
 
 
 class Fit(NamedTuple):
