@@ -82,3 +82,10 @@ def test_a_slow_counter_gets_about_alpha_and_its_surge_is_flagged(rate, jitter, 
 def test_large_amounts_that_come_by_chance_are_no_cycle_that_stops(share, seed, count):
     verdicts = verdicts_on(amounts(50_000, share, seed)[:count], preset="light")
     assert not any(reason.version == "frozen" for verdict in verdicts for reason in verdict.reasons)
+
+
+@pytest.mark.parametrize("level", [1.0, 230.0])
+def test_each_outage_of_a_flat_column_is_flagged(level):
+    values, starts = np.full(6000, level), np.array([400, 900, 1700, 2300, 3400, 3900, 5200])
+    values[starts[:, None] + np.arange(3)] = 0
+    assert set(starts) <= set(flagged(verdicts_on(values, preset="light")))

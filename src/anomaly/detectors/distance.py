@@ -25,7 +25,7 @@ _FEWEST_RESIDUALS = 16
 _NORMAL_Q90 = 1.645
 _SMOOTH = 0.7
 _TIED = 0.95
-_YOUNG, _ALIKE = 2000, 20.0
+_YOUNG, _ALIKE, _SELDOM = 2000, 20.0, 200
 _ROUNDING = 1e-13
 _LARGEST_DISTANCE, _SMALLEST_UNIT, _NEARLY = 1e30, 1e-9, 0.99
 
@@ -121,7 +121,9 @@ def _run(
                     expected = recent
                 residual, jump = _gap(value, expected), _gap(value, last)
 
-                if 0 < jump_scale < _SMOOTH * scale:
+                if 0 <= value < expected / 2 and _is_flat_but_seldom(ring, ranks, count):  # an outage excuses no other
+                    scale, constant_moved = _scale_of_constant(expected, residual, calm[0]), True
+                elif 0 < jump_scale < _SMOOTH * scale:
                     expected, scale = last, jump_scale
                     if abs(last - last_but_one) > 3 * scale and abs(value - last_but_one) < jump:
                         expected, scale = last_but_one, 2 * scale  # the way back from a spike
@@ -191,6 +193,12 @@ def _has_amounts(ring: Floats, ranks: Ranks, count: Integers) -> bool:
 @kernel
 def _gap(value: float, other: float) -> float:
     return abs(value - other) if abs(value - other) > _ROUNDING * abs(other) else 0.0
+
+
+@kernel
+def _is_flat_but_seldom(ring: Floats, ranks: Ranks, count: Integers) -> bool:
+    """Whether the column keeps one value, and has seldom left it."""
+    return _SELDOM * count[_STEPS] <= count[_VALUES] and _quantile(ring, ranks, count, _RESIDUALS, 0.5) == 0
 
 
 @kernel
