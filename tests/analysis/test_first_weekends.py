@@ -65,3 +65,33 @@ def test_days_that_differ_by_a_few_per_cent_are_no_shifts_but_one_that_is_a_thir
     times, values = traffic(21, 1, peak=2000, spread=0.07)
     values[9 * 288 + 96 : 9 * 288 + 216] *= 2 / 3
     assert 9 * 288 + 150 in flagged(times, values)
+
+
+@pytest.mark.parametrize("minutes", [5, 60])
+@pytest.mark.parametrize("weekend", [1, 0.6])
+def test_an_outage_of_four_hours_on_a_saturday_is_no_closing(weekend, minutes):
+    times, values = traffic(10, weekend, minutes)
+    outage = np.arange((5 * 24 + 11) * 60 // minutes, (5 * 24 + 15) * 60 // minutes)
+    values[outage] = 0
+    assert np.isin(outage, flagged(times, values)).any()
+
+
+@pytest.mark.parametrize("hours", [(4, 23), (8, 20)])
+def test_a_sensor_that_freezes_on_a_saturday_is_flagged(hours):
+    times, values = traffic(10, 1)
+    start, stop = (5 * 288 + 12 * hour for hour in hours)
+    values[start:stop] = values[start]
+    assert start + 50 in flagged(times, values)
+
+
+def test_a_lasting_step_of_a_tenth_is_flagged_in_five_days():
+    times, values = traffic(5, 1, peak=5000)
+    values[(step := 2 * 288 + 156) :] *= 0.9
+    assert np.abs(flagged(times, values) - step).min() <= 2
+
+
+@pytest.mark.parametrize("unknown", [np.nan, 0])
+def test_a_series_may_begin_on_its_first_saturday(unknown):
+    times, values = traffic(10, 0.4, first_day=5)
+    values[:40] = unknown
+    assert len(flagged(times, values)) <= 5

@@ -6,7 +6,6 @@ from functools import cache
 from typing import cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from anomaly.analysis.second_fit import Lift, SecondFit
 from anomaly.analysis.short_weeks import Weeks
@@ -39,13 +38,12 @@ class Routines:
         self._columns_done = 0
         self._odd: list[Stretch] = []
         self._runs: list[Extent] = []
-        self._weekends: list[tuple[Extent, NDArray[np.bool_]]] = []
+        self._weekends: list[tuple[Extent, float]] = []
 
     def news(self, changes: list[Stretch]) -> list[Stretch]:
         """The far spells and odd runs, and those of the `changes` that no routine accounts for."""
         runs, others = sorted(self._runs), (one for one in changes if not _is_of_a_weekend(one, self._weekends))
-        odd = [one for one in self._odd if not _is_of_a_weekend(one, self._weekends)]
-        return odd + [one for one in others if not _is_a_run(runs, one)]
+        return self._odd + [one for one in others if not _is_a_run(runs, one)]
 
     def fitted(self, series: Series, fit: Callable[[Series], Fit]) -> Fit:
         """The next columns. They are fitted again if they have any routine, and once more without any far spells."""
@@ -60,7 +58,7 @@ class Routines:
         if runs or lifts:
             second().allow_for(runs, lifts)
             adjusted = second().adjusted
-        if spells := list(self._far_spells(adjusted, series.edges)):
+        if spells := [one for one in self._far_spells(adjusted, series.edges) if not self._is_at_weekend(one)]:
             second().leave_out(spells)
             adjusted = second().adjusted
         if not (runs or lifts or spells):
@@ -83,8 +81,12 @@ class Routines:
                 refilled[first:last] = True
         weekends = [one for one in self._odd_weekends(values) if not refilled[one.start]]
         self._runs += [self._in_column(one.start, one.stop) for one in runs]
-        self._weekends += [(self._in_column(one.start, one.stop), one.sudden) for one in weekends]
+        self._weekends += [(self._in_column(one.start, one.stop), one.rest) for one in weekends if one.ordinary]
         return runs, lifts + [Lift(one.start, one.lift, one.bends) for one in weekends]
+
+    def _is_at_weekend(self, spell: Change) -> bool:
+        column, slot, _ = self._in_column(spell.start, spell.stop)
+        return _is_of_a_weekend(Stretch(column, spell.moved(slot - spell.start), 0.0, 0.0), self._weekends)
 
     def _is_known(self, place: int) -> bool:
         return not self._baselines.any() or self._in_baseline(place)
@@ -116,16 +118,15 @@ class Routines:
         return Stretch(column, spell.moved(slot - spell.start), now, usual, counted, far=True)
 
 
-def _is_of_a_weekend(stretch: Stretch, ascending: list[tuple[Extent, NDArray[np.bool_]]]) -> bool:
-    """On such a day only a shift that starts at one of its sudden slots is news. A window that nears it is odd too."""
+def _is_of_a_weekend(stretch: Stretch, ascending: list[tuple[Extent, float]]) -> bool:
+    """Of the ordinary ones, each with the value that its nights keep. A window that nears one is odd too."""
     start, _, kind, _, width = stretch.change
-    if stretch.at_pause or kind in ("relation", "missed"):
-        return False
     reach = 0 if kind == "level" else width // 2 if kind == "shape" else REACH
-    if not (at := bisect(ascending, (stretch.column, start + reach + 1), key=lambda one: one[0][:2])):
+    at = bisect(ascending, (stretch.column, start + reach + 1), key=lambda one: one[0][:2])
+    if not at or stretch.at_pause or kind == "relation":
         return False
-    (column, first, last), sudden = ascending[at - 1]
-    return column == stretch.column and start < last + reach and not (kind == "level" and sudden[start - first])
+    (column, _, last), rest = ascending[at - 1]
+    return column == stretch.column and start < last + reach and not (kind == "frozen" and stretch.now != rest)
 
 
 def _is_a_run(ascending: list[Extent], one: Stretch) -> bool:

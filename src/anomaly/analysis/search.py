@@ -120,7 +120,7 @@ class Search:
             usual = float(np.nanmin(self._values[row]))
         if change.kind == "level" and is_routine(values, change, now, usual):
             return None
-        if change.kind == "level" and is_slight(self._values[row], now, usual):
+        if change.kind == "level" and not change.lasts and is_slight(self._values[row], now, usual):
             fitted = np.where(self._unfitted[row], np.nan, self._level[row])
             if shifts_as_other_cycles(fitted, change, self._periods):
                 return None

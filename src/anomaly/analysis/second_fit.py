@@ -50,14 +50,15 @@ class SecondFit:
         for start, heights, doubts in lifts:
             own = slice(start, start + len(heights))
             self._lift[own], self._least_scale[own] = heights, doubts / _TO_THE_LIMIT
-        self._refit([one.start for one in runs] + [one.start for one in lifts])
+        lifted = np.flatnonzero((self._lift != 0) & ~np.isnan(self.adjusted.values))
+        self._refit(np.append(lifted, [one.start for one in runs]))
 
     def leave_out(self, spells: Sequence[Change]) -> None:
         for start, stop, *_ in spells:
             self._gaps[start:stop] = self._far[start:stop] = True
         self._refit([one.start for one in spells])
 
-    def _refit(self, places: list[int]) -> None:
+    def _refit(self, places: Sequence[int] | Integers) -> None:
         """The series that hold these."""
         edges, adjusted = self._series.edges, self.adjusted
         chosen = np.zeros(len(edges) - 1, np.bool_)
@@ -76,7 +77,7 @@ class SecondFit:
 
     def expect_runs(self, runs: list[Run]) -> list[tuple[Change, float]]:
         """Gives the odd ones, but for mere spikes, each with its usual value."""
-        starts, stops, usual, limit, overdue, came, _ = map(np.array, zip(*runs, strict=True))
+        starts, stops, usual, limit, overdue, _, came, _ = map(np.array, zip(*runs, strict=True))
         run = np.arange(len(runs)).repeat(stops - starts)
         rows = np.arange(len(run)) + (stops - (stops - starts).cumsum())[run]
         rest, noise, usual, limit = self.adjusted.expected[rows], self._scale[rows], usual[run], limit[run]
@@ -107,6 +108,8 @@ class SecondFit:
 def _fill(fitted: Fit, own: slice, gaps: NDArray[np.bool_], most_bend: Floats) -> None:
     """Across the `gaps` in one series, a straight line that is bent by the season."""
     adjusted, places = cast(Adjusted, fitted.adjusted), own.start + np.flatnonzero(gaps)
+    if not len(places):
+        return
     known = own.start + np.flatnonzero(~np.isnan(fitted.expected[own] + fitted.scale[own]))
     fields = fitted.expected, fitted.scale, adjusted.season, adjusted.unit
     line, fitted.scale[places], season, unit = (np.interp(places, known, field[known]) for field in fields)

@@ -98,16 +98,14 @@ def _find(panel: Panel, method: str, options: MethodOptions, criteria: Criteria)
     slots = rows.arranged(panel.slot)
     values = np.ascontiguousarray(rows.arranged(panel.numbers).T)
     signed = whole().agreed(lambda parts: reduce(np.logical_or, parts), (values < 0).any(axis=1))
-    grid = Grid(
-        panel.grid, panel.values, panel.edges, panel.periods, panel.calendar_periods, weeks := short_weeks(panel)
-    )
+    grid = Grid(panel.grid, panel.values, panel.edges, panel.periods, panel.calendar_periods, short_weeks(panel))
     placed = Rows(values, slots, rows.edges, _at_clock_changes(panel.zone_offsets, rows, slots))
     columns, calibration, verdicts = judge_and_explain(method, grid, options, placed, criteria)
     notes = note_short_series(calibration, rows.edges, bool(panel.by))
     reach = calibration.critical if known.by_distance else normal_reach(calibration.alpha, len(values))
     verdicts = rows.restored_table(verdicts)
     bands = rows.bands(columns, signed, reach, calibration)
-    notes += note_unknown_week(panel, weeks, verdicts["anomaly"])
+    notes += note_unknown_week(panel, verdicts["anomaly"])
     return panel_findings(
         "times", panel, bands, verdicts, method=method, tail=criteria.tail, alpha=calibration.alpha, notes=notes
     )

@@ -70,7 +70,7 @@ class _Search:
         parts = with_limits(*found, schedule, self._cycles)
         runs = [one for one in parts if one.came]
         unclear, missed = unmatched(runs, schedule, way * self._values, self._cycles)
-        sizes = found[0].sizes[(found[1] >= 0).any(axis=0)]
+        sizes = np.array([one.size for one in runs])
         if passed_by(sizes, _SMALLEST) <= _FICKLE * passed_by(sizes, 0.5):  # so a run may be too small to see
             missed = []
         if len(unclear) > max(_MOST_UNCLEAR * len(runs), 1):

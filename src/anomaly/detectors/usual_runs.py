@@ -6,16 +6,17 @@ import numpy as np
 
 from anomaly.detectors.leaps import Runs
 from anomaly.detectors.schedules import EARLIER, WEEK, Schedule, runs_at
+from anomaly.detectors.usual_shifts import usual_reach
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.selection import median_of_few
 
 SLACK = 3  # rows
 _OTHER_CYCLES = np.array([-2.0, -1.0, 1.0, 2.0])
-_SPREADS, _SPREADS_BY_FEW, _TRIMMED = 4.5, 8.0, 0.1
+_KEPT = 0.9  # of the runs, for their spread
 _LARGER, _LONGER, _FULL, _RATIO_BY_FEW, _UNLIKE = 1.1, 1.5, 1.5, 3.0, float(np.log(3.5))
 _BESIDE = np.array([[[0], [1]], [[3], [4]]])
 _TILTED, _ABOUT = 6.0, 4  # in usual gaps between the sides; in lengths of the run
-_CAME, _MOST_MISSED, _WEEKEND = 0.4, 0.15, 2  # of the usual size; of the runs; cycles
+_CAME, _IN_FULL, _MOST_MISSED, _WEEKEND = 0.4, 0.6, 0.15, 2  # of the usual size; of the runs; cycles
 
 
 class Run(NamedTuple):
@@ -29,6 +30,8 @@ class Run(NamedTuple):
     """No ordinary run is larger."""
     overdue: int
     """The slot by which it should have ended."""
+    size: float
+    """Its own, with no sign."""
     came: bool = True
     rest: float = np.nan
     """The level under it, where that is not between the values on its two sides."""
@@ -48,7 +51,7 @@ def with_limits(runs: Runs, peers: Integers, schedule: Schedule, cycles: tuple[i
     usual, limits = _usual_and_limit(runs.sizes, own, peers, further, _LARGER)
     length, longest = _usual_and_limit(lengths.astype(float), own, peers, further, _LONGER)
     overdue = starts + np.minimum(longest, runs.stops[-1]).astype(np.int64) + SLACK
-    found = list(map(Run, *(field.tolist() for field in (starts, stops, usual, limits, overdue))))
+    found = list(map(Run, *(field.tolist() for field in (starts, stops, usual, limits, overdue, runs.sizes[own]))))
     brief = (lengths[own] + SLACK) * np.maximum(longest / length, _LONGER**2) < length
     nexts = np.append(runs.starts[1:], np.inf)[own]
     for at in np.flatnonzero(brief & (starts + length < nexts) & (own + 1 < len(runs.starts))).tolist():
@@ -71,8 +74,7 @@ def _usual_and_limit(
     for others in further:
         full = np.fmax(full, np.fmin(*-np.sort(-logs[others], axis=0)[:2]))
     gaps = np.abs(logs[own] - np.where(np.minimum(full, logs[own]) > usual + np.log(_FULL), full, usual))
-    spread = np.sqrt(np.sort(gaps**2)[: max(int((1 - _TRIMMED) * count), 1)].mean())
-    reach = min(max((_SPREADS + _SPREADS_BY_FEW / count) * spread, np.log(least + _RATIO_BY_FEW / count)), _UNLIKE)
+    reach = min(max(usual_reach(gaps, max(int(_KEPT * count), 1)), np.log(least + _RATIO_BY_FEW / count)), _UNLIKE)
     limit = np.maximum(usual + reach, np.maximum(descending[1], full) + reach / 2)
     # The later runs of a job that has grown must not excuse the first.
     earlier, later = np.fmax.reduce(logs[peers[:EARLIER]]), logs[peers[EARLIER]]
@@ -98,7 +100,7 @@ def unmatched(
             unclear.append(run._replace(start=due - reach, stop=stop, overdue=stop))
         elif np.diff(known, prepend=-1, append=len(about)).max() <= length:  # no hole could hide it
             missed.append(run._replace(start=due, stop=min(due + length, len(heights)), came=False))
-    missed = [one for one in missed if not _is_time_off(one.start, came, schedule, len(heights), cycles)]
+    missed = [one for one in missed if not _is_time_off(one, runs, schedule, len(heights), cycles)]
     return unclear, missed if len(missed) <= max(_MOST_MISSED * len(runs), 1) else []
 
 
@@ -123,8 +125,9 @@ def _swell(slots: Integers, heights: Floats) -> float:
     return float(max(above, min(below, heights[-1] - heights[0])))
 
 
-def _is_time_off(due: int, came: Integers, schedule: Schedule, length: int, cycles: tuple[int, ...]) -> bool:
-    """By that time on other days and in other weeks or, with none to go by, if it could be a Saturday."""
+def _is_time_off(missed: Run, runs: list[Run], schedule: Schedule, length: int, cycles: tuple[int, ...]) -> bool:
+    """By that time on other days and in other weeks or, where those do not decide, if it could be a Saturday."""
+    due, came = missed.start, np.array([one.start for one in runs if one.size >= _IN_FULL * one.usual])
 
     def ran(shift: float) -> bool:
         return bool((np.abs(came - due - shift) <= schedule.reach).any())
@@ -133,7 +136,6 @@ def _is_time_off(due: int, came: Integers, schedule: Schedule, length: int, cycl
         return bool(0 <= due + shift < length)
 
     others = [[ran(shift) for shift in shifts.tolist() if seen(shift)] for shifts in _further(schedule, cycles)]
-    if any(others):
-        return any(2 * sum(each) < len(each) for each in others if each)
     day = schedule.cycle
-    return seen(day) and not ran(day) and (ran(_WEEKEND * day) or not seen(_WEEKEND * day))
+    saturday = seen(day) and not ran(day) and (ran(_WEEKEND * day) or not seen(_WEEKEND * day))
+    return any(2 * sum(each) < len(each) + saturday for each in others if each) if any(others) else saturday

@@ -26,8 +26,10 @@ class Weekend(NamedTuple):
     """What each slot lacks of a working day."""
     bends: Floats
     """How sharply a working day turns about that time."""
-    sudden: NDArray[np.bool_]
-    """Where the values jump, other than to open or to close."""
+    ordinary: bool
+    """Whether nothing sudden happens on it, so that any change is only its shape."""
+    rest: float
+    """The one value that the nights keep, or NaN."""
 
 
 def odd_weekends(values: Floats, edges: Integers, phases: Integers, day: int) -> Iterator[Weekend]:
@@ -75,11 +77,21 @@ def _of_series(values: Floats, phase: int, day: int) -> Iterator[Weekend]:
     odd &= _quantiles(table, _LOWISH) >= min(_DOWN * rest, rest - usual)
     reach = min(max(day // _HOURS, 1), _FEW_ROWS)
     bends = _around(np.abs(np.diff(_around(profile, 1), 2)[:, 0]), reach).max(axis=1)
-    for at in np.flatnonzero(odd).tolist():
+    moves = _around(np.ptp(_sides(profile, reach), axis=0), reach).max(axis=1)
+    nights = rest - max(abs(rest) / 2, usual), rest + max(_AT_REST * swing, usual)
+    calm = {at for at in np.flatnonzero(odd).tolist() if not _has_an_incident(table[at], moves, *nights, reach)}
+    still = rest if (table[working] == rest).mean() > _LOW else np.nan
+    for at in np.flatnonzero(~workdays).tolist():
+        other = at + 1 if at + 1 < len(table) and not workdays[at + 1] else at - 1
+        if at in calm and (sizes[at] < 1 or odd[other] or workdays[other] or not whole[other]):
+            size, ordinary = sizes[at], True
+        elif other in calm and sizes[other] < 1 and odd[at]:  # an incident would pass for part of its own day's size
+            size, ordinary = sizes[other], False
+        else:
+            continue
         first = at * day - phase % day
-        own, sudden = slice(max(-first, 0), len(values) - first), _sudden(rises[at], sizes[at] * profile, swing, reach)
-        lift = (1 - sizes[at]) * profile
-        yield Weekend(max(first, 0), min(first + day, len(values)), lift[own], bends[own], sudden[own])
+        own, stop = slice(max(-first, 0), len(values) - first), min(first + day, len(values))
+        yield Weekend(max(first, 0), stop, ((1 - size) * profile)[own], bends[own], ordinary, still)
 
 
 def _quiet_slot(table: Floats, working: NDArray[np.bool_]) -> int:
@@ -90,14 +102,21 @@ def _quiet_slot(table: Floats, working: NDArray[np.bool_]) -> int:
     return quiet - int(day) if 2 * quiet > day else quiet
 
 
-def _sudden(rises: Floats, due: Floats, swing: float, reach: int) -> NDArray[np.bool_]:
-    """Both the values and their gaps from what is `due` must jump."""
-    hours = _QUIET_HOURS * len(due) // _HOURS
-    own, gaps = (np.abs(np.subtract(*_sides(each, reach))) for each in (rises, rises - due))
-    usual = _quantiles(_around(gaps, hours), 0.5)
-    shut = (np.abs(_sides(rises, hours)) < _AT_REST * swing).any(axis=0) & (due > _AT_REST * due.max())
-    shut &= (np.abs(_sides(rises, reach)) < _AT_REST * swing).any(axis=0) & (np.fmin(*_sides(rises, reach)) > -own / 4)
-    return np.asarray(_around((np.fmin(own, gaps) > _SUDDEN * usual) & ~shut, reach).any(axis=1))
+def _has_an_incident(values: Floats, moves: Floats, floor: float, quiet: float, reach: int) -> bool:
+    """Whether the day jumps far more than a working day `moves`, other than to open or close; or sinks in between.
+
+    The nights lie from the `floor` to the `quiet` level.
+    """
+    before, after = _sides(values, reach)
+    low, high, inner = np.fmin(before, after), np.fmax(before, after), slice(reach, -reach)
+    usual = np.fmax(*_sides(high - low, _QUIET_HOURS * len(values) // _HOURS))
+    sudden = high - low > np.fmax(_SUDDEN * usual, _MOST_SWINGS * moves).clip(quiet - floor)
+    opened, slots = np.flatnonzero(low > quiet), np.arange(len(values))
+    if len(opened):
+        sudden &= (slots > opened[0] + reach) & (slots < opened[-1] - reach) | (low < floor)
+    busy = np.flatnonzero(low > 2 * quiet - floor)
+    sinks = len(busy) and (high[busy[0] : busy[-1]] < quiet).any()
+    return bool(sinks or (sudden | (high < floor))[inner].any())
 
 
 def _sides(cycle: Floats, reach: int) -> Floats:
