@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from anomaly.detectors.adwin import Adwin
-from anomaly.detectors.cusum import Cusum
-from anomaly.detectors.ewma import Ewma
-from anomaly.detectors.feature_drift import FeatureDrift
-from anomaly.detectors.online_stats import OnlineStats
+from anomaly.detectors.companions.adwin import Adwin
+from anomaly.detectors.companions.cusum import Cusum
+from anomaly.detectors.companions.ewma import Ewma
+from anomaly.detectors.companions.feature_drift import FeatureDrift
+from anomaly.detectors.companions.online_stats import OnlineStats
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 from clean_data import CLEAN

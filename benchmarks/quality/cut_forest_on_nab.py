@@ -9,7 +9,7 @@ from datasets import Labelled, nab_files
 from numpy.lib.stride_tricks import sliding_window_view
 from report import print_table, run
 
-from anomaly.detectors.cut_forest import RandomCutForest
+from anomaly.detectors.cut.forest import RandomCutForest
 from anomaly.detectors.neighbour_distance import NeighbourDistance
 from anomaly.evaluation import roc_auc
 

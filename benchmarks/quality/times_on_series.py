@@ -17,7 +17,8 @@ from report import mean_row, print_table, run
 import anomaly
 from anomaly.analysis import search, stretches
 from anomaly.analysis.times_methods import auto
-from anomaly.detectors import strange_windows, window_votes
+from anomaly.detectors.windows import strangeness as strange_windows
+from anomaly.detectors.windows import votes as window_votes
 from anomaly.evaluation import auc_pr, vus_pr, vus_window
 
 TRACKS = ("U", "M", "ops", "machines")

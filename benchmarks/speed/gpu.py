@@ -9,7 +9,7 @@ from unittest.mock import patch
 import numpy as np
 
 from anomaly import IsolationForest
-from anomaly.detectors.isolation_engine import describe_engine, gpu
+from anomaly.detectors.isolation.engine import describe_engine, gpu
 
 TREES = 300
 TARGET_SHAPE, TARGET_MS = (200_000, 16), 15

@@ -26,23 +26,23 @@ if TYPE_CHECKING:
     from anomaly.analysis.times import times
     from anomaly.analysis.watch import watch
     from anomaly.analysis.watch_result import WatchResult
-    from anomaly.detectors.adwin import Adwin
-    from anomaly.detectors.cusum import Cusum
-    from anomaly.detectors.cut_forest import RandomCutForest
-    from anomaly.detectors.ewma import Ewma
-    from anomaly.detectors.feature_drift import FeatureDrift
+    from anomaly.detectors.companions.adwin import Adwin
+    from anomaly.detectors.companions.cusum import Cusum
+    from anomaly.detectors.companions.ewma import Ewma
+    from anomaly.detectors.companions.feature_drift import FeatureDrift
+    from anomaly.detectors.companions.online_stats import OnlineStats
+    from anomaly.detectors.cut.forest import RandomCutForest
     from anomaly.detectors.hampel import hampel
-    from anomaly.detectors.isolation_forest import IsolationForest
+    from anomaly.detectors.isolation.forest import IsolationForest
     from anomaly.detectors.neighbour_distance import NeighbourDistance
-    from anomaly.detectors.online_stats import OnlineStats
     from anomaly.detectors.spectral_residual import SpectralAnalysis, SpectralResidual
     from anomaly.live.incidents import Incident
     from anomaly.live.model import Model
     from anomaly.live.store import Store
     from anomaly.live.verdict import Reason, Verdict
+    from anomaly.stats.density.kernel_density import KernelDensity
     from anomaly.stats.ets import EtsFit, fit_ets
     from anomaly.stats.features import features
-    from anomaly.stats.kernel_density import KernelDensity
     from anomaly.stats.running_tail import RunningTail
     from anomaly.stats.scales import qn
     from anomaly.stats.stl import decompose
@@ -104,18 +104,18 @@ __all__ = [
 
 # Numba and SciPy take half a second each to import, so a name loads its module on first use.
 _HOMES = {
-    "Adwin": "detectors.adwin",
-    "Cusum": "detectors.cusum",
+    "Adwin": "detectors.companions.adwin",
+    "Cusum": "detectors.companions.cusum",
     "EtsFit": "stats.ets",
-    "Ewma": "detectors.ewma",
-    "FeatureDrift": "detectors.feature_drift",
+    "Ewma": "detectors.companions.ewma",
+    "FeatureDrift": "detectors.companions.feature_drift",
     "Incident": "live.incidents",
-    "IsolationForest": "detectors.isolation_forest",
-    "KernelDensity": "stats.kernel_density",
+    "IsolationForest": "detectors.isolation.forest",
+    "KernelDensity": "stats.density.kernel_density",
     "Model": "live.model",
     "NeighbourDistance": "detectors.neighbour_distance",
-    "OnlineStats": "detectors.online_stats",
-    "RandomCutForest": "detectors.cut_forest",
+    "OnlineStats": "detectors.companions.online_stats",
+    "RandomCutForest": "detectors.cut.forest",
     "ReadOptions": "tables.options",
     "Reason": "live.verdict",
     "Result": "analysis.result",

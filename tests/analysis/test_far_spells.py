@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import anomaly
-from anomaly.detectors.far_spells import far_spells
+from anomaly.detectors.changes.far_spells import far_spells
 
 N, DAY = 8640, 288
 WAVE = np.sin(2 * np.pi * np.arange(N) / DAY)

@@ -8,7 +8,8 @@ from polars.testing import assert_frame_equal
 
 import anomaly
 from anomaly.analysis import judging
-from anomaly.detectors import cut_stream, strange_windows
+from anomaly.detectors.cut import stream as cut_stream
+from anomaly.detectors.windows import strangeness as strange_windows
 from anomaly.stats import batch_tails, padding
 from anomaly.stats.batches import batches
 

@@ -13,9 +13,9 @@ from scipy.stats import binom, norm
 
 from anomaly import fit_ets, watch
 from anomaly.errors import InputError, SettingError
-from anomaly.stats import past_forecasts
-from anomaly.stats.past_cleaning import clean_past
-from anomaly.stats.past_collapses import find_collapses
+from anomaly.stats.past import forecasts as past_forecasts
+from anomaly.stats.past.cleaning import clean_past
+from anomaly.stats.past.collapses import find_collapses
 
 TAILS = ["auto", "assumed", "gpd", "empirical"]
 

@@ -4,7 +4,7 @@ import pytest
 from running import START, call, noise, pairs, run
 
 from anomaly import Store, __version__
-from anomaly.detectors.isolation_engine import describe_engine
+from anomaly.detectors.isolation.engine import describe_engine
 
 
 def test_detect_prints_one_line_while_collecting():

@@ -6,7 +6,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
-from anomaly.detectors.cut_forest import RandomCutForest
+from anomaly.detectors.cut.forest import RandomCutForest
 from anomaly.errors import InputError, LimitError, SettingError
 from anomaly.store.packing import pack, unpack
 

@@ -8,7 +8,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import stats
 
-from anomaly.detectors.cut_forest import RandomCutForest
+from anomaly.detectors.cut.forest import RandomCutForest
 
 
 class Node:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from clean_data import CLEAN
 
-from anomaly.detectors.distance import RunningDistance
+from anomaly.detectors.running.distance import RunningDistance
 
 
 def lower_quantile(values, level):

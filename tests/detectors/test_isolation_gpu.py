@@ -8,10 +8,11 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from anomaly.detectors import isolation_engine, isolation_scores
-from anomaly.detectors.isolation_engine import Gpu, describe_engine, seconds_saved
-from anomaly.detectors.isolation_scores import score_rows
-from anomaly.detectors.isolation_trees import grow_trees
+from anomaly.detectors.isolation import engine as isolation_engine
+from anomaly.detectors.isolation import scores as isolation_scores
+from anomaly.detectors.isolation.engine import Gpu, describe_engine, seconds_saved
+from anomaly.detectors.isolation.scores import score_rows
+from anomaly.detectors.isolation.trees import grow_trees
 
 CHECKS = """
 import os
@@ -21,10 +22,10 @@ from unittest.mock import patch
 import numpy as np
 from numba import cuda
 from anomaly import IsolationForest
-from anomaly.detectors import isolation_gpu
-from anomaly.detectors.isolation_engine import describe_engine, gpu
-from anomaly.detectors.isolation_trees import grow_trees
-from anomaly.detectors.isolation_scores import score_rows
+from anomaly.detectors.isolation import gpu as isolation_gpu
+from anomaly.detectors.isolation.engine import describe_engine, gpu
+from anomaly.detectors.isolation.trees import grow_trees
+from anomaly.detectors.isolation.scores import score_rows
 
 def check(name, job):
     os.environ["ANOMALY_GPU"] = "0"
@@ -65,8 +66,8 @@ from types import SimpleNamespace
 import numba
 from numba import cuda
 from numba.cuda import dispatcher
-from anomaly.detectors.isolation_gpu import sum_lengths
-from anomaly.detectors.isolation_nodes import NODE
+from anomaly.detectors.isolation.gpu import sum_lengths
+from anomaly.detectors.isolation.nodes import NODE
 
 # Device functions are compiled for the current device, and there is none.
 dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=(9, 0))
@@ -80,7 +81,7 @@ SMALL_JOBS = """
 import sys
 import numpy as np
 from anomaly import IsolationForest
-from anomaly.detectors import isolation_engine
+from anomaly.detectors.isolation import engine as isolation_engine
 
 isolation_engine._has_extra = lambda: True
 rows = np.random.default_rng(0).normal(size=(20_000, 4))

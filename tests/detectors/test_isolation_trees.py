@@ -8,11 +8,11 @@ import pytest
 from sklearn.ensemble import IsolationForest as ReferenceForest
 
 from anomaly import InputError, SettingError
-from anomaly.detectors import isolation_cpu
-from anomaly.detectors.isolation_cpu import score_row, try_row
-from anomaly.detectors.isolation_nodes import LENGTH_UNIT, unbuilt_lengths
-from anomaly.detectors.isolation_scores import score_rows
-from anomaly.detectors.isolation_trees import grow_trees
+from anomaly.detectors.isolation import cpu as isolation_cpu
+from anomaly.detectors.isolation.cpu import score_row, try_row
+from anomaly.detectors.isolation.nodes import LENGTH_UNIT, unbuilt_lengths
+from anomaly.detectors.isolation.scores import score_rows
+from anomaly.detectors.isolation.trees import grow_trees
 
 
 def normal(*shape, seed=0):
@@ -200,7 +200,7 @@ def test_arguments_that_would_read_out_of_bounds_are_refused():
 
 def test_importing_the_forest_loads_nothing_heavy_beyond_numba():
     script = (
-        "import sys, numba; before = set(sys.modules); import anomaly.detectors.isolation_forest;"
+        "import sys, numba; before = set(sys.modules); import anomaly.detectors.isolation.forest;"
         "print(*{name.split('.')[0] for name in set(sys.modules) - before})"
     )
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from anomaly.detectors.launches import leave_out_pauses, without_pauses
+from anomaly.detectors.changes.launches import leave_out_pauses, without_pauses
 
 HOURS, EDGES = np.arange(400), np.array([0, 400])
 BUSY = 5.0 + HOURS % 7

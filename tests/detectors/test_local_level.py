@@ -2,7 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from anomaly.detectors.hampel import rolling_median
-from anomaly.detectors.local_level import steady_scale, widen_ends
+from anomaly.detectors.levels.local_level import steady_scale, widen_ends
 
 
 def ragged(rng):

@@ -6,11 +6,11 @@ import pytest
 from scipy.signal import lfilter
 from scipy.stats import entropy
 
-from anomaly.detectors.adwin import Adwin
-from anomaly.detectors.cusum import Cusum
-from anomaly.detectors.ewma import Ewma
-from anomaly.detectors.feature_drift import FeatureDrift
-from anomaly.detectors.online_stats import OnlineStats
+from anomaly.detectors.companions.adwin import Adwin
+from anomaly.detectors.companions.cusum import Cusum
+from anomaly.detectors.companions.ewma import Ewma
+from anomaly.detectors.companions.feature_drift import FeatureDrift
+from anomaly.detectors.companions.online_stats import OnlineStats
 from anomaly.errors import InputError, LimitError, NotTrainedError
 
 SHARES = np.linspace(0, 1, 201)

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from anomaly.detectors.adwin import Adwin
-from anomaly.detectors.cusum import Cusum
-from anomaly.detectors.ewma import Ewma
-from anomaly.detectors.feature_drift import FeatureDrift
-from anomaly.detectors.online_stats import OnlineStats
+from anomaly.detectors.companions.adwin import Adwin
+from anomaly.detectors.companions.cusum import Cusum
+from anomaly.detectors.companions.ewma import Ewma
+from anomaly.detectors.companions.feature_drift import FeatureDrift
+from anomaly.detectors.companions.online_stats import OnlineStats
 from anomaly.errors import InputError
 
 WARM_UPS = {Ewma: 100, Cusum: 100, Adwin: 32, FeatureDrift: 699, OnlineStats: 2}

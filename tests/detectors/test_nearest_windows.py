@@ -6,9 +6,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
-from anomaly.detectors.nearest_windows import nearest_distances
-from anomaly.detectors.strange_windows import PLAIN_VIEWS, _parts, _summaries, window_scores
-from anomaly.detectors.window_axes import Points, principal_axis, whitened
+from anomaly.detectors.windows.axes import Points, principal_axis, whitened
+from anomaly.detectors.windows.nearest import nearest_distances
+from anomaly.detectors.windows.strangeness import PLAIN_VIEWS, _parts, _summaries, window_scores
 
 
 def padded(features):

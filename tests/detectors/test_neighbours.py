@@ -3,7 +3,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from anomaly.detectors.neighbours import _WANDER, expect_from_neighbours
+from anomaly.detectors.levels.neighbours import _WANDER, expect_from_neighbours
 
 
 def expectations(values, edges=None):

@@ -5,15 +5,15 @@ import pytest
 from clean_data import CLEAN
 from scipy.signal import lfilter
 
-from anomaly.detectors.bursts import Bursts
-from anomaly.detectors.clock_season import ClockSeason
-from anomaly.detectors.distance import RunningDistance
-from anomaly.detectors.distance_notes import HEAVINESS, N_NOTES, DistanceNotes
-from anomaly.detectors.novelty import RunningNovelty
-from anomaly.detectors.preparation import BASE, N_LAYERS, ORIGIN, TAMED, UNEXPLAINED, VALUE, Preparation
-from anomaly.detectors.relations import RunningRelations
-from anomaly.detectors.running import EXPECTED, Reading
-from anomaly.detectors.waits import FrozenValues, NewCategories
+from anomaly.detectors.running.bursts import Bursts
+from anomaly.detectors.running.clock_season import ClockSeason
+from anomaly.detectors.running.detector import EXPECTED, Reading
+from anomaly.detectors.running.distance import RunningDistance
+from anomaly.detectors.running.distance_notes import HEAVINESS, N_NOTES, DistanceNotes
+from anomaly.detectors.running.novelty import RunningNovelty
+from anomaly.detectors.running.preparation import BASE, N_LAYERS, ORIGIN, TAMED, UNEXPLAINED, VALUE, Preparation
+from anomaly.detectors.running.relations import RunningRelations
+from anomaly.detectors.running.waits import FrozenValues, NewCategories
 from anomaly.program import Program
 from anomaly.stats.peak_tail import TAIL_SIZE, peak_surprisal
 

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.testing import assert_allclose
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
-from anomaly.detectors.strange_windows import Scores
-from anomaly.detectors.window_votes import Vote, column_votes, joint_strangeness
+from anomaly.detectors.windows.strangeness import Scores
+from anomaly.detectors.windows.votes import Vote, column_votes, joint_strangeness
 
 
 def test_a_row_has_the_mean_distance_of_its_windows_and_the_median_where_none_is_scored():

@@ -6,10 +6,10 @@ from scipy.optimize import minimize
 
 from anomaly import fit_ets
 from anomaly.errors import InputError, SettingError
-from anomaly.stats import ets_recursion
 from anomaly.stats.ets import HISTORY, MODELS, rolling_forecasts
-from anomaly.stats.ets_bounds import admissible
-from anomaly.stats.ets_contest import Contest
+from anomaly.stats.smoothing import recursion as ets_recursion
+from anomaly.stats.smoothing.bounds import admissible
+from anomaly.stats.smoothing.contest import Contest
 
 KINDS = {"N": 0, "A": 1, "M": 2, "Ad": 3}
 

@@ -3,8 +3,8 @@ import pytest
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 
-from anomaly.stats import gauss_singles
-from anomaly.stats.gauss_singles import rough_log_sums
+from anomaly.stats.density import gauss_singles
+from anomaly.stats.density.gauss_singles import rough_log_sums
 
 
 @pytest.mark.parametrize(("count", "width", "spread"), [(3, 1, 1), (65, 3, 10), (700, 4, 2), (300, 900, 1)])

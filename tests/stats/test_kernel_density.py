@@ -9,11 +9,11 @@ from scipy.special import logsumexp
 
 import anomaly
 from anomaly import KernelDensity
-from anomaly.stats import gauss_sums
-from anomaly.stats.bandwidths import RULES, long_edge
-from anomaly.stats.gauss_pairs import pair_sums
+from anomaly.stats.density import gauss_sums
+from anomaly.stats.density.bandwidths import RULES, long_edge
+from anomaly.stats.density.gauss_pairs import pair_sums
+from anomaly.stats.density.spanning_tree import edge_lengths
 from anomaly.stats.scatter import mcd, ogk
-from anomaly.stats.spanning_tree import edge_lengths
 
 CLOUDS = {
     "normal": lambda rng, shape: rng.normal(size=shape),

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import boxcox1p
 
 from anomaly.stats.box_cox import scale_of
-from anomaly.stats.past_powers import closure_lifts, past_powers
+from anomaly.stats.past.powers import closure_lifts, past_powers
 
 
 def last_power(values, periods=()):

@@ -8,7 +8,7 @@ import polars as pl
 
 from anomaly.analysis.rows import unusual_rows
 from anomaly.analysis.rows_columns import by_row, numbers_of
-from anomaly.detectors.isolation_forest import IsolationForest
+from anomaly.detectors.isolation.forest import IsolationForest
 from anomaly.errors import InputError
 from anomaly.stats.arrays import Floats, Integers
 

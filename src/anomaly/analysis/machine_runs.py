@@ -5,7 +5,7 @@ import numpy as np
 from anomaly.analysis.calibration import Calibration, by_row
 from anomaly.analysis.deviations import Deviations
 from anomaly.analysis.options import Criteria
-from anomaly.detectors.switching import FEWEST_RUNS, at_runs
+from anomaly.detectors.habits.switching import FEWEST_RUNS, at_runs
 from anomaly.stats.arrays import Floats, Integers
 
 _FAR_SURPRISAL, _TRIED_A_CYCLE = 19.0, 2.0  # the first is of six deviations

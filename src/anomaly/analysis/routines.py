@@ -11,13 +11,13 @@ from anomaly.analysis.second_fit import Lift, SecondFit
 from anomaly.analysis.short_weeks import Weeks
 from anomaly.analysis.stretch import REACH, Extent, Stretch
 from anomaly.analysis.times_methods.fit import Adjusted, Fit, Series
-from anomaly.detectors.changes import Change
-from anomaly.detectors.far_spells import FEWEST, far_spells
-from anomaly.detectors.jobs import scheduled_runs
-from anomaly.detectors.jumps import with_jumps
-from anomaly.detectors.refills import undoing_refills
-from anomaly.detectors.usual_runs import Run
-from anomaly.detectors.weekends import Weekend, odd_weekends
+from anomaly.detectors.changes.change import Change
+from anomaly.detectors.changes.far_spells import FEWEST, far_spells
+from anomaly.detectors.habits.jobs import scheduled_runs
+from anomaly.detectors.habits.jumps import with_jumps
+from anomaly.detectors.habits.refills import undoing_refills
+from anomaly.detectors.habits.usual_runs import Run
+from anomaly.detectors.habits.weekends import Weekend, odd_weekends
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.selection import median_of_few
 

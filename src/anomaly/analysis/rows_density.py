@@ -9,10 +9,10 @@ from anomaly.analysis.rows_group import CELLS_AT_ONCE
 from anomaly.errors import LimitError
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.bandwidths import normal_factor
 from anomaly.stats.column_relations import bulk_moments
-from anomaly.stats.gauss_singles import rough_log_sums
-from anomaly.stats.gauss_sums import log_sums
+from anomaly.stats.density.bandwidths import normal_factor
+from anomaly.stats.density.gauss_singles import rough_log_sums
+from anomaly.stats.density.gauss_sums import log_sums
 from anomaly.stats.lanes.hints import compile_small
 from anomaly.stats.likeliest import fill_likeliest
 from anomaly.stats.sampling import MOST_RELATED

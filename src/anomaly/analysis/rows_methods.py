@@ -9,8 +9,8 @@ from anomaly.analysis.rows_auto import by_views
 from anomaly.analysis.rows_columns import by_row
 from anomaly.analysis.rows_density import by_density
 from anomaly.analysis.rows_group import Group, Judgement
-from anomaly.detectors.isolation_scores import score_rows
-from anomaly.detectors.isolation_trees import grow_trees
+from anomaly.detectors.isolation.scores import score_rows
+from anomaly.detectors.isolation.trees import grow_trees
 
 _TREES, _SAMPLE, _SEED = 100, 256, 42
 

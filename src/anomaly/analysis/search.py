@@ -10,17 +10,17 @@ import numpy as np
 
 from anomaly.analysis.stretch import REACH, Stretch, described, named
 from anomaly.analysis.times_methods.fit import Adjusted
-from anomaly.detectors.brief_spells import brief_spells
-from anomaly.detectors.changes import Change, frozen, odd_shapes
-from anomaly.detectors.closed_hours import closed_slots, in_open_hours
-from anomaly.detectors.excursions import excursions
-from anomaly.detectors.off_seasons import off_seasons
-from anomaly.detectors.routine_shifts import is_routine
-from anomaly.detectors.season_lag import shifts_without_lag
-from anomaly.detectors.strange_windows import CALM_VIEWS, PLAIN_VIEWS, Scores, window_scores
-from anomaly.detectors.usual_noise import is_usual
-from anomaly.detectors.usual_shifts import is_slight, shifts_as_other_cycles
-from anomaly.detectors.window_votes import Vote, column_votes
+from anomaly.detectors.changes.brief_spells import brief_spells
+from anomaly.detectors.changes.change import Change, frozen, odd_shapes
+from anomaly.detectors.changes.excursions import excursions
+from anomaly.detectors.changes.off_seasons import off_seasons
+from anomaly.detectors.changes.routine_shifts import is_routine
+from anomaly.detectors.changes.season_lag import shifts_without_lag
+from anomaly.detectors.changes.usual_noise import is_usual
+from anomaly.detectors.changes.usual_shifts import is_slight, shifts_as_other_cycles
+from anomaly.detectors.levels.closed_hours import closed_slots, in_open_hours
+from anomaly.detectors.windows.strangeness import CALM_VIEWS, PLAIN_VIEWS, Scores, window_scores
+from anomaly.detectors.windows.votes import Vote, column_votes
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.lanes.formulas import fill

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.analysis.times_methods.fit import Adjusted, Fit, Series
-from anomaly.detectors.changes import Change, Kind
-from anomaly.detectors.counters import as_totals, counter_rates
-from anomaly.detectors.usual_runs import Run
+from anomaly.detectors.changes.change import Change, Kind
+from anomaly.detectors.habits.usual_runs import Run
+from anomaly.detectors.levels.counters import as_totals, counter_rates
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.selection import median_of_few
 

@@ -19,10 +19,10 @@ from anomaly.analysis.series_judging import MOST_KERNELS, is_sampled, judge_seri
 from anomaly.analysis.series_result import FeatureMap, SeriesResult
 from anomaly.errors import InputError, SettingError
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.bandwidths import RULES
 from anomaly.stats.components import principal_components, sorted_columns, standardised
+from anomaly.stats.density.bandwidths import RULES
+from anomaly.stats.density.kernel_density import KernelDensity
 from anomaly.stats.features import FEATURE_NAMES, SEASONAL_FEATURES
-from anomaly.stats.kernel_density import KernelDensity
 from anomaly.stats.tails import TailName
 from anomaly.tables.cells import unused_name
 from anomaly.tables.frames import Loaded, load

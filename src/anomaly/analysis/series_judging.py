@@ -10,8 +10,8 @@ from anomaly.analysis.calibration import calibrate_series
 from anomaly.analysis.options import FEWEST_ROWS, Criteria
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.components import Components, weighted_sums
-from anomaly.stats.gauss_grid import MOST_AXES
-from anomaly.stats.kernel_density import KernelDensity
+from anomaly.stats.density.gauss_grid import MOST_AXES
+from anomaly.stats.density.kernel_density import KernelDensity
 from anomaly.tables.roles import number_series
 
 MOST_KERNELS = 10_000

@@ -5,7 +5,7 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from anomaly.detectors.changes import Change, Kind
+from anomaly.detectors.changes.change import Change, Kind
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.selection import median_of_few
 

@@ -13,12 +13,12 @@ from anomaly.analysis.search import CELLS_FOR_THREADS, FEWEST_FOR_CHANGES, Searc
 from anomaly.analysis.short_weeks import Weeks
 from anomaly.analysis.stretch import Stretch, merged
 from anomaly.analysis.times_methods.fit import Adjusted, Fit, Series
-from anomaly.detectors.broken_relations import broken_relations
-from anomaly.detectors.changes import Change
-from anomaly.detectors.counters import counter_rates
-from anomaly.detectors.launches import SHORTEST_PAUSE, Pause, leave_out_pauses
-from anomaly.detectors.strange_windows import CALM_VIEWS, PLAIN_VIEWS, Scores, window_scores
-from anomaly.detectors.window_votes import Vote, joint_strangeness
+from anomaly.detectors.changes.broken_relations import broken_relations
+from anomaly.detectors.changes.change import Change
+from anomaly.detectors.changes.launches import SHORTEST_PAUSE, Pause, leave_out_pauses
+from anomaly.detectors.levels.counters import counter_rates
+from anomaly.detectors.windows.strangeness import CALM_VIEWS, PLAIN_VIEWS, Scores, window_scores
+from anomaly.detectors.windows.votes import Vote, joint_strangeness
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.padding import Padded, of_like_lengths
 from anomaly.stats.selection import median_of_few

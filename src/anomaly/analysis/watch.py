@@ -21,7 +21,7 @@ from anomaly.analysis.watch_periods import Since, find_moments, newest_periods, 
 from anomaly.analysis.watch_result import WatchResult
 from anomaly.errors import InputError
 from anomaly.stats.error_tail import FEWEST_ERRORS
-from anomaly.stats.past_forecasts import Plan
+from anomaly.stats.past.forecasts import Plan
 from anomaly.stats.tails import TailName
 from anomaly.tables.frames import load
 from anomaly.tables.options import ReadOptions

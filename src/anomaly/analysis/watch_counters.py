@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly.detectors.counters import counter_rates
+from anomaly.detectors.levels.counters import counter_rates
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.past_counts import count_so_far, reviews, series_with
+from anomaly.stats.past.counts import count_so_far, reviews, series_with
 
 _MOST_FALLS, _FEW_RISES = 0.02, 8
 

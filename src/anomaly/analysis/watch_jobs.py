@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.analysis.watch_runs import Follower, Job, Stretch
-from anomaly.detectors.jobs import scheduled_runs
-from anomaly.detectors.jumps import with_jumps
-from anomaly.detectors.leaps import RAMP
-from anomaly.detectors.schedules import by_cycles
-from anomaly.detectors.usual_runs import Run
+from anomaly.detectors.habits.jobs import scheduled_runs
+from anomaly.detectors.habits.jumps import with_jumps
+from anomaly.detectors.habits.leaps import RAMP
+from anomaly.detectors.habits.schedules import by_cycles
+from anomaly.detectors.habits.usual_runs import Run
 from anomaly.stats.arrays import Floats, Integers
 
 _SHORTEST_CYCLE, _FEWEST_RUNS, _MEMORY, _MOST_A_CYCLE = 24, 3, 14, 4.5

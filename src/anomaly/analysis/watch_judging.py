@@ -19,11 +19,11 @@ from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.box_cox import Scale, scale_of
 from anomaly.stats.error_tail import learned_tail, precedent_shares, refitted_tail
 from anomaly.stats.pareto_mixture import TINY
-from anomaly.stats.past_counts import count_so_far
-from anomaly.stats.past_events import BREAK, breaks
-from anomaly.stats.past_forecasts import Plan, past_forecasts
-from anomaly.stats.past_jumps import habit_shares
-from anomaly.stats.past_powers import closure_lifts, past_powers, plain_powers
+from anomaly.stats.past.counts import count_so_far
+from anomaly.stats.past.events import BREAK, breaks
+from anomaly.stats.past.forecasts import Plan, past_forecasts
+from anomaly.stats.past.jumps import habit_shares
+from anomaly.stats.past.powers import closure_lifts, past_powers, plain_powers
 from anomaly.stats.tails import TailName
 from anomaly.tables.panel import Panel
 from anomaly.tables.steps import DAY

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anomaly.detectors.leaps import RAMP
-from anomaly.detectors.schedules import WEEK
+from anomaly.detectors.habits.leaps import RAMP
+from anomaly.detectors.habits.schedules import WEEK
 from anomaly.stats.arrays import Floats
 
 # Until its runs show how much they vary, a job counts as having had so many that vary by this much, in logarithms.

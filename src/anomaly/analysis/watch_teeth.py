@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from anomaly.analysis.watch_counters import Growth, one_step_before
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.past_counts import count_so_far
+from anomaly.stats.past.counts import count_so_far
 
 # A steep fall is so many times as large as each of so many steps before it.
 _STEEP, _CALM_STEPS = 3.0, 5

@@ -27,7 +27,7 @@ _EVALUATE_LEGEND = """figures (higher is better, and 1 is best):
 
 class _Version(argparse.Action):
     def __call__(self, parser: ArgumentParser, *_: object, **__: object) -> None:
-        from anomaly.detectors.isolation_engine import describe_engine
+        from anomaly.detectors.isolation.engine import describe_engine
 
         print(f"anomaly {__version__}\nbulk scoring: {describe_engine()}")
         parser.exit()

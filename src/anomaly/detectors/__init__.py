@@ -1,1 +1,1 @@
-"""One method per module: arrays in, strangeness out."""
+"""A module or a folder for each method: arrays in, strangeness out."""

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from anomaly.detectors.cut_forest import RandomCutForest
-from anomaly.detectors.distance import RunningDistance
-from anomaly.detectors.preparation import VALUE
-from anomaly.detectors.running import Reading
+from anomaly.detectors.cut.forest import RandomCutForest
+from anomaly.detectors.running.detector import Reading
+from anomaly.detectors.running.distance import RunningDistance
+from anomaly.detectors.running.preparation import VALUE
 from anomaly.live.settings import CUT_FOREST_COLUMNS, VersionSettings
 from anomaly.live.versions import Inputs, RunningVersion
 from anomaly.program import LEARN, Step

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from anomaly.detectors.isolation_cpu import score_row, walk_row
-from anomaly.detectors.isolation_nodes import Nodes
-from anomaly.detectors.isolation_scores import score_rows
-from anomaly.detectors.isolation_trees import grow_trees
+from anomaly.detectors.isolation.cpu import score_row, walk_row
+from anomaly.detectors.isolation.nodes import Nodes
+from anomaly.detectors.isolation.scores import score_rows
+from anomaly.detectors.isolation.trees import grow_trees
 from anomaly.jit import kernel
 from anomaly.live.columns import Column
 from anomaly.live.features import forest_layout, sample_of

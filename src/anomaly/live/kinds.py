@@ -4,15 +4,15 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from anomaly.detectors.bursts import Bursts
-from anomaly.detectors.clock_season import ClockSeason
-from anomaly.detectors.distance import RunningDistance
-from anomaly.detectors.distance_notes import HEAVINESS, LONE_HEAVINESS, OVERDUE
-from anomaly.detectors.novelty import RunningNovelty
-from anomaly.detectors.preparation import GIVEN, UNMATCHED, VALUE
-from anomaly.detectors.relations import RunningRelations
-from anomaly.detectors.running import Reading, RunningDetector
-from anomaly.detectors.waits import FrozenValues, NewCategories
+from anomaly.detectors.running.bursts import Bursts
+from anomaly.detectors.running.clock_season import ClockSeason
+from anomaly.detectors.running.detector import Reading, RunningDetector
+from anomaly.detectors.running.distance import RunningDistance
+from anomaly.detectors.running.distance_notes import HEAVINESS, LONE_HEAVINESS, OVERDUE
+from anomaly.detectors.running.novelty import RunningNovelty
+from anomaly.detectors.running.preparation import GIVEN, UNMATCHED, VALUE
+from anomaly.detectors.running.relations import RunningRelations
+from anomaly.detectors.running.waits import FrozenValues, NewCategories
 from anomaly.live.settings import VersionSettings
 from anomaly.live.versions import Inputs, RunningVersion
 from anomaly.program import Step

@@ -9,11 +9,11 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from anomaly.detectors.amounts import uneased
-from anomaly.detectors.distance_notes import AWAY, EASING, N_NOTES, RETURNING, DistanceNotes
-from anomaly.detectors.preparation import BASE, N_LAYERS, STRETCH, VALUE, Preparation
-from anomaly.detectors.running import Reading
-from anomaly.detectors.running_rates import COUNTER, GAUGE, UNDECIDED
+from anomaly.detectors.running.amounts import uneased
+from anomaly.detectors.running.detector import Reading
+from anomaly.detectors.running.distance_notes import AWAY, EASING, N_NOTES, RETURNING, DistanceNotes
+from anomaly.detectors.running.preparation import BASE, N_LAYERS, STRETCH, VALUE, Preparation
+from anomaly.detectors.running.rates import COUNTER, GAUGE, UNDECIDED
 from anomaly.jit import kernel
 from anomaly.live.columns import Column
 from anomaly.live.history import Span

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from anomaly.detectors.preparation import BASE, STRETCH, VALUE
-from anomaly.detectors.running import AFRESH, EXPECTED, SCALE
+from anomaly.detectors.running.detector import AFRESH, EXPECTED, SCALE
+from anomaly.detectors.running.preparation import BASE, STRETCH, VALUE
 from anomaly.live.columns import Column, Columns
 from anomaly.live.history import Span
 from anomaly.live.points import newest_after

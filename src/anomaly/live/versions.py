@@ -4,8 +4,8 @@ from functools import cache
 from pkgutil import resolve_name
 from typing import NamedTuple
 
-from anomaly.detectors.preparation import UNEXPLAINED
-from anomaly.detectors.running import Reading
+from anomaly.detectors.running.detector import Reading
+from anomaly.detectors.running.preparation import UNEXPLAINED
 from anomaly.live.settings import VersionKind, VersionSettings
 from anomaly.program import Step
 from anomaly.stats.arrays import Floats, NamedArrays

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from anomaly.errors import InputError, SettingError
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.ets_contest import MODELS, Contest
-from anomaly.stats.ets_recursion import LEVEL, SEASONALS, SLOPE
 from anomaly.stats.ragged import as_ragged
 from anomaly.stats.settings import whole
+from anomaly.stats.smoothing.contest import MODELS, Contest
+from anomaly.stats.smoothing.recursion import LEVEL, SEASONALS, SLOPE
 from anomaly.threads import in_threads
 
 LONGEST_PERIOD = 24

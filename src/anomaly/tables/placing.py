@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from anomaly.detectors.launches import without_pauses
+from anomaly.detectors.changes.launches import without_pauses
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.periods import find_periods
 from anomaly.tables.seasons import Period, calendar_periods, describe_periods, given_periods

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from anomaly.analysis.calibration import count_known, per_series
 from anomaly.analysis.times_methods.fit import Adjusted, Fit, MethodOptions, Series
-from anomaly.detectors.closed_hours import closed_places
-from anomaly.detectors.counters import as_totals, counter_rates
-from anomaly.detectors.local_level import screen, steady_scale
-from anomaly.detectors.neighbours import expect_from_neighbours
-from anomaly.detectors.recurring import recurring_season
-from anomaly.detectors.resting import judge_by_departures
-from anomaly.detectors.ticks import allow_for_rounding
+from anomaly.detectors.levels.closed_hours import closed_places
+from anomaly.detectors.levels.counters import as_totals, counter_rates
+from anomaly.detectors.levels.local_level import screen, steady_scale
+from anomaly.detectors.levels.neighbours import expect_from_neighbours
+from anomaly.detectors.levels.recurring import recurring_season
+from anomaly.detectors.levels.resting import judge_by_departures
+from anomaly.detectors.levels.ticks import allow_for_rounding
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.swelling import level_to_fit
 from anomaly.threads import in_threads

@@ -4,7 +4,7 @@ import numpy as np
 
 from anomaly.analysis.times_methods import auto
 from anomaly.analysis.times_methods.fit import Fit, MethodOptions, Series
-from anomaly.detectors.cut_forest import RandomCutForest
+from anomaly.detectors.cut.forest import RandomCutForest
 from anomaly.stats.arrays import Floats
 from anomaly.stats.stl import decompose
 from anomaly.threads import in_threads

@@ -4,8 +4,8 @@ import numpy as np
 
 from anomaly.analysis.times_methods.fit import Fit, MethodOptions, Series
 from anomaly.detectors.hampel import NORMAL_MAD, rolling_median
-from anomaly.detectors.local_level import screen, steady_scale, widen_ends
-from anomaly.detectors.ticks import allow_for_rounding
+from anomaly.detectors.levels.local_level import screen, steady_scale, widen_ends
+from anomaly.detectors.levels.ticks import allow_for_rounding
 
 _DEFAULT_WINDOW = 10
 _LEAST_SCALE = 0.35  # in steps: half that of plain noise

@@ -1,0 +1,1 @@
+"""Monitors of a stream's level, spread and drift."""

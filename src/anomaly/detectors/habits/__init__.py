@@ -1,0 +1,1 @@
+"""What keeps happening in a whole series, and fits no season: jobs, refills, weekends and machines."""

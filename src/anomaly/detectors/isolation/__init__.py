@@ -1,0 +1,1 @@
+"""The isolation forest, and its engines for the processor and the GPU."""

@@ -1,0 +1,1 @@
+"""The detectors of live models, which learn point by point."""

@@ -1,0 +1,1 @@
+"""How far each window of a series lies from its closest matches."""

@@ -1,0 +1,1 @@
+"""Kernel densities: their bandwidths, and fast sums of Gaussians."""

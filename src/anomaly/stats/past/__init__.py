@@ -1,0 +1,1 @@
+"""Forecasts of each value from the earlier ones alone, for `watch`."""

@@ -1,0 +1,1 @@
+"""The parts of exponential smoothing, which `stats.ets` puts together."""
