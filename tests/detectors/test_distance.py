@@ -38,7 +38,7 @@ def without_routine(values, gaps, distances):
 def plain_distances(column):
     """The definition, with whole lists and no rings."""
     values, residuals, jumps, steps, distances = [], [], [], [], []
-    calm, judged = 0, {}
+    calm, judged, amounts = 0, {}, {}
     for value in column:
         distance, moved = 0.0, False
         if values and not np.isnan(value):
@@ -51,17 +51,22 @@ def plain_distances(column):
             if abs(recent - expected) > 0.9 * jump_scale and abs(value - recent) < abs(value - expected):
                 expected = recent
             residual, last, before = abs(value - expected), values[-1], values[-2:][0]
-            if 0 < jump_scale < 0.7 * scale:
+            resting = lower_quantile(residuals[-256:], 0.5) == 0
+            of_constant = 1 / max(1, (calm - 30) / 25) if expected in (0, 1) else abs(expected) / 1000
+            if 0 <= value < expected / 2 and resting and 200 * len(steps) <= len(values):
+                scale, moved = of_constant, True
+            elif 0 < jump_scale < 0.7 * scale:
                 returning = abs(last - before) > 3 * jump_scale and abs(value - before) < abs(value - last)
                 expected, scale = (before, 2 * jump_scale) if returning else (last, jump_scale)
             elif scale == 0:
-                scale, moved = (
-                    1 / max(1, (calm - 30) / 25) if expected in (0, 1) else abs(expected) / 1000,
-                    residual > 0,
-                )
+                second = len(steps) == 1 and residuals[-1] == 0 and steps[0] / 20 < residual < steps[0] * 20
+                scale, moved = residual if second and len(values) < 2000 else of_constant, residual > 0
             distance = abs(value - expected) / scale if len(residuals) >= 16 else 0.0
             if len(residuals) >= 16:
                 judged[len(distances)] = value, abs(value - expected), distance
+                usual = lower_quantile(steps[-32:], 0.5 if len(steps) > 2 else 1.0)
+                if resting and len(steps) >= 2 and lower_quantile(steps[-32:], 0.1) < 0.95 * usual:
+                    amounts[len(distances)] = min(len(steps) / 12, 1)
             if not (value == last == before and lower_quantile(jumps[-256:], 0.5) > 0):
                 steps += [residual] if residual and residuals[-1:] == [0] else []
                 residuals.append(residual)
@@ -71,6 +76,8 @@ def plain_distances(column):
         calm = 0 if moved else calm + 1
     distances = np.array(distances)
     distances[list(judged)] = list(without_routine(*zip(*judged.values(), strict=True)))
+    for row, weight in amounts.items():
+        distances[row] = min(distances[row], 2 + 2 * weight * (max(2 * distances[row], 4) ** 0.5 - 2))
     return distances
 
 
