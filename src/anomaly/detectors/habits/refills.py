@@ -11,12 +11,13 @@ from anomaly.stats.selection import median_of_few
 _FEWEST, _SHORTEST, _LONGEST_REFILL, _MOST = 4, 10, 0.15, 0.75  # refills; rows of a tooth; of the rows; of the teeth
 _FAST, _FAR = 2.0, 12.0  # in usual steps
 _ALIKE, _OFF_MIDDLE, _SUDDEN = 0.2, 0.3, 1 / 3  # of a refill
+_ABOUT_A_JUMP = np.array([[-3], [-1], [1], [3]])
 _SMALL, _LARGE = 0.5, 1.5  # of the least and the greatest of the others
 
 
 def undoing_refills(values: Floats, jumps: Integers) -> Floats | None:
     """What takes the ordinary ones out of a series, if added. None unless they leave `jumps` in its level."""
-    if len(jumps) < _FEWEST:
+    if len(jumps) < _FEWEST or _count_lasting(values, jumps) < _FEWEST:
         return None
     slots = np.flatnonzero(~np.isnan(values))
     steps = np.diff(known := values[slots])
@@ -30,6 +31,12 @@ def undoing_refills(values: Floats, jumps: Integers) -> Floats | None:
     for start, stop in bounds.tolist():
         moves[slots[start + 1 : stop + 1]] = median_of_few(steps[max(start - _SHORTEST, 0) : start]) - steps[start:stop]
     return np.nan_to_num(moves).cumsum()
+
+
+def _count_lasting(values: Floats, jumps: Integers) -> int:
+    """Those that are not soon undone, as a spike is."""
+    early, before, after, late = values.take(jumps + _ABOUT_A_JUMP, mode="clip")
+    return len(jumps) - int(np.count_nonzero(2 * np.abs(late - early) < np.abs(after - before)))
 
 
 def _refills(heights: Floats, step: float) -> Integers:
