@@ -16,7 +16,7 @@ _LARGEST_LOG = math.log(sys.float_info.max / _KNEE) - 1e-9
 LARGEST_DEVIATION = 1e100
 _ROUNDING = 1e-13
 _MOST_INHERITED_ROUNDING = 1e-9
-_FEWEST_STEPS = 6
+FEWEST_STEPS = 6
 
 
 class Deviations(NamedTuple):
@@ -115,7 +115,7 @@ def _usual_steps(gaps: Floats, edges: Integers) -> Floats:
     steps = pl.DataFrame({"series": edges.searchsorted(stepping, "right") - 1, "gap": gaps[stepping]})
     usual = steps.group_by("series").agg(pl.col("gap").median(), pl.len())
     lengths = np.diff(edges)[usual["series"].to_numpy()]
-    usual = usual.filter(usual["len"].to_numpy() >= np.clip(lengths / _FEWEST_STEPS, 2, _FEWEST_STEPS))
+    usual = usual.filter(usual["len"].to_numpy() >= np.clip(lengths / FEWEST_STEPS, 2, FEWEST_STEPS))
     result = np.zeros(len(edges) - 1)
     result[usual["series"].to_numpy()] = usual["gap"].to_numpy()
     return result

@@ -15,11 +15,12 @@ from anomaly.analysis.jumpy_columns import widen_jumpy_columns
 from anomaly.analysis.machine_runs import widen_at_runs
 from anomaly.analysis.options import Criteria
 from anomaly.analysis.ranking import Span, backed, beside_frozen, ranked, routine_flips, spans_of
+from anomaly.analysis.routines import Routines
 from anomaly.analysis.short_weeks import Weeks
 from anomaly.analysis.skewed_noise import with_longer_tail
 from anomaly.analysis.small_counts import as_common_as_seen
 from anomaly.analysis.stretches import Survey
-from anomaly.analysis.times_methods.fit import Adjusted, Fit, MethodOptions, Series
+from anomaly.analysis.times_methods.fit import Adjusted, Fit, MethodOptions, Series, end_to_end
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.batches import batches
 from anomaly.tables.whole import whole
@@ -95,12 +96,12 @@ def judge(method: str, grid: Grid, options: MethodOptions, rows: Rows, criteria:
     for first in range(0, width, together):
         progress.report(f"judging {grid.names[first]}", 0.3 + 0.6 * first / width)
         count = min(together, width - first)
-        edges, held = _end_to_end(grid.edges, count), slice(first, first + count)
+        edges, held = end_to_end(grid.edges, count), slice(first, first + count)
         series = Series(grid.values[:, held].T.ravel(), edges, grid.periods)
         if method == "auto":
             if survey is None:
                 baselines = _baseline_slots(grid.edges, rows, criteria)
-                survey = Survey(grid.edges, baselines, grid.periods, grid.calendar_periods, grid.weeks, width)
+                survey = Survey(Routines(grid.edges, baselines, grid.periods, grid.calendar_periods, grid.weeks), width)
             fitted = survey.add(series, fitting, count)
         else:
             fitted = whole().remembered(partial(fitting, series)) if pooled else fitting(series)
@@ -206,11 +207,6 @@ def _joined(parts: Sequence[Any]) -> Any:
     return None if parts[0] is None else np.concatenate(parts)
 
 
-def _end_to_end(edges: Integers, count: int) -> Integers:
-    """The edges of `count` columns, laid one after another."""
-    return edges if count == 1 else np.append(edges[:-1] + edges[-1] * np.arange(count)[:, None], edges[-1] * count)
-
-
 def _judge_rows(fit: Fit, values: Floats, rows: Rows, into: Deviations) -> None:
     """For the columns that lie end to end in `fit`."""
     n_slots, cells = len(fit.expected) // len(values), values.ravel()
@@ -226,7 +222,7 @@ def _judge_rows(fit: Fit, values: Floats, rows: Rows, into: Deviations) -> None:
         for field, found in zip(into, judged, strict=True):
             field[part] = found
 
-    parts = batches(_end_to_end(rows.edges, len(values)), _CELLS_AT_ONCE)
+    parts = batches(end_to_end(rows.edges, len(values)), _CELLS_AT_ONCE)
     in_threads(judge_batch, parts, worthwhile=len(cells) > _CELLS_IN_HAND // 2)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from anomaly.analysis.second_fit import Lift, SecondFit
 from anomaly.analysis.short_weeks import Weeks
 from anomaly.analysis.stretch import REACH, Extent, Stretch
-from anomaly.analysis.times_methods.fit import Adjusted, Fit, Series
+from anomaly.analysis.times_methods.fit import Adjusted, Fit, Series, end_to_end
 from anomaly.detectors.changes.change import Change
 from anomaly.detectors.changes.far_spells import FEWEST, far_spells
 from anomaly.detectors.habits.jobs import scheduled_runs
@@ -33,9 +33,10 @@ class Routines:
         calendar: tuple[int, ...],
         weeks: Weeks | None,
     ) -> None:
-        self._edges, self._baselines, self._weeks = edges, baselines, weeks
-        self._periods, self._calendar, self._cycles = periods, calendar, tuple({*periods, *calendar})
-        self._columns_done = 0
+        """`baselines` says how many of each series' first slots are mostly normal."""
+        self.edges, self.baselines, self._weeks = edges, baselines, weeks
+        self.periods, self._calendar, self.cycles = periods, calendar, tuple({*periods, *calendar})
+        self._first_column = 0
         self._odd: list[Stretch] = []
         self._runs: list[Extent] = []
         self._weekends: list[tuple[Extent, float]] = []
@@ -45,20 +46,15 @@ class Routines:
         runs, others = sorted(self._runs), (one for one in changes if not _is_of_a_weekend(one, self._weekends))
         return self._odd + [one for one in others if not _is_a_run(runs, one)]
 
-    def fitted(self, series: Series, fit: Callable[[Series], Fit]) -> Fit:
+    def fitted(self, series: Series, fit: Callable[[Series], Fit], first_column: int) -> Fit:
         """The next columns. They are fitted again if they have any routine, and once more without any far spells."""
-        fitted = self._fitted(series, fit)
-        self._columns_done += len(series.values) // max(int(self._edges[-1]), 1)
-        return fitted
-
-    def _fitted(self, series: Series, fit: Callable[[Series], Fit]) -> Fit:
-        first = fit(series)
+        first, self._first_column = fit(series), first_column
         adjusted, second = cast(Adjusted, first.adjusted), cache(lambda: SecondFit(series, fit, first))
         runs, lifts = self._sought(adjusted, series.edges)
         if runs or lifts:
             second().allow_for(runs, lifts)
             adjusted = second().adjusted
-        if spells := [one for one in self._far_spells(adjusted, series.edges) if not self._is_at_weekend(one)]:
+        if spells := list(self._far_spells(adjusted, series.edges)):
             second().leave_out(spells)
             adjusted = second().adjusted
         if not (runs or lifts or spells):
@@ -74,7 +70,7 @@ class Routines:
         refilled = np.zeros(len(values), np.bool_)
         for first, last, jumps in with_jumps(adjusted.level, adjusted.season, edges):
             if (undoing := undoing_refills(values[first:last], jumps)) is None:
-                for job in scheduled_runs(values[first:last], jumps, self._calendar, self._periods):
+                for job in scheduled_runs(values[first:last], jumps, self._calendar, self.periods):
                     runs += [run.moved(first) for run in job if self._is_known(first + job[0].start)]
             elif self._is_known(first + int(undoing.astype(np.bool_).argmax())):
                 lifts.append(Lift(first, undoing))
@@ -84,33 +80,31 @@ class Routines:
         self._weekends += [(self._in_column(one.start, one.stop), one.rest) for one in weekends if one.ordinary]
         return runs, lifts + [Lift(one.start, one.lift, one.bends) for one in weekends]
 
-    def _is_at_weekend(self, spell: Change) -> bool:
-        column, slot, _ = self._in_column(spell.start, spell.stop)
-        return _is_of_a_weekend(Stretch(column, spell.moved(slot - spell.start), 0.0, 0.0), self._weekends)
-
     def _is_known(self, place: int) -> bool:
-        return not self._baselines.any() or self._in_baseline(place)
+        return not self.baselines.any() or self._in_baseline(place)
 
     def _odd_weekends(self, values: Floats) -> Iterator[Weekend]:
         if self._weeks:
-            count = len(values) // self._edges[-1]
-            edges = np.append(self._edges[:-1] + self._edges[-1] * np.arange(count)[:, None], len(values))
+            count = len(values) // self.edges[-1]
+            edges = end_to_end(self.edges, count)
             yield from odd_weekends(values, edges, np.tile(self._weeks.phases, count), self._weeks.day)
 
     def _far_spells(self, adjusted: Adjusted, edges: Integers) -> Iterator[Change]:
-        """But for those that a baseline shows to be normal."""
-        for spells in far_spells(adjusted.values, adjusted.level, edges, self._cycles):
+        """But for those that a baseline shows to be normal, and those of an ordinary weekend."""
+        for spells in far_spells(adjusted.values, adjusted.level, edges, self.cycles):
             if not self._in_baseline(spells[FEWEST - 1].start):
-                yield from spells
+                for spell in spells:
+                    if not _is_of_a_weekend(self._stretch_of(spell, np.nan, adjusted), self._weekends):
+                        yield spell
 
     def _in_baseline(self, place: int) -> bool:
-        slot = place % self._edges[-1]
-        series = self._edges.searchsorted(slot, "right") - 1
-        return bool(slot < self._edges[series] + self._baselines[series])
+        slot = place % self.edges[-1]
+        series = self.edges.searchsorted(slot, "right") - 1
+        return bool(slot < self.edges[series] + self.baselines[series])
 
     def _in_column(self, start: int, stop: int) -> Extent:
-        column, slot = divmod(start, int(self._edges[-1]))
-        return self._columns_done + column, slot, slot + stop - start
+        column, slot = divmod(start, int(self.edges[-1]))
+        return self._first_column + column, slot, slot + stop - start
 
     def _stretch_of(self, spell: Change, usual: float, adjusted: Adjusted) -> Stretch:
         column, slot, _ = self._in_column(spell.start, spell.stop)

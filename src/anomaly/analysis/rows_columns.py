@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from anomaly.analysis.assembly import Arrangement
-from anomaly.analysis.deviations import Deviations, bounded, standardise
+from anomaly.analysis.deviations import FEWEST_STEPS, Deviations, bounded, standardise
 from anomaly.analysis.flags import JudgedColumn
 from anomaly.analysis.rows_group import CELLS_AT_ONCE, NORMAL_Q90, columns_at_once
 from anomaly.detectors.arrays import read_only
@@ -20,8 +20,7 @@ from anomaly.threads import in_threads
 
 _ROUNDING, _PLAIN = 1e-13, 1e50
 _FEWEST_TURNED = 1000
-# From so many values off a flat group's median on, `standardise` takes their usual step for the scale.
-_FEWEST_FOR_STEP, _ROWS_PER_DEVIATION = 6, 50
+_ROWS_PER_DEVIATION = 50
 _WOBBLE, _WOBBLE_AT_ZERO = 1e-3, 1e-6
 
 
@@ -185,7 +184,7 @@ def _standardise(
             enough = differing >= (3 if smooth else known - 9 * (known - 1) // 10)
             middles[column, group] = middle + 0.0  # which keeps -0 out of the reasons
             scale = reach / NORMAL_Q90 * enough
-            if not enough and 1 < differing < _FEWEST_FOR_STEP and not _are_faults(out[: len(values)], middle, reach):
+            if not enough and 1 < differing < FEWEST_STEPS and not _are_faults(out[: len(values)], middle, reach):
                 scale = _among_few(reach, middle, known, differing)
             scales[column, group] = scale
             odd |= not (_ROUNDING * abs(middle) < scale < _PLAIN)

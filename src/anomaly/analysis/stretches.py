@@ -10,7 +10,6 @@ import numpy as np
 from anomaly.analysis.deviations import bounded
 from anomaly.analysis.routines import Routines
 from anomaly.analysis.search import CELLS_FOR_THREADS, FEWEST_FOR_CHANGES, Search, bridged, calm_values
-from anomaly.analysis.short_weeks import Weeks
 from anomaly.analysis.stretch import Stretch, merged
 from anomaly.analysis.times_methods.fit import Adjusted, Fit, Series
 from anomaly.detectors.changes.broken_relations import broken_relations
@@ -36,21 +35,10 @@ class _Seen(NamedTuple):
 class Survey:
     """Takes the columns of series that lie end to end a few at a time, and keeps little of each."""
 
-    def __init__(
-        self,
-        edges: Integers,
-        baselines: Integers,
-        periods: tuple[int, ...],
-        calendar: tuple[int, ...],
-        weeks: Weeks | None,
-        width: int,
-    ) -> None:
-        """`baselines` says how many of each series' first slots are mostly normal. `width` columns will come."""
-        self._edges, self._baselines, self._periods, self._width = edges, baselines, periods, width
-        self._cycles, self._routines = (
-            tuple({*periods, *calendar}),
-            Routines(edges, baselines, periods, calendar, weeks),
-        )
+    def __init__(self, routines: Routines, width: int) -> None:
+        """`width` columns will come, laid out as the `routines` have them."""
+        self._routines, self._width = routines, width
+        self._edges, self._baselines, self._periods = routines.edges, routines.baselines, routines.periods
         self._columns: list[Floats] = []
         self._votes: dict[int, Vote] = {}
         self._found: list[Stretch] = []
@@ -62,7 +50,7 @@ class Survey:
         if not self._baselines.any():  # a baseline says that the zeros before a launch are what is normal
             values, pauses = leave_out_pauses(given, series.edges, series.periods)
             series = Series(values, _cut_at_empty_ends(values, series.edges), series.periods)
-        fitting = partial(self._routines.fitted, series, fit)
+        fitting = partial(self._routines.fitted, series, fit, len(self._columns))
         alone = len(series.edges) == 2 and len(series.values) >= CELLS_FOR_THREADS
         fitted, scores = self._scored_while_fitted(series, fitting) if alone else (fitting(), [])
         adjusted, first = cast(Adjusted, fitted.adjusted), len(self._columns)
@@ -127,7 +115,7 @@ class Survey:
             return self._search(adjusted, first_column, scores, rest) if enough.any() else _Seen()
         columns, starts = np.divmod(batch.firsts, self._edges[-1])
         series = self._edges.searchsorted(starts, "right") - 1
-        search = Search(adjusted, batch, values, holes, self._periods, self._cycles)
+        search = Search(adjusted, batch, values, holes, self._periods, self._routines.cycles)
         found, votes = search.run(scores, self._baselines[series])
         stretches = [
             one._replace(

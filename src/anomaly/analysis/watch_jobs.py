@@ -14,11 +14,12 @@ from anomaly.analysis.watch_runs import Follower, Job, Stretch
 from anomaly.detectors.habits.jobs import scheduled_runs
 from anomaly.detectors.habits.jumps import with_jumps
 from anomaly.detectors.habits.leaps import RAMP
-from anomaly.detectors.habits.schedules import by_cycles
+from anomaly.detectors.habits.schedules import FEWEST_RUNS, by_cycles
 from anomaly.detectors.habits.usual_runs import Run
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.quantiles import lower_medians
 
-_SHORTEST_CYCLE, _FEWEST_RUNS, _MEMORY, _MOST_A_CYCLE = 24, 3, 14, 4.5
+_SHORTEST_CYCLE, _MEMORY, _MOST_A_CYCLE = 24, 14, 4.5
 _LEAP, _USUAL_STEP = 6.0, 0.8  # in median steps; the quantile
 _MOST_VIEWS = 3  # each costs a pass over the series, so later jobs keep their first runs in the last
 _TRIES, _LONGEST_WAIT = 4, 7  # the wait grows by a cycle after so many searches in vain
@@ -40,7 +41,7 @@ def find_jobs(grid: Floats, edges: Integers, cycle: int) -> Jobs | None:
     if cycle < _SHORTEST_CYCLE:
         return None
     jobs, n = None, len(grid)
-    for series in np.flatnonzero(np.diff(edges) > _FEWEST_RUNS * cycle).tolist():
+    for series in np.flatnonzero(np.diff(edges) > FEWEST_RUNS * cycle).tolist():
         start, stop = edges[series : series + 2].tolist()
         start += int(np.isnan(grid[start:stop]).argmin())
         left, view = grid[start:stop].copy(), 0
@@ -71,9 +72,9 @@ def _enter(jobs: Jobs, stretch: Stretch, way: int, start: int, known: int, since
 def _reviews(left: Floats, cycle: int) -> Iterator[tuple[int, list[Job]]]:
     """New jobs, and the place from which they are known. The caller takes their runs out of what is `left`."""
     cycles = left[: len(left) // cycle * cycle].reshape(-1, cycle)
-    leaping, in_vain, due = _leaping(cycles), 0, _FEWEST_RUNS
-    for count in range(_FEWEST_RUNS, len(cycles) + 1):
-        if count >= due and leaping[count - 1] and sum(leaping[max(count - 5, 0) : count]) >= _FEWEST_RUNS:
+    leaping, in_vain, due = _leaping(cycles), 0, FEWEST_RUNS
+    for count in range(FEWEST_RUNS, len(cycles) + 1):
+        if count >= due and leaping[count - 1] and sum(leaping[max(count - 5, 0) : count]) >= FEWEST_RUNS:
             oldest = max(count - _MEMORY, 0)
             if found := list(_search(cycles[oldest:count], oldest * cycle)):
                 yield count * cycle, found
@@ -86,18 +87,13 @@ def _reviews(left: Floats, cycle: int) -> Iterator[tuple[int, list[Job]]]:
 def _leaping(cycles: Floats) -> list[bool]:
     """Spares most cycles a search."""
     steps = np.abs(np.diff(cycles))
-    return list((np.fmax.reduce(steps, axis=1) > _LEAP * _medians(steps)).tolist())
-
-
-def _medians(rows: Floats) -> Floats:
-    """The lower ones, without the holes."""
-    return np.asarray(np.sort(rows)[np.arange(len(rows)), ((~np.isnan(rows)).sum(axis=1) - 1) // 2])
+    return list((np.fmax.reduce(steps, axis=1) > _LEAP * lower_medians(steps)).tolist())
 
 
 def _search(cycles: Floats, offset: int) -> Iterator[Job]:
     """One for each time of the cycle at which runs come. A job that the season fits is left to it."""
     values, cycle = cycles.ravel(), cycles.shape[1]
-    season = np.tile(np.nan_to_num(_medians(cycles.T)), len(cycles))
+    season = np.tile(np.nan_to_num(lower_medians(cycles.T)), len(cycles))
     jumpy = with_jumps(values - season, season, np.array([0, len(values)]))
     for found in (job for _, _, jumps in jumpy for job in scheduled_runs(values, jumps, (cycle,))):
         runs, reach = [one for one in found if one.came], by_cycles((cycle,), (), len(values))[0].reach
@@ -109,7 +105,7 @@ def _search(cycles: Floats, offset: int) -> Iterator[Job]:
             continue
         delays = (gaps + cycle // 2) % cycle - cycle // 2
         near = np.abs(delays) <= reach
-        while (own := np.flatnonzero(near[seed := near.sum(axis=1).argmax()])).size >= _FEWEST_RUNS:
+        while (own := np.flatnonzero(near[seed := near.sum(axis=1).argmax()])).size >= FEWEST_RUNS:
             near[:, own] = False
             first = starts[own[0]] - delays[seed, own[0]] + round(np.median(delays[seed, own]))
             yield _job([runs[at] for at in own], values, offset + int(first), cycle, reach)

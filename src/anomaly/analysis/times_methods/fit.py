@@ -23,6 +23,11 @@ class Series(NamedTuple):
         return Series(self.values[rows], np.append(0, lengths[chosen].cumsum()), self.periods), rows
 
 
+def end_to_end(edges: Integers, count: int) -> Integers:
+    """The edges of `count` columns, laid one after another."""
+    return edges if count == 1 else np.append(edges[:-1] + edges[-1] * np.arange(count)[:, None], edges[-1] * count)
+
+
 class MethodOptions(NamedTuple):
     window: int | None = None
     robust: bool = False

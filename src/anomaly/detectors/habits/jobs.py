@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from anomaly.detectors.habits.jumps import often_within
-from anomaly.detectors.habits.leaps import RAMP, Runs, leaps, passed_by, usual_step
+from anomaly.detectors.habits.leaps import RAMP, Runs, leaps, usual_step
 from anomaly.detectors.habits.schedules import (
     FEWEST_RUNS,
     LONGEST_RUN,
@@ -17,6 +17,7 @@ from anomaly.detectors.habits.schedules import (
 )
 from anomaly.detectors.habits.usual_runs import SLACK, Run, unmatched, with_limits, with_rests
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.quantiles import passed_by
 
 _MOST_UNCLEAR = 0.15  # of the runs
 _SMALLER, _FAINT, _FAINT_LEAP = 0.2, 0.3, 2.0  # a quantile of the runs; of that; in usual steps
@@ -40,6 +41,7 @@ class _Search:
         self._values, self._jumps, self._cycles, self._periods = values, jumps, cycles, periods
         self._slots = np.flatnonzero(~np.isnan(values))
         self._known = values[self._slots]
+        self._found: dict[tuple[int, int, float | None], Runs] = {}
         single, self._step = (usual_step(self._known, lag) for lag in (1, RAMP))
         self._smooth = self._step > _SMOOTH * single  # the beats of a waveform are its shape, and no job
 
@@ -60,8 +62,11 @@ class _Search:
                 yield from self._on(schedule, way)
 
     def _leaps(self, way: int, longest: float, least: float | None = None) -> Runs:
-        starts, stops, sizes, plain = leaps(way * self._known, self._step, max(int(longest), 1), least)
-        return Runs(self._slots[starts], self._slots[stops - 1] + 1, sizes, plain)
+        """Kept until a job is taken out."""
+        if (search := (way, rows := max(int(longest), 1), least)) not in self._found:
+            starts, stops, sizes, plain = leaps(way * self._known, self._step, rows, least)
+            self._found[search] = Runs(self._slots[starts], self._slots[stops - 1] + 1, sizes, plain)
+        return self._found[search]
 
     def _on(self, schedule: Schedule, way: int) -> Iterator[tuple[int, list[Run]]]:
         """A job that is only partly made out is left to the season, and so is one that it fits."""
@@ -79,7 +84,7 @@ class _Search:
         for run in runs + unclear:
             taken[run.start : run.stop] = True
         self._slots = self._slots[~taken[self._slots]]
-        self._known = self._values[self._slots]
+        self._known, self._found = self._values[self._slots], {}
         if often_within(self._jumps, np.array([(one.start - schedule.jitter, one.stop + SLACK) for one in runs])):
             yield way, with_rests(runs, way * self._values, self._step) + parts[len(runs) :] + unclear + missed
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.quantiles import passed_by
 from anomaly.stats.selection import median_of_three
 
 _REST, RAMP, _SETTLED = 3, 3, 12  # the rows that show a level, that a leap may take, and that show a new level
@@ -25,11 +26,6 @@ class Runs(NamedTuple):
     """How far the highest value lies from the level before."""
     plain: NDArray[np.bool_]
     """Whether the leap dwarfs the steps about the run."""
-
-
-def passed_by(values: Floats, share: float) -> float:
-    """A quantile, without NumPy's slow checks."""
-    return float(np.partition(values, rank := int(share * len(values)))[rank])
 
 
 def usual_step(values: Floats, lag: int = RAMP) -> float:

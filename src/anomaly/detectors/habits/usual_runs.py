@@ -100,7 +100,8 @@ def unmatched(
             unclear.append(run._replace(start=due - reach, stop=stop, overdue=stop))
         elif np.diff(known, prepend=-1, append=len(about)).max() <= length:  # no hole could hide it
             missed.append(run._replace(start=due, stop=min(due + length, len(heights)), came=False))
-    missed = [one for one in missed if not _is_time_off(one, runs, schedule, len(heights), cycles)]
+    in_full = came[[one.size >= _IN_FULL * one.usual for one in runs]]
+    missed = [one for one in missed if not _is_time_off(one.start, in_full, schedule, len(heights), cycles)]
     return unclear, missed if len(missed) <= max(_MOST_MISSED * len(runs), 1) else []
 
 
@@ -125,9 +126,8 @@ def _swell(slots: Integers, heights: Floats) -> float:
     return float(max(above, min(below, heights[-1] - heights[0])))
 
 
-def _is_time_off(missed: Run, runs: list[Run], schedule: Schedule, length: int, cycles: tuple[int, ...]) -> bool:
+def _is_time_off(due: int, came: Integers, schedule: Schedule, length: int, cycles: tuple[int, ...]) -> bool:
     """By that time on other days and in other weeks or, where those do not decide, if it could be a Saturday."""
-    due, came = missed.start, np.array([one.start for one in runs if one.size >= _IN_FULL * one.usual])
 
     def ran(shift: float) -> bool:
         return bool((np.abs(came - due - shift) <= schedule.reach).any())

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from anomaly.detectors.habits.schedules import WEEK
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.quantiles import row_quantiles
 
-_WEEK, _WORKING, _FEWEST_WORKING = 7, 5, 2
+_WORKING, _FEWEST_WORKING = 5, 2
 _NOTABLE = 0.03  # of the series' range, for the mean of a day
 _MUCH, _UNLIKE, _LEAST_GAP = 0.7, 2.5, 0.1  # of the rows; in a working day's gaps; of the daily swing
 _LOW, _LOWISH, _HIGH = 0.15, 0.3, 0.85  # quantiles of a day
@@ -43,13 +45,13 @@ def odd_weekends(values: Floats, edges: Integers, phases: Integers, day: int) ->
 def _notable(values: Floats, edges: Integers, phases: Integers, day: int) -> Integers:
     """The series whose mean on a Saturday or Sunday is clear of that on the working days."""
     series, known = np.flatnonzero(phases >= 0), ~np.isnan(values)
-    firsts, lasts, days = edges[series], edges[series + 1], np.arange(2 * _WEEK + 2)
+    firsts, lasts, days = edges[series], edges[series + 1], np.arange(2 * WEEK + 2)
     cuts = ((firsts - phases[series] % day)[:, None] + day * days).clip(firsts[:, None], lasts[:, None])
     padded = np.append(np.where(known, values, 0.0), 0.0)
     sums, counts = (np.add.reduceat(each, cuts.ravel()).reshape(cuts.shape) for each in (padded, np.append(known, 0)))
     whole = (np.diff(cuts) > _MUCH * day) & (counts[:, :-1] > day / 2)
     means = np.where(whole, sums[:, :-1] / np.maximum(counts[:, :-1], 1), np.nan)
-    working = (phases[series, None] // day + days[:-1]) % _WEEK < _WORKING
+    working = (phases[series, None] // day + days[:-1]) % WEEK < _WORKING
     low, high = (extreme.reduce(np.where(working, means, np.nan), axis=1) for extreme in (np.fmin, np.fmax))
     beyond = np.fmax.reduce(np.fmax(means - high[:, None], low[:, None] - means), axis=1)
     lowest, highest = (extreme.reduceat(padded, edges)[series] for extreme in (np.minimum, np.maximum))
@@ -59,22 +61,22 @@ def _notable(values: Floats, edges: Integers, phases: Integers, day: int) -> Int
 
 def _of_series(values: Floats, phase: int, day: int) -> Iterator[Weekend]:
     """A weekend day is a working day of another size, over nights that go on as ever."""
-    phase = (phase - _quiet_slot(*_by_days(values, phase, day))) % (_WEEK * day)
+    phase = (phase - _quiet_slot(*_by_days(values, phase, day))) % (WEEK * day)
     table, workdays = _by_days(values, phase, day)
     whole = np.count_nonzero(~np.isnan(table), axis=1) > _MUCH * day
     if np.count_nonzero(working := workdays & whole) < _FEWEST_WORKING:
         return
-    lows = _quantiles(table, _LOW)
+    lows = row_quantiles(table, _LOW)
     rest = float(np.median(lows[working]))
     rises = table - np.where(whole, lows, rest)[:, None]
     profile = _profile(rises[working])
-    gaps, swing = _quantiles(np.abs(rises - profile), _MUCH), float(np.quantile(profile, _HIGH))
+    gaps, swing = row_quantiles(np.abs(rises - profile), _MUCH), float(np.quantile(profile, _HIGH))
     if swing <= _UNLIKE * (usual := float(np.median(gaps[working]))):
         return
     busy = profile > swing / 2
-    sizes = _quantiles(rises[:, busy] / profile[busy], 0.5).clip(0, None)
+    sizes = row_quantiles(rises[:, busy] / profile[busy], 0.5).clip(0, None)
     odd = ~workdays & (gaps > max(_UNLIKE * usual, _LEAST_GAP * swing)) & (sizes < _MOST_SWINGS)
-    odd &= _quantiles(table, _LOWISH) >= min(_DOWN * rest, rest - usual)
+    odd &= row_quantiles(table, _LOWISH) >= min(_DOWN * rest, rest - usual)
     reach = min(max(day // _HOURS, 1), _FEW_ROWS)
     bends = _around(np.abs(np.diff(_around(profile, 1), 2)[:, 0]), reach).max(axis=1)
     moves = _around(np.ptp(_sides(profile, reach), axis=0), reach).max(axis=1)
@@ -122,11 +124,11 @@ def _has_an_incident(values: Floats, moves: Floats, floor: float, quiet: float, 
 def _sides(cycle: Floats, reach: int) -> Floats:
     """The medians of so many slots before each, and from it on."""
     windows = _around(cycle, reach)
-    return np.array([_quantiles(windows[:, :reach], 0.5), _quantiles(windows[:, reach:-1], 0.5)])
+    return np.array([row_quantiles(windows[:, :reach], 0.5), row_quantiles(windows[:, reach:-1], 0.5)])
 
 
 def _profile(days: Floats) -> Floats:
-    middles, slots = _quantiles(days.T, 0.5), np.arange(days.shape[1])
+    middles, slots = row_quantiles(days.T, 0.5), np.arange(days.shape[1])
     known = ~np.isnan(middles)
     return np.asarray(np.interp(slots, slots[known], middles[known], period=len(slots)))
 
@@ -134,13 +136,7 @@ def _profile(days: Floats) -> Floats:
 def _by_days(values: Floats, phase: int, day: int) -> tuple[Floats, NDArray[np.bool_]]:
     """A row for each, and whether it is a working day."""
     table = np.pad(values, (phase % day, -(phase + len(values)) % day), constant_values=np.nan).reshape(-1, day)
-    return table, (phase // day + np.arange(len(table))) % _WEEK < _WORKING
-
-
-def _quantiles(table: Floats, share: float) -> Floats:
-    """Of each row, without its holes."""
-    ranks = (share * np.count_nonzero(~np.isnan(table), axis=1)).astype(np.int64)
-    return np.asarray(np.sort(table)[np.arange(len(table)), ranks])
+    return table, (phase // day + np.arange(len(table))) % WEEK < _WORKING
 
 
 def _around(cycle: np.ndarray, reach: int) -> np.ndarray:
