@@ -45,7 +45,7 @@ class Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(cast(asyncio.Transport, _Pairing(transport)))
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes) -> None:  # type: ignore[override]
         self._unset_keepalive_if_required()
         while data and not self.transport.is_closing():
             piece, data = data[: self._room], data[self._room :]
@@ -55,8 +55,9 @@ class Connection(HttpToolsProtocol):
             except HttpParserUpgrade as upgrade:
                 # Java's client and `curl --http2` offer HTTP/2, after which the parser would skip the body.
                 data = self._decline_upgrade() + piece[upgrade.args[0] :] + data
-            except HttpParserError:
-                self._refuse(400, "The request is not valid HTTP/1.1.")
+            except HttpParserError as error:
+                # What Uvicorn refuses, such as a missing Host, the parser reports only as a failed callback.
+                self._refuse(400, f"The request is not valid HTTP/1.1: {error.__context__ or error}.")
             if not self._room:
                 self._refuse(431, f"The request's address and headers are over the limit of {MAX_HEAD_BYTES} bytes.")
 
