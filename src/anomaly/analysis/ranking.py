@@ -17,6 +17,7 @@ from anomaly.analysis.stretch import Stretch
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.pareto_mixture import TINY
+from anomaly.stats.quantiles import median_of
 from anomaly.threads import in_threads
 
 _LIFT = 30.0
@@ -66,7 +67,7 @@ def backed(spans: list[Span], strangeness: Floats, edges: Integers) -> list[Span
     kept, doubted = [], defaultdict(list)
     for span in spans:
         inside = strangeness[span.rows]
-        typical = inside.max() if len(inside) <= _SHORT else np.median(inside)
+        typical = inside.max() if len(inside) <= _SHORT else median_of(inside)
         if typical >= _BACKING * tops[span.series] or span.stretch.change.kind == "frozen" or span.stretch.far:
             kept.append(span)
         else:

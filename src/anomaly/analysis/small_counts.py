@@ -1,7 +1,6 @@
 """Equal counts lie at almost equal deviations, and a tail fit can take such a clump for a group of outliers."""
 
 import numpy as np
-import polars as pl
 
 from anomaly.analysis.calibration import Calibration, first_rows, per_series
 from anomaly.analysis.deviations import Deviations
@@ -20,22 +19,22 @@ def as_common_as_seen(
     rows = np.flatnonzero((deviation > _LEAST_DEVIATION) & (values == np.rint(values)))
     with np.errstate(over="ignore"):
         rows = rows[np.abs(values[rows] - judged.expected[rows]) <= _LARGEST_GAP]
+    rows = rows[first_rows(edges, baseline)[rows]] if baseline else rows
     if len(rows) <= _EQUAL_ANOMALIES:
         return points
     fitted = first_rows(edges, baseline or len(values))
     sizes, probability = per_series(np.add, fitted & ~np.isnan(values), edges, 1), points.probability.copy()
-    rows = rows[fitted[rows]]
-    series = edges.searchsorted(rows, "right") - 1
-    clumps = (
-        pl.DataFrame(
-            {"series": series, "gap": np.rint(values[rows] - judged.expected[rows]), "top": points.surprisal[rows]}
-        )
-        .with_columns(bin=np.log(deviation[rows]) // _BIN, size=sizes[series], least=probability[rows])
-        .group_by("series", "gap", "bin")
-        .agg(pl.col("top").max(), pl.col("least").min(), pl.len(), pl.col("size").first())
-        .filter(pl.col("len") > _EQUAL_ANOMALIES, pl.col("len") > pl.col("least") * pl.col("size"))
+    gaps, bins = np.rint(values[rows] - judged.expected[rows]), np.log(deviation[rows]) // _BIN
+    keys = np.array([gaps, bins, edges.searchsorted(rows, "right") - 1])
+    order = np.lexsort(keys)
+    rows, keys = rows[order], keys[:, order]
+    bounds = np.flatnonzero(np.r_[True, (keys[:, 1:] != keys[:, :-1]).any(axis=0), True])
+    counts, series = np.diff(bounds), keys[2, bounds[:-1]].astype(np.int64)
+    tops, least = (
+        np.maximum.reduceat(points.surprisal[rows], bounds[:-1]),
+        np.minimum.reduceat(probability[rows], bounds[:-1]),
     )
-    for one, top, count, size in clumps.select("series", "top", "len", "size").iter_rows():
-        part = slice(edges[one], edges[one + 1])
-        np.maximum(probability[part], count / size, out=probability[part], where=points.surprisal[part] <= top)
+    for clump in np.flatnonzero((counts > _EQUAL_ANOMALIES) & (counts > least * sizes[series])).tolist():
+        part, share = slice(*edges[series[clump] :][:2]), counts[clump] / sizes[series[clump]]
+        np.maximum(probability[part], share, out=probability[part], where=points.surprisal[part] <= tops[clump])
     return points._replace(probability=probability)

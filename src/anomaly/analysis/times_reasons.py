@@ -33,7 +33,8 @@ def times_verdicts(
     if not judgement.spans and not by_company.any():
         return verdicts
     flagged = calibration.flags(edges)
-    own = dict(verdicts.select(pl.int_range(pl.len()), "reason").drop_nulls().iter_rows())
+    said = verdicts["reason"].is_not_null().to_numpy().nonzero()[0]
+    own = dict(zip(said.tolist(), verdicts["reason"].gather(said).to_list(), strict=True))
     told: dict[int, list[str]] = {}
     for _, rows, stretch in sorted(judgement.spans, key=lambda span: -span.stretch.change.strength):
         name = columns[stretch.column].name

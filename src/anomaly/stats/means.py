@@ -12,6 +12,15 @@ from anomaly.stats.lanes.vectors import greater, lane, store, where
 
 
 @kernel
+def mean_of(values: Floats) -> float:
+    """For a few values, on which NumPy's spends most of its time in checks."""
+    total = 0.0
+    for value in values:
+        total += value
+    return total / len(values)
+
+
+@kernel
 def moving_means(values: Floats, width: int, out: Floats) -> None:
     """Fill `out` with the mean of `width` values from each place."""
     sums, share = zeros(), 1 / width

@@ -1,17 +1,28 @@
-"""Quantiles that are one of the values, so that they need no interpolation."""
+"""Quantiles without NumPy's checks, which outlast the work on a short series, or its partition, which ties slow."""
 
 import numpy as np
 
 from anomaly.stats.arrays import Floats
+from anomaly.stats.selection import SLACK, nth_largest, quantile
+
+
+def quantile_of(values: Floats, share: float) -> float:
+    """NumPy's default, of finite values."""
+    return quantile(np.ascontiguousarray(values), share, np.empty(len(values) + SLACK))
+
+
+def median_of(values: Floats) -> float:
+    return quantile_of(values, 0.5)
 
 
 def passed_by(values: Floats, share: float) -> float:
-    """A quantile, without NumPy's slow checks."""
-    return float(np.partition(values, rank := int(share * len(values)))[rank])
+    """A quantile that is one of the finite `values`."""
+    count = len(values)
+    return nth_largest(np.ascontiguousarray(values), count, count - int(share * count), np.empty(count + SLACK))
 
 
 def row_quantiles(table: Floats, share: float) -> Floats:
-    """Of each row, without its holes."""
+    """One of each row's values, without its holes."""
     ranks = (share * np.count_nonzero(~np.isnan(table), axis=1)).astype(np.int64)
     return np.asarray(np.sort(table)[np.arange(len(table)), ranks])
 

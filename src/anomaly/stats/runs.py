@@ -14,7 +14,7 @@ def run_bounds(marks: NDArray[np.bool_]) -> Integers:
     """
     padded = np.zeros(len(marks) + 2, np.bool_)
     padded[1:-1] = marks
-    return np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2)
+    return np.not_equal(padded[1:], padded[:-1]).nonzero()[0].reshape(-1, 2)
 
 
 def run_numbers(places: Integers, groups: Integers) -> Integers:

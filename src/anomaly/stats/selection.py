@@ -168,5 +168,6 @@ def middle_and_reach(values: Floats, between: float) -> tuple[float, float, int,
 
 def median_of_few(values: Floats) -> float:
     """Skips NaN. NumPy's median spends far longer on its checks than on so few values."""
-    known = np.sort(values[~np.isnan(values)])
-    return float(known[(len(known) - 1) // 2] / 2 + known[len(known) // 2] / 2) if len(known) else np.nan
+    known = values[~np.isnan(values)]
+    known.sort()
+    return float(known.item((len(known) - 1) // 2) / 2 + known.item(len(known) // 2) / 2) if len(known) else np.nan

@@ -6,6 +6,7 @@ import numpy as np
 
 from anomaly.detectors.changes.change import Change
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.quantiles import median_of
 from anomaly.stats.runs import run_bounds
 
 _MOST_SPELLS, _LONGEST, _JITTER = 4, 5, 2
@@ -17,8 +18,8 @@ def brief_spells(values: Floats) -> Iterator[tuple[int, Change]]:
     moves = np.count_nonzero(np.abs(np.diff(values)) > 0, axis=1)
     for series in np.flatnonzero((moves > 0) & (moves <= _MOST_SPELLS * (_LONGEST + 1))).tolist():
         slots = np.flatnonzero(~np.isnan(values[series]))
-        away = values[series, slots] != np.median(values[series, slots])
-        spells = run_bounds(away)
+        known = values[series, slots]
+        spells = run_bounds(known != median_of(known))
         if len(spells) > _MOST_SPELLS or _on_schedule(slots[spells - np.array([0, 1])]):
             continue
         for start, stop in spells.tolist():

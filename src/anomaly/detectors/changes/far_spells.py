@@ -11,6 +11,7 @@ from anomaly.detectors.changes.change import Change
 from anomaly.detectors.changes.offsets import BLOCK, USUAL_SHARE, with_far_runs
 from anomaly.detectors.changes.usual_spells import comes_each_cycle, keep_a_beat
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.quantiles import quantile_of
 from anomaly.stats.runs import run_bounds
 from anomaly.stats.selection import median_of_few
 
@@ -38,7 +39,7 @@ def far_spells(values: Floats, level: Floats, edges: Integers, cycles: tuple[int
         for way, unit in zip((1, -1), units, strict=True):
             spells = _apart(_in_units(offsets, way * unit), _in_units(levels, way * unit)) if unit else []
             if len(spells) >= FEWEST and not keep_a_beat(spells):
-                leap = _LEAP * float(np.quantile(steps, USUAL_SHARE))
+                leap = _LEAP * quantile_of(steps, USUAL_SHARE)
                 if len(news := _news([one.placed(slots) for one in spells], way * values[own], leap, cycles)) >= FEWEST:
                     yield [one.moved(int(edges[series])) for one in news]
 
@@ -55,7 +56,7 @@ def _tied_units(usual: float, values: Floats, level: Floats) -> tuple[float, flo
     """
     rest = median_of_few(values)
     steps = np.abs(np.diff(level))[(values[:-1] == rest) & (values[1:] != rest)]
-    unit = max(usual, float(np.quantile(steps, USUAL_SHARE))) if len(steps) >= _FEWEST_STEPS else 0.0
+    unit = max(usual, quantile_of(steps, USUAL_SHARE)) if len(steps) >= _FEWEST_STEPS else 0.0
     return unit, max(usual, rest / 2 / _FAR) if values.min() >= 0 and rest > 0 else unit
 
 

@@ -16,6 +16,7 @@ from anomaly.detectors.changes.routine_shifts import switches_often
 from anomaly.detectors.changes.shift_scores import WIDTHS, room_for_scores, score_until_high
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.means import mean_of
 from anomaly.stats.runs import run_bounds
 
 _ALONE, _PAIRED = 6.0, 4.5  # in deviations: for one edge, and for each of two that undo each other
@@ -67,13 +68,13 @@ def _shifts(values: Floats, calm: Floats, holes: NDArray[np.bool_], lengths: Int
         n = int(lengths[series])
         for is_level in (False, True):
             edges: list[_Edge] = []
-            for at in np.flatnonzero(high[int(is_level)]).tolist():
+            for at in high[int(is_level)].nonzero()[0].tolist():
                 width = int(widths[at])
                 curve = scores[int(is_level), at, : n + 1 - 2 * width]
                 _add_edges(edges, _sharp_peaks(curve, width, to_the_ends=is_level and not at), holes[series, :n])
             signal = signals[int(is_level), :n]
             given, bounds = (values[series], calm[series]) if is_level else (signal, signal)
-            edges = sorted(edge._replace(row=_best_split(given, bounds, edge)) for edge in edges)
+            edges = sorted(_Edge(_best_split(given, bounds, *edge), edge.score, edge.width) for edge in edges)
             for change in _paired(edges, signal, is_level) if edges else ():
                 yield series, change
         done = series + 1
@@ -84,33 +85,34 @@ def _sharp_peaks(scores: Floats, width: int, *, to_the_ends: bool) -> list[_Edge
 
     `to_the_ends` takes one side's word for a large step where the series ends on the other.
     """
-    found = []
-    for signed in (scores, -scores):
-        high = np.flatnonzero(signed > _PEER)
-        found.append(high[: _keep_tops(signed, high, width)])
-    places = np.concatenate(found)
-    sizes, sides = np.abs(scores[places]), places + np.array([[-width], [width]])
-    inside = np.clip(sides, 0, len(scores) - 1)
-    before, after = np.where(
-        to_the_ends & (inside != sides) & (sizes > _AT_AN_END), 0.0, scores[inside] / scores[places]
-    )
-    places = places[(np.maximum(before, after) < 0.6) & (sizes > max(_PAIRED, peer_bar(sizes, len(scores), _PEER)))]
-    return [_Edge(place + width, float(scores[place]), width) for place in places.tolist()]
+    tops, sharp = np.empty(len(scores), np.int64), np.empty(len(scores), np.bool_)
+    count = _find_tops(scores, width, to_the_ends, tops, sharp)
+    heights = scores[tops[:count]]
+    bar = max(_PAIRED, peer_bar(np.abs(heights), len(scores), _PEER))
+    found = zip(tops[:count].tolist(), heights.tolist(), sharp[:count].tolist(), strict=True)
+    return [_Edge(place + width, height, width) for place, height, is_sharp in found if is_sharp and abs(height) > bar]
 
 
 @kernel
-def _keep_tops(scores: Floats, places: Integers, width: int) -> int:
-    """Move to the front those of `places` that are the highest within `width`, and count them. Of ties, the first."""
-    count, last = 0, -2 * width
-    for place in places:
-        step = 1
-        while step <= width and scores[place] >= max(
-            scores[max(place - step, 0)], scores[min(place + step, len(scores) - 1)]
-        ):
-            step += 1
-        if step > width:
-            places[count] = place
-            count, last = count + (place - last > width), place
+def _find_tops(scores: Floats, width: int, to_the_ends: bool, tops: Integers, sharp: NDArray[np.bool_]) -> int:
+    """The places that are the highest within `width`, and then the lowest; of ties, the first. Gives their number."""
+    count, end = 0, len(scores) - 1
+    for way in (1.0, -1.0):
+        last = -2 * width
+        for place in range(len(scores)):
+            top, step = way * scores[place], 1
+            if not top > _PEER:
+                continue
+            while step <= width and top >= max(
+                way * scores[max(place - step, 0)], way * scores[min(place + step, end)]
+            ):
+                step += 1
+            if step > width:
+                excused = to_the_ends and top > _AT_AN_END
+                before = 0.0 if excused and place < width else scores[max(place - width, 0)] / scores[place]
+                after = 0.0 if excused and place + width > end else scores[min(place + width, end)] / scores[place]
+                tops[count], sharp[count] = place, max(before, after) < 0.6
+                count, last = count + (place - last > width), place
     return count
 
 
@@ -129,18 +131,19 @@ def _paired(edges: list[_Edge], signal: Floats, is_level: bool) -> Iterator[Chan
     """An edge that the next one undoes opens a stretch, the shortest first. Any other is a change that lasts."""
     edges = [edge for edge in edges if not (is_level and switches_often(signal, edge.row))]
     kinds: list[Kind] = ["level" if is_level else "noisier" if edge.score > 0 else "quieter" for edge in edges]
-    scores, single = np.abs([edge.score for edge in edges]), np.ones(len(edges), np.bool_)
+    scores, single = [abs(edge.score) for edge in edges], [True] * len(edges)
     opening = np.array([_opens(first, second, signal, is_level) for first, second in pairwise(edges)], np.bool_)
-    for first, last in run_bounds(opening).tolist():
+    for first, last in run_bounds(opening).tolist() if len(opening) > 1 else ():
         if (last - first) % 2:  # all these edges pair off in turn, however brief the calm between two stretches
             opening[first + 1 : last : 2] = False
-    for at in np.diff([edge.row for edge in edges]).argsort(kind="stable").tolist():
-        if opening[at] and single[at : at + 2].all():
-            single[at : at + 2] = False
-            strength = float(scores[at : at + 2].mean()) / _PAIRED
+    for at in sorted(opening.nonzero()[0].tolist(), key=lambda at: edges[at + 1].row - edges[at].row):
+        if single[at] and single[at + 1]:
+            single[at] = single[at + 1] = False
+            strength = (scores[at] + scores[at + 1]) / 2 / _PAIRED
             yield Change(edges[at].row, edges[at + 1].row, kinds[at], strength, edges[at].width)
-    for at in np.flatnonzero(single & (scores > _ALONE)).tolist():
-        yield Change(edges[at].row, edges[at].row + 1, kinds[at], float(scores[at]) / _ALONE, edges[at].width)
+    for edge, kind, score, is_single in zip(edges, kinds, scores, single, strict=True):
+        if is_single and score > _ALONE:
+            yield Change(edge.row, edge.row + 1, kind, score / _ALONE, edge.width)
 
 
 def _opens(first: _Edge, second: _Edge, signal: Floats, is_level: bool) -> bool:
@@ -154,16 +157,23 @@ def _opens(first: _Edge, second: _Edge, signal: Floats, is_level: bool) -> bool:
 def _undone(signal: Floats, start: int, stop: int, reach: int) -> bool:
     """Whether the step at `stop` is about as large as that at `start`, by the means within `reach` of each."""
     inner = min(reach, stop - start)
-    rise = signal[start : start + inner].mean() - signal[max(start - reach, 0) : start].mean()
-    fall = signal[stop - inner : stop].mean() - signal[stop : stop + reach].mean()
-    return bool(abs(rise - fall) < max(abs(rise), abs(fall)) / 2)
+    rise = mean_of(signal[start : start + inner]) - mean_of(signal[max(start - reach, 0) : start])
+    fall = mean_of(signal[stop - inner : stop]) - mean_of(signal[stop : stop + reach])
+    return abs(rise - fall) < max(abs(rise), abs(fall)) / 2
 
 
-def _best_split(values: Floats, calm: Floats, edge: _Edge) -> int:
-    """Near the edge, where two levels fit best. A value beside a step may pass for a spike, so `calm` only bounds."""
-    row, score, width = edge
-    window, left = slice(row - width, row + width), np.arange(1, 2 * width)
-    part = values[window].clip(calm[window].min(), calm[window].max())
-    gains = -np.sign(score) * (part - part.mean()).cumsum()[:-1] / np.sqrt(left * left[::-1])
-    near = slice(width // 2 - 1, width + width // 2)
-    return row - width + int(left[near][gains[near].argmax()])
+@kernel
+def _best_split(values: Floats, calm: Floats, row: int, score: float, width: int) -> int:
+    """Near an edge, where two levels fit best. A value beside a step may pass for a spike, so `calm` only bounds."""
+    first, part, low, high = row - width, np.empty(2 * width), np.inf, -np.inf
+    for at in range(first, row + width):
+        low, high = min(low, calm[at]), max(high, calm[at])
+    for at in range(2 * width):
+        part[at] = min(max(values[first + at], low), high)
+    mean, total, best = mean_of(part), 0.0, -np.inf
+    for left in range(1, width + width // 2 + 1):
+        total += part[left - 1] - mean
+        gain = -np.sign(score) * total / np.sqrt(left * (2 * width - left))
+        if left >= width // 2 and gain > best:
+            row, best = first + left, gain
+    return row

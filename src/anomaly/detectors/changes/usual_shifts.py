@@ -4,6 +4,7 @@ import numpy as np
 
 from anomaly.detectors.changes.change import Change
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.quantiles import quantile_of
 
 _CYCLES_EACH_WAY, _FEWEST = 10, 3
 _SWING, _SLIGHT = (0.1, 0.9), 0.2  # quantiles; of their gap
@@ -17,7 +18,8 @@ def usual_reach(gaps: Floats, kept: int) -> float:
 
 def is_slight(values: Floats, now: float, usual: float) -> bool:
     """Both for the level and for the swing of the series."""
-    low, high = np.quantile(values[~np.isnan(values)], _SWING)
+    known = values[~np.isnan(values)]
+    low, high = (quantile_of(known, share) for share in _SWING)
     return bool(abs(now - usual) < _SLIGHT * min(high - low, abs(usual)))
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.quantiles import passed_by
+from anomaly.stats.quantiles import passed_by, quantile_of
 from anomaly.stats.selection import median_of_three
 
 _REST, RAMP, _SETTLED = 3, 3, 12  # the rows that show a level, that a leap may take, and that show a new level
@@ -33,8 +33,9 @@ def usual_step(values: Floats, lag: int = RAMP) -> float:
     steps = np.abs(values[lag:] - values[:-lag])
     if (usual := passed_by(steps, _USUAL_STEP)) or not steps.any():
         return usual
-    tick, (low, high) = float(steps[steps > 0].min()), np.quantile(values, _MOST_READINGS)
-    return tick if high - low > _ABOUT * tick and 2 * (steps > _ABOUT * tick).sum() < (steps > 0).sum() else 0.0
+    moves, (low, high) = steps[steps > 0], (quantile_of(values, share) for share in _MOST_READINGS)
+    tick = float(moves.min())
+    return tick if high - low > _ABOUT * tick and 2 * np.count_nonzero(moves > _ABOUT * tick) < len(moves) else 0.0
 
 
 def leaps(heights: Floats, step: float, longest: int, least: float | None = None) -> Runs:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.selection import SLACK, quantile
+from anomaly.stats.quantiles import quantile_of
 
 _FEWEST_STEPS = 20
 _MOST_RESETS = 0.05
@@ -25,8 +25,8 @@ def counter_rates(values: Floats, edges: Integers) -> tuple[Floats, Floats] | No
     rates, spans, found = values.copy(), np.zeros(len(values)), False
     for series in candidates.tolist():
         rows = edges[series] + np.flatnonzero(~np.isnan(values[edges[series] : edges[series + 1]]))
-        seen, gaps = values[rows], np.diff(rows)
-        growth = np.diff(seen) / gaps
+        seen, gaps = values[rows], rows[1:] - rows[:-1]
+        growth = (seen[1:] - seen[:-1]) / gaps
         if len(growth) >= _FEWEST_STEPS and _counts_up(seen, growth):
             rates[rows] = np.append(np.nan, np.where(growth < 0, np.nan, growth))
             spans[rows], found = np.append(np.nan, np.where(growth < 0, np.nan, gaps)), True
@@ -47,7 +47,7 @@ def _counts_up(seen: Floats, growth: Floats) -> bool:
         return False
     if rises < _LEAST_GROWING * len(growth):  # a count of rare events
         return bool(rises >= _RISES_PER_RUN * (1 + resets) and not _dips(seen, growth, 0.0))
-    low, high = (quantile(growing, share, np.empty(len(growing) + SLACK)) for share in (0.05, 0.95))
+    low, high = (quantile_of(growing, share) for share in (0.05, 0.95))
     if high - low <= 1e-9 * high:
         return resets > 0
     if resets and _dips(seen, growth, high):

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from anomaly.detectors.windows.axes import FEATURES, PAIRS, Points, principal_axis
 from anomaly.jit import inlined, kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.lanes.folds import marked
 from anomaly.stats.lanes.hints import prefetch
 from anomaly.stats.lanes.pairs import dot_of_pairs, plus_products, unpaired, within
 from anomaly.stats.lanes.vectors import filled, greater, lane, lesser, load, store, where
@@ -100,7 +101,8 @@ def _search(points: Points, starts: Integers, asked: Integers, known: Integers, 
             lanes[PAIRS * _QUERIES + at], lanes[(PAIRS + 1) * _QUERIES + at] = starts[query], dot_of_pairs(own, own)
             for pair in range(PAIRS):
                 lanes[pair * _QUERIES + at] = lane(own, pair)
-        start = load(lanes, PAIRS * _QUERIES, _QUERIES)
+            lanes[_RECORD * _QUERIES + at] = (lanes[(PAIRS + 1) * _QUERIES + at] + 1) >> 1
+        start, equal = load(lanes, PAIRS * _QUERIES, _QUERIES), load(lanes, _RECORD * _QUERIES, _QUERIES)
         one = two = three = far = filled(start, _FAR)
         for group in range(0, count, max(depth, 1)):
             best = far
@@ -113,6 +115,8 @@ def _search(points: Points, starts: Integers, asked: Integers, known: Integers, 
                         total = plus_products(total, load(lanes, pair * _QUERIES, _QUERIES), records[at, pair])
                 best = where(within(start, place, width), best, greater(best, total))
             three, two, one = greater(three, lesser(two, best)), greater(two, lesser(one, best)), greater(one, best)
+            if not marked(three < equal):  # all have three equals, as on a flat line
+                break
         for rank, closest in enumerate((one, two, three)):
             store(lanes, (_RECORD + rank) * _QUERIES, closest)
         for at in range(_QUERIES):
