@@ -5,11 +5,11 @@ import sys
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from anomaly.jit import kernel
-from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.arrays import Floats, Integers, for_kernels
+from anomaly.stats.quantiles import medians_between
 
 _KNEE = 1e147
 _LARGEST_LOG = math.log(sys.float_info.max / _KNEE) - 1e-9
@@ -71,8 +71,8 @@ def standardise(values: Floats, expected: Floats, scale: Floats, edges: Integers
     Where `scale` is 0, the series' usual step stands in or, if it hardly ever steps, a small one.
     """
     gaps, is_flat = np.empty(len(values)), np.empty(len(values), np.bool_)
-    values, expected, scale = (np.require(each, float, ["C", "W"]) for each in (values, expected, scale))
-    largest = _measure_gaps(values, expected, scale, np.require(edges, np.int64, ["C", "W"]), gaps, is_flat)
+    values, expected, scale = (for_kernels(each) for each in (values, expected, scale))
+    largest = _measure_gaps(values, expected, scale, for_kernels(edges, np.int64), gaps, is_flat)
     if len(flat := is_flat.nonzero()[0]):
         series = edges.searchsorted(flat, "right") - 1
         step, scale = _usual_steps(gaps, edges)[series], scale.copy()
@@ -112,10 +112,6 @@ def _first_steps(expected: Floats, lengths: Integers) -> Floats:
 
 def _usual_steps(gaps: Floats, edges: Integers) -> Floats:
     stepping = np.flatnonzero(gaps > 0)
-    steps = pl.DataFrame({"series": edges.searchsorted(stepping, "right") - 1, "gap": gaps[stepping]})
-    usual = steps.group_by("series").agg(pl.col("gap").median(), pl.len())
-    lengths = np.diff(edges)[usual["series"].to_numpy()]
-    usual = usual.filter(usual["len"].to_numpy() >= np.clip(lengths / FEWEST_STEPS, 2, FEWEST_STEPS))
-    result = np.zeros(len(edges) - 1)
-    result[usual["series"].to_numpy()] = usual["gap"].to_numpy()
-    return result
+    bounds = stepping.searchsorted(edges)
+    enough = np.diff(bounds) >= (np.diff(edges) / FEWEST_STEPS).clip(2, FEWEST_STEPS)
+    return np.where(enough, medians_between(gaps[stepping], bounds), 0.0)

@@ -1,6 +1,7 @@
 """Which rows are flagged, and why in words."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -25,20 +26,20 @@ class JudgedColumn(NamedTuple):
     categories: pl.Series | None = None
 
 
-def verdict_columns(
+def flag_reasons(
     columns: list[JudgedColumn],
     calibration: Calibration,
     edges: Integers,
     criteria: Criteria,
     unsaid: NDArray[np.bool_] | None = None,
-) -> pl.DataFrame:
-    """`surprisal`, `probability`, `anomaly` and `reason`. `direction` and `min_deviation` only take flags away.
+) -> dict[int, str]:
+    """By flagged row. `direction` and `min_deviation` only take flags away.
 
     The reasons of the `unsaid` rows are left empty, for a caller that has others.
     """
     criteria.check_columns([column.name for column in columns])
-    probability = calibration.probability
-    rows = calibration.flags(edges).nonzero()[0]
+    if not len(rows := calibration.flags(edges).nonzero()[0]):
+        return {}
     deviations = np.array([column.judged.deviation[rows] for column in columns])
     critical, worst = calibration.critical[edges.searchsorted(rows, "right") - 1], np.fmax.reduce(deviations)
     # Where no column is past the line alone, it is the combination that is unusual.
@@ -54,23 +55,22 @@ def verdict_columns(
     for row, count, chosen in zip(rows.tolist(), counts.tolist(), ranking.tolist(), strict=True):
         reason = "; ".join([_clause(columns[at], row) for at in chosen[:count]])
         reasons.append(f"{reason}; and {count - _MOST_REASONS} more" if count > _MOST_REASONS else reason)
-    flags = np.zeros(len(probability), np.bool_)
+    return dict(zip(rows.tolist(), reasons, strict=True))
+
+
+def verdict_columns(calibration: Calibration, reasons: Mapping[int, str | None]) -> pl.DataFrame:
+    """`surprisal`, `probability`, `anomaly` and `reason`. The rows that have a reason are the flagged ones."""
+    probability, given = calibration.probability, {row: text for row, text in reasons.items() if text is not None}
+    rows, flags = np.fromiter(given, np.uint32, len(given)), np.zeros(len(probability), np.bool_)
     flags[rows] = True
     surprisals = pl.Series("surprisal", calibration.surprisal, nan_to_null=True)
     probabilities, anomaly = pl.Series("probability", probability, nan_to_null=True), pl.Series("anomaly", flags)
     if probabilities.has_nulls():
         anomaly.scatter(np.flatnonzero(np.isnan(probability)), None)
     texts = pl.Series("reason", [None], pl.String).new_from_index(0, len(flags))
-    texts.scatter(pl.Series(rows.astype(np.uint32)), pl.Series(reasons, dtype=pl.String))
+    if given:
+        texts.scatter(pl.Series(rows), pl.Series(list(given.values()), dtype=pl.String))
     return pl.DataFrame([surprisals, probabilities, anomaly, texts])
-
-
-def with_reasons(verdicts: pl.DataFrame, reasons: dict[int, str | None]) -> pl.DataFrame:
-    """With new reasons for these rows. None takes a row's flag away."""
-    rows, texts = pl.Series(list(reasons), dtype=pl.UInt32), pl.Series(list(reasons.values()), dtype=pl.String)
-    surprisal, probability, anomaly, reason = verdicts
-    flags = pl.Series([text is not None for text in reasons.values()], dtype=pl.Boolean)
-    return pl.DataFrame([surprisal, probability, anomaly.scatter(rows, flags), reason.scatter(rows, texts)])
 
 
 def number_text(value: float, beside: float) -> str:

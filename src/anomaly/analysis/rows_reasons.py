@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from anomaly.analysis.calibration import Calibration
-from anomaly.analysis.flags import JudgedColumn, number_text, verdict_columns, with_reasons
+from anomaly.analysis.flags import JudgedColumn, flag_reasons, number_text, verdict_columns
 from anomaly.analysis.options import Criteria
 from anomaly.analysis.rows_auto import discounted
 from anomaly.analysis.rows_columns import Columns
@@ -16,9 +16,9 @@ def row_verdicts(
     columns: Columns, breaches: list[Breach], calibration: Calibration, edges: Integers, criteria: Criteria
 ) -> pl.DataFrame:
     """A relation is the reason where it is odder than any one value, and no value would be flagged by itself."""
-    verdicts = verdict_columns(columns.each, calibration, edges, criteria)
+    own = flag_reasons(columns.each, calibration, edges, criteria)
     if not breaches:
-        return verdicts
+        return verdict_columns(calibration, own)
     rows = np.concatenate([breach.rows for breach in breaches])
     starts = np.cumsum([0] + [len(breach.rows) for breach in breaches])
     places = np.flatnonzero(calibration.flags(edges)[rows])
@@ -32,7 +32,7 @@ def row_verdicts(
         if reasons.get(row := int(rows[at])) is None:
             which = starts.searchsorted(places[at], "right") - 1
             reasons[row] = _clause(columns.each, breaches[which], places[at] - starts[which], criteria)
-    return with_reasons(verdicts, reasons) if reasons else verdicts
+    return verdict_columns(calibration, own | reasons)
 
 
 def _clause(columns: list[JudgedColumn], breach: Breach, at: int, criteria: Criteria) -> str | None:

@@ -37,7 +37,7 @@ def short_weeks(panel: Panel) -> Weeks | None:
 def note_unknown_week(panel: Panel, flags: pl.Series) -> list[str]:
     """A weekend that is unlike the working days may look just like an outage. Only the user knows which it was."""
     doubtful = False
-    if panel.local_times is not None and (short := _are_short(panel)).any():
+    if panel.local_times is not None and flags.any() and (short := _are_short(panel)).any():
         rows = flags.arg_true().to_numpy()
         doubtful = bool(((panel.local_times[rows[short[panel.series[rows]]]] - _FIRST_MONDAY) % WEEK >= 5 * DAY).any())
     note = "Under two weeks cannot show a weekly season, so the flags at a weekend may be of an ordinary one."

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from anomaly.analysis.deviations import unbounded
-from anomaly.analysis.flags import JudgedColumn, number_text, verdict_columns, with_reasons
+from anomaly.analysis.flags import JudgedColumn, flag_reasons, number_text, verdict_columns
 from anomaly.analysis.judging import Judgement
 from anomaly.analysis.options import Criteria
 from anomaly.analysis.stretch import Stretch
@@ -29,12 +29,10 @@ def times_verdicts(
 ) -> pl.DataFrame:
     """A change is told first, and then any value that is out of the ordinary by itself."""
     calibration, by_company = judgement.calibration, judgement.by_company
-    verdicts = verdict_columns(columns, calibration, edges, criteria, by_company)
+    own = flag_reasons(columns, calibration, edges, criteria, by_company)
     if not judgement.spans and not by_company.any():
-        return verdicts
+        return verdict_columns(calibration, own)
     flagged = calibration.flags(edges)
-    said = verdicts["reason"].is_not_null().to_numpy().nonzero()[0]
-    own = dict(zip(said.tolist(), verdicts["reason"].gather(said).to_list(), strict=True))
     told: dict[int, list[str]] = {}
     for _, rows, stretch in sorted(judgement.spans, key=lambda span: -span.stretch.change.strength):
         name = columns[stretch.column].name
@@ -48,7 +46,7 @@ def times_verdicts(
     reasons = {row: _COMPANY if row in own else None for row in np.flatnonzero(by_company).tolist()}
     for row, clauses in told.items():
         reasons[row] = "; ".join(clauses[:_MOST_CHANGES] + ([own[row]] if row in own else [])) or None
-    return with_reasons(verdicts, reasons)
+    return verdict_columns(calibration, own | reasons)
 
 
 def _clause(name: str, stretch: Stretch) -> str:

@@ -14,7 +14,7 @@ from anomaly.analysis import progress
 from anomaly.analysis.assembly import BAND_COLUMNS, VERDICT_COLUMNS, Arrangement, panel_findings
 from anomaly.analysis.calibration import Calibration, per_series
 from anomaly.analysis.findings import Findings
-from anomaly.analysis.flags import verdict_columns
+from anomaly.analysis.flags import flag_reasons, verdict_columns
 from anomaly.analysis.options import FEWEST_ROWS, Criteria, Direction, Distance, check_choice, check_count
 from anomaly.analysis.watch_judging import watch_column
 from anomaly.analysis.watch_periods import Since, find_moments, newest_periods, rows_since
@@ -115,7 +115,8 @@ def _find(panel: Panel, plan: Plan, criteria: Criteria, wanted: NDArray[np.bool_
         probability = -np.expm1(n_columns * np.log1p(-np.fmin.reduce([column.probability for column in columns])))
     surprisal = np.fmax.reduce([column.surprisal for column in columns])
     calibration = Calibration(surprisal, probability, alphas, critical=np.ones(n_series))
-    verdicts = verdict_columns([column.judged for column in columns], calibration, rows.edges, criteria)
+    reasons = flag_reasons([column.judged for column in columns], calibration, rows.edges, criteria)
+    verdicts = verdict_columns(calibration, reasons)
     bands = [
         (rows.restored(mid), rows.restored(low), rows.restored(high))
         for mid, low, high in (one.band for one in columns)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from anomaly.detectors.arrays import training_matrix
 from anomaly.errors import InputError
 from anomaly.jit import inlined, kernel
-from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.arrays import Floats, Integers, for_kernels
 from anomaly.stats.lanes.aligned import line_start
 from anomaly.stats.lanes.folds import marked
 from anomaly.stats.lanes.formulas import copy, fill
@@ -74,7 +74,7 @@ class Windows:
     """The observed values end to end in `stream`, where series i `stops[i]`, and has windows of these `halves`."""
 
     def __init__(self, values: Floats, edges: Integers, window: int, sloped: bool) -> None:
-        self._given = np.require(values, float, ["C", "W"]), np.require(edges, np.int64, ["C", "W"]), int(sloped)
+        self._given = for_kernels(values), for_kernels(edges, np.int64), int(sloped)
         window, n = min(int(window), len(values)), len(values)
         self.stream = np.empty(n + sloped * min(n, 2 * window * len(edges)) + 2 * _TILE)
         self.halves, self.stops = np.empty(len(edges) - 1, np.int64), np.empty(len(edges) - 1, np.int64)

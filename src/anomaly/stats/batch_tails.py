@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anomaly.jit import inlined, kernel
-from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.arrays import Floats, Integers, for_kernels
 from anomaly.stats.batches import like_lengths
 from anomaly.stats.far_heaps import far_heaps, without_heaps
 from anomaly.stats.lanes.folds import marked
@@ -55,7 +55,7 @@ def calibrate(
     past five copies, and then binds all smaller scores too. Each series has `under` more, smaller than those given.
     With `seek_heaps` a far heap is not fitted, unless it is in a baseline.
     """
-    scores, new = np.require(scores, float, ["C", "W"]), int(baseline is not None)
+    scores, new = for_kernels(scores), int(baseline is not None)
     sample = scores if baseline is None else np.where(baseline, scores, np.nan)
     probabilities, critical = np.empty(len(scores)), np.full(len(edges) - 1, np.nan)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anomaly.jit import kernel
-from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.arrays import Floats, Integers, for_kernels
 from anomaly.stats.lanes.aligned import aligned_rows
 from anomaly.stats.lanes.code import LANES
 from anomaly.stats.lanes.formulas import copy, count_known, fill, known, subtract
@@ -37,7 +37,7 @@ class Seasonality(NamedTuple):
 
 def season_evidence(values: Floats, edges: Integers, periods: Sequence[int]) -> Seasonality:
     """How clearly each season adds to those before it. A peak counts in full if it recurs, and hardly at all if not."""
-    values, edges = np.require(values, float, ["C", "W"]), np.require(edges, np.int64, ["C", "W"])
+    values, edges = for_kernels(values), for_kernels(edges, np.int64)
     found = np.empty((2, len(periods), len(edges) - 1))
     _evidence_of_each(values, edges, np.array(periods, np.int64), found, room_for(edges))
     return Seasonality(*found)

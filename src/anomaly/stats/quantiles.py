@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from anomaly.stats.arrays import Floats
-from anomaly.stats.selection import SLACK, nth_largest, quantile
+from anomaly.jit import kernel
+from anomaly.stats.arrays import Floats, Integers, for_kernels
+from anomaly.stats.selection import SLACK, middle_of, nth_largest, quantile
 
 
 def quantile_of(values: Floats, share: float) -> float:
     """NumPy's default, of finite values."""
-    return quantile(np.ascontiguousarray(values), share, np.empty(len(values) + SLACK))
+    return quantile(for_kernels(values), share, np.empty(len(values) + SLACK))
 
 
 def median_of(values: Floats) -> float:
@@ -18,7 +19,16 @@ def median_of(values: Floats) -> float:
 def passed_by(values: Floats, share: float) -> float:
     """A quantile that is one of the finite `values`."""
     count = len(values)
-    return nth_largest(np.ascontiguousarray(values), count, count - int(share * count), np.empty(count + SLACK))
+    return nth_largest(for_kernels(values), count, count - int(share * count), np.empty(count + SLACK))
+
+
+@kernel
+def medians_between(values: Floats, edges: Integers) -> Floats:
+    """Of each group, without its holes. NaN if it has no values."""
+    medians, spare = np.empty(len(edges) - 1), np.empty(len(values) + SLACK)
+    for group in range(len(medians)):
+        medians[group] = middle_of(values[edges[group] : edges[group + 1]], 0.5, spare)[0]
+    return medians
 
 
 def row_quantiles(table: Floats, share: float) -> Floats:

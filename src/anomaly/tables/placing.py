@@ -10,6 +10,7 @@ import polars as pl
 from anomaly.detectors.changes.launches import without_pauses
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.periods import find_periods
+from anomaly.stats.quantiles import medians_between
 from anomaly.tables.seasons import Period, calendar_periods, describe_periods, given_periods
 from anomaly.tables.steps import Step, count_steps, shorten_gaps
 from anomaly.tables.timeline import Clock
@@ -157,7 +158,8 @@ def _fill(numbers: Floats, slots: Integers, some_share: bool) -> Floats:
     if some_share:
         repeats = np.append(False, slots[1:] == slots[:-1])
         repeats[:-1] |= repeats[1:]
-        shared = pl.DataFrame(numbers[repeats], orient="row", nan_to_null=True)
-        medians = shared.group_by(pl.Series("slot", slots[repeats]).set_sorted()).median()
-        grid[medians["slot"].to_numpy()] = medians.drop("slot").to_numpy()
+        shared = slots[repeats]
+        edges = np.flatnonzero(np.diff(shared, prepend=-1, append=-1))
+        for column, values in zip(grid.T, numbers.T, strict=True):
+            column[shared[edges[:-1]]] = medians_between(values[repeats], edges)
     return grid

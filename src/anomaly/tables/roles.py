@@ -103,8 +103,8 @@ def find_keys(table: pl.DataFrame, times: Integers, taken: Collection[str]) -> l
     if (times[1:] > times[:-1]).all():
         return []
     values = set(find_values(table, taken))
-    table = table.drop(*taken, *(values if len(values) == 1 else ()), strict=False)
-    table = table.select(column for column in table if _could_be_key(column))
+    spoken_for = {*taken, *(values if len(values) == 1 else ())}
+    table = pl.DataFrame([column for column in table if column.name not in spoken_for and _could_be_key(column)])
     if not table.width:
         return []
     if len(times) > SAMPLED_ROWS:  # every row of a few times

@@ -16,7 +16,7 @@ from anomaly.detectors.levels.neighbours import expect_from_neighbours
 from anomaly.detectors.levels.recurring import recurring_season
 from anomaly.detectors.levels.resting import judge_by_departures
 from anomaly.detectors.levels.ticks import allow_for_rounding
-from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.arrays import Floats, Integers, for_kernels
 from anomaly.stats.swelling import level_to_fit
 from anomaly.threads import in_threads
 
@@ -47,7 +47,7 @@ class _Fit(NamedTuple):
 
 def fit(series: Series, options: MethodOptions) -> Fit:
     """A counter is fitted by its growth, and is as expected at its start and its resets."""
-    values, edges = np.require(series.values, float, ["C", "W"]), np.require(series.edges, np.int64, ["C", "W"])
+    values, edges = for_kernels(series.values), for_kernels(series.edges, np.int64)
     series = Series(values, edges, series.periods)
     if (counters := counter_rates(series.values, series.edges)) is None:
         expected, scale, level, season, unit, outlying = _best_fit(series)

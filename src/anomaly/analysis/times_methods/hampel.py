@@ -6,6 +6,7 @@ from anomaly.analysis.times_methods.fit import Fit, MethodOptions, Series
 from anomaly.detectors.hampel import NORMAL_MAD, rolling_median
 from anomaly.detectors.levels.local_level import screen, steady_scale, widen_ends
 from anomaly.detectors.levels.ticks import allow_for_rounding
+from anomaly.stats.arrays import for_kernels
 
 _DEFAULT_WINDOW = 10
 _LEAST_SCALE = 0.35  # in steps: half that of plain noise
@@ -20,7 +21,7 @@ def fit(series: Series, options: MethodOptions) -> Fit:
     if options.window is not None:
         median, mad = rolling_median(series.values, series.edges, options.window)
         return Fit(median, mad / NORMAL_MAD)
-    values, edges = np.require(series.values, float, ["C", "W"]), np.require(series.edges, np.int64, ["C", "W"])
+    values, edges = for_kernels(series.values), for_kernels(series.edges, np.int64)
     level, step_size, tied, _ = screen(values, edges, window=_DEFAULT_WINDOW, sloped=True)
     scale = steady_scale(values - level, edges)
     # On the flanks of a wave the median is the point itself, so that most residuals are 0.

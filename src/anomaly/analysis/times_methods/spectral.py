@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from anomaly.analysis.times_methods.fit import Fit, MethodOptions, Series
 from anomaly.jit import kernel
-from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.arrays import Floats, Integers, for_kernels
 from anomaly.stats.bridging import bridge_ring
 from anomaly.stats.lanes.aligned import aligned_rows
 from anomaly.stats.lanes.formulas import add, count_known, fill, known
@@ -32,7 +32,7 @@ def fit(series: Series, options: MethodOptions) -> Fit:
     """|value - expected| is the saliency, and `scale` the usual saliency nearby. Under 8 values are not judged."""
     ordinary, periods = np.array(series.values, float), np.array(series.periods, np.int64)
     expected, scale = np.full((2, len(ordinary)), np.nan)
-    spans = _spans(ordinary, np.require(series.edges, np.int64, ["C", "W"]))
+    spans = _spans(ordinary, for_kernels(series.edges, np.int64))
     for width in set(spans[:, 2].tolist()) - {0}:
         alike, most, room = spans[spans[:, 2] == width], _BATCH_CELLS // width + 1, aligned_rows(4, 2 * width)
         for first in range(0, len(alike), most):

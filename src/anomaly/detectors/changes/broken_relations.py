@@ -8,7 +8,7 @@ import numpy as np
 from anomaly.detectors.changes.change import Change, longest_stretch, peer_bar
 from anomaly.detectors.hampel import NORMAL_MAD, rolling_median
 from anomaly.jit import kernel
-from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.arrays import Floats, Integers, for_kernels
 from anomaly.stats.lanes.formulas import copy, difference, dot, fill, recentre
 from anomaly.stats.lanes.hints import compile_small
 from anomaly.stats.lanes.sweeps import Lanes, Span, summed
@@ -30,7 +30,7 @@ def broken_relations(values: Floats, baseline: int) -> Iterator[tuple[int, Chang
     """
     count, n = values.shape
     stop = baseline if baseline >= _ROWS_PER_COLUMN * count else n
-    moving, unit, scaled, sample = _scaled(np.require(values, float, ["C", "W"]), stop, stop // _MOST_FITTED + 1)
+    moving, unit, scaled, sample = _scaled(for_kernels(values), stop, stop // _MOST_FITTED + 1)
     if len(moving) < 2 or n < max(_ROWS_PER_COLUMN * len(moving), 50):
         return
     rests, spreads = _unexplained(scaled, sample)

@@ -12,7 +12,7 @@ import numpy as np
 from anomaly.detectors.changes.change import longest_stretch
 from anomaly.detectors.levels.counters import counter_rates
 from anomaly.jit import kernel
-from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.arrays import Floats, Integers, for_kernels
 
 SHORTEST_PAUSE = 12
 _FEWEST_MOVES = 40
@@ -79,7 +79,7 @@ def _pauses(values: Floats, edges: Integers) -> Iterator[tuple[slice, slice]]:
     probes = values[:: SHORTEST_PAUSE // 2]
     if (probes[1:] == probes[:-1]).any() or np.isnan(probes).any():
         found = np.zeros((len(edges) - 1, 3), np.int64)
-        _find_pauses(np.require(values, float, ["C", "W"]), np.require(edges, np.int64, ["C", "W"]), found)
+        _find_pauses(for_kernels(values), for_kernels(edges, np.int64), found)
         for series in np.flatnonzero(found.any(axis=1)).tolist():
             (start, stop), (launch, halt, resumed) = edges[series : series + 2].tolist(), found[series].tolist()
             if stop - launch - (resumed - halt) > longest_stretch(stop - start) or not launch:

@@ -15,7 +15,7 @@ from anomaly.detectors.changes.change import Change, Kind, longest_stretch, peer
 from anomaly.detectors.changes.routine_shifts import switches_often
 from anomaly.detectors.changes.shift_scores import WIDTHS, room_for_scores, score_until_high
 from anomaly.jit import kernel
-from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.arrays import Floats, Integers, for_kernels
 from anomaly.stats.means import mean_of
 from anomaly.stats.runs import run_bounds
 
@@ -59,8 +59,8 @@ def _with_short_gaps(holes: NDArray[np.bool_], lengths: Integers) -> Iterator[tu
 
 def _shifts(values: Floats, calm: Floats, holes: NDArray[np.bool_], lengths: Integers) -> Iterator[tuple[int, Change]]:
     longest, widths = values.shape[1], np.array(WIDTHS)
-    values, calm = (np.require(each, float, ["C", "W"]) for each in (values, calm))
-    holes = np.require(holes, bool, ["C", "W"])
+    values, calm = (for_kernels(each) for each in (values, calm))
+    holes = for_kernels(holes, bool)
     signals, scores, done = np.empty((2, longest)), np.empty((2, len(widths), longest)), 0
     high = np.empty(scores.shape[:2], np.bool_)
     outputs = widths, signals, scores, high, room_for_scores(longest)
