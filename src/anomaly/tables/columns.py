@@ -116,7 +116,9 @@ def _plain_numbers(text: pl.Series, decimal: str | None) -> pl.Series | None:
 
 def _words(text: pl.Series) -> pl.Series:
     distinct = text.unique()
-    return text if _tidy_words(distinct).equals(distinct, check_dtypes=True) else _tidy_words(text)
+    if (tidy := _tidy_words(distinct)).equals(distinct, check_dtypes=True):
+        return text
+    return text.replace_strict(distinct, tidy) if 10 * len(distinct) < len(text) else _tidy_words(text)
 
 
 def _tidy_words(text: pl.Series) -> pl.Series:
@@ -127,4 +129,8 @@ def _tidy_words(text: pl.Series) -> pl.Series:
     if (missing | lower.is_in(["true", "false"])).all():
         return blank_where(lower == "true", missing)
     text = blank_where(text, missing & ~lower.is_in(REAL_WORDS))
-    return text.str.normalize("NFC").str.replace_all("\N{NO-BREAK SPACE}", " ", literal=True)
+    beyond_ascii = (text.str.len_chars() != text.str.len_bytes()).arg_true()  # normalising is slow
+    if not len(beyond_ascii):
+        return text
+    tidy = text.gather(beyond_ascii).str.normalize("NFC").str.replace_all("\N{NO-BREAK SPACE}", " ", literal=True)
+    return text.clone().scatter(beyond_ascii, tidy)

@@ -42,6 +42,7 @@ ANY_SPELLING = re.sub(r"\?<\w+>", "?:", "|".join(SPELLINGS))
 SPREADSHEET_DAY_OF_1970 = 25_569
 _DAY_NUMBERS, _MINUTES = (SPREADSHEET_DAY_OF_1970, 60_000), (1, 2, 5, 10, 15, 20, 30, 60, 120)
 _FEW_CELLS = 1000
+_UTC = ("Z", "+00", "+0000", "+00:00")
 _DATE_NAME = re.compile(
     r"(?i:timestamp|(.+[_ .-])?(date|date[_ ]?time|day|week|month|quarter|period)([_ ]?(start|end)(ing)?)?|date[_ ].+)"
     r"|.*[a-z](Date|Month)"
@@ -59,12 +60,12 @@ def iso_dates(text: pl.Series) -> pl.Series | None:
     gap, seconds, fraction, zone = first.groups("")
     start = f"%Y-%m-%d{gap}%H:%M{':%S' if seconds else ''}"
     forms = [f"{start}{'%.f' if seconds else ''}{'%#z' if zone else ''}" if gap else "%Y-%m-%d"]
-    if gap and zone in ("", "Z") and len(fraction) in (0, 3, 6, 9):  # Polars reads a fixed width seven times as fast
+    if gap and zone in ("", *_UTC) and len(fraction) in (0, 3, 6, 9):  # Polars reads a fixed width seven times as fast
         forms.insert(0, f"{start}{f'.%{len(fraction)}f' if fraction else ''}{zone}")
     for form in dict.fromkeys(forms):
         times = text.str.strptime(pl.Datetime("us") if gap else pl.Date(), form, strict=False, cache=False)
         if times.null_count() == text.null_count() and _in_full(text, times, minutes_last=bool(gap and not seconds)):
-            return times.dt.replace_time_zone("UTC") if form.endswith("Z") else times
+            return times.dt.replace_time_zone("UTC") if form.endswith(_UTC) else times
     return None
 
 

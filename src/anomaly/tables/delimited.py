@@ -16,8 +16,9 @@ from anomaly.errors import InputError
 from anomaly.tables.cells import texts_of
 from anomaly.tables.layout import HEAD_ROWS, Grid, find_start, name_columns
 from anomaly.tables.limits import check_shape
-from anomaly.tables.numbers import looks_numeric, plain_decimals, without_nan
+from anomaly.tables.numbers import looks_numeric, obvious_numbers, plain_decimals, without_nan
 from anomaly.tables.options import ReadOptions
+from anomaly.tables.quotes import find_quoting
 
 SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may be a decimal mark
 TELLING_ROWS = 50
@@ -48,17 +49,26 @@ def read_delimited(data: bytes, options: ReadOptions) -> Grid:
         records += unread
     start, has_header = find_start([list(map(str.strip, row)) for _, row in records], options.header)
     first_line, first_row = records[start]
-    body_line = first_line + (1 + "".join(first_row).count("\n") if has_header else 0)
-    telling = [row for _, row in records[start + has_header :][:TELLING_ROWS]]
+    below = [record for record in records[start + has_header :] if record[1]][:TELLING_ROWS]
+    body_line = below[0][0] if below else first_line + 1 + "".join(first_row).count("\n")
+    telling = [row for _, row in below]
     regular = bool(telling) and len(telling[0]) == len(first_row)
     grid = _split_regular(data, separator, telling, body_line, options.decimal) if regular else None
     if grid is None:
         body = data[_line_offset(data, body_line - 1) :].decode().rstrip("\n")
         needed = len(_trimmed(first_row)) if has_header else len(first_row)
         grid = _split_checking(body, separator, range(needed, len(first_row) + 1), body_line, first_line)
-    grid = name_columns(grid, first_row if has_header else [])
+    grid = name_columns(_with_numbers(grid, options.decimal), first_row if has_header else [], grid.cells)
     mended = [new for old in grid.cells if old.dtype.is_float() and (new := without_nan(old)) is not old]
     return grid._replace(cells=grid.cells.with_columns(mended)) if mended else grid
+
+
+def _with_numbers(grid: Grid, decimal: str | None) -> Grid:
+    """Columns that are numbers at a glance are spared trimming, and the search for dates and units."""
+    mark = decimal or grid.decimal or "."
+    found = [column for text in texts_of(grid.cells) if (column := obvious_numbers(text, mark)) is not None]
+    proven = mark if any(column.dtype.is_float() for column in found) else grid.decimal
+    return grid._replace(cells=grid.cells.with_columns(found), decimal=proven) if found else grid
 
 
 def _line_offset(data: bytes, lines: int) -> int:
@@ -126,40 +136,58 @@ def _is_one_column(lines: list[str], decimal: str | None) -> bool:
 def _split_regular(
     data: bytes, separator: str, telling: list[list[str]], first_line: int, decimal: str | None
 ) -> Grid | None:
-    """The quick way, if every line from `first_line` on is one row, as wide as the first of the `telling` rows."""
-    width, offset, mark = len(telling[0]), _line_offset(data, first_line - 1), separator.encode()
+    """The quick way, if from `first_line` on every row is blank, or as wide as the first of the `telling` rows."""
+    width, offset = len(telling[0]), _line_offset(data, first_line - 1)
     if data.endswith(b"\n\n"):
         data = data.rstrip(b"\n")
-    quoted = data.find(b'"', offset) >= 0
-    if quoted and max(data.find(mark + b' "', offset), data.find(b'\n "', offset)) >= 0:
+    quoted, padded, strict = find_quoting(data, offset, separator)
+    if padded:
         return None
     columns = list(zip(*(row for row in telling if len(row) == width), strict=True))
     marks = "" if quoted and width == 1 else decimal or ".,"  # as a number, a lone "" would pass for a blank line
     plain = ([each if plain_decimals(one, each) else None for one in columns] for each in marks if each != separator)
     decimals = next(filter(any, plain), [None] * width)
-    cells = _parse(data, separator, first_line - 1, decimals)
-    if cells is None or (quoted and cells.height != data.count(b"\n", offset, -1) + 1):
+    if (cells := _parse(data, separator, first_line - 1, decimals, quoted)) is None:
         return None
-    # Polars refuses a long row but pads a short one, which only a count of separators reveals.
-    if cells.to_series(-1).has_nulls():
-        inside = _count_in_texts(cells, separator) if quoted else 0
-        if data.count(mark, offset) - inside != (width - 1) * cells.height:
+    places: Sequence[int] = range(first_line, first_line + cells.height)
+    if quoted and (breaks := data.count(b"\n", offset, -1) + 1 - cells.height):
+        if not strict or width == 1 or not texts_of(cells):
             return None
+        inner = cells.select(pl.sum_horizontal(pl.col(pl.String).str.count_matches("\n", literal=True))).to_series()
+        if inner.sum() != breaks:
+            return None
+        places = array("q", (inner.cum_sum() - inner + pl.Series(places)).to_numpy().tobytes())
+
+    def outside_cells(mark: str) -> int:
+        return data.count(mark.encode(), offset) - (_count_in_texts(cells, mark) if quoted else 0)
+
+    # Polars refuses a long row but pads a short one, which only a count of separators reveals.
+    lacking = (width - 1) * cells.height - outside_cells(separator) if cells.to_series(-1).has_nulls() else 0
+    if lacking and lacking != (width - 1) * outside_cells("\n\n"):
+        return None
     proven = next(filter(None, decimals)) if pl.Float64 in cells.dtypes else None
-    return Grid(cells, range(first_line, first_line + cells.height), "line", separator, proven)
+    return Grid(cells, places, "line", separator, proven)
 
 
-def _parse(data: bytes, separator: str, skipped: int, decimals: Sequence[str | None]) -> pl.DataFrame | None:
+def _parse(
+    data: bytes, separator: str, skipped: int, decimals: Sequence[str | None], quoted: bool
+) -> pl.DataFrame | None:
     """The columns with a decimal mark as numbers if they stay so, which is three times as fast; all others as text."""
     schema, commas = {str(at): pl.Float64 if mark else pl.String for at, mark in enumerate(decimals)}, "," in decimals
     with suppress(pl.exceptions.PolarsError):
         cells = pl.read_csv(
-            data, has_header=False, separator=separator, skip_lines=skipped, schema=schema, decimal_comma=commas
+            data,
+            has_header=False,
+            separator=separator,
+            quote_char='"' if quoted else None,
+            skip_lines=skipped,
+            schema=schema,
+            decimal_comma=commas,
         )
         # Beside decimal commas Polars would take the point of 1.234 for one too.
         if not commas or data.count(b".", _line_offset(data, skipped)) == _count_in_texts(cells, "."):
             return cells
-    return _parse(data, separator, skipped, [None] * len(decimals)) if any(decimals) else None
+    return _parse(data, separator, skipped, [None] * len(decimals), quoted) if any(decimals) else None
 
 
 def _count_in_texts(cells: pl.DataFrame, mark: str) -> int:

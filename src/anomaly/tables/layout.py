@@ -118,15 +118,11 @@ def name_columns(grid: Grid, names: Sequence[str], shown: pl.DataFrame | None = 
     `shown` holds the cells as text, if words such as n/a have become nulls already: their rows are not empty.
     """
     cells = _trimmed(grid.cells)
-    shown = cells if shown is None else _trimmed(shown)
     kept, places = cells, grid.places
-    unitless = bool(names) and cells.width > 1 and cells.height > 0 and set(shown.row(0)) <= {None, "-"}
-    if unitless or all(column.has_nulls() for column in shown):
-        filled = shown.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-        if cells.width == 1:  # a lone column marks a gap with "", where a blank line is only a blank line
-            filled |= (grid.cells.to_series().cast(pl.String) == "").fill_null(False)
-        elif unitless:  # a row of units that gives none
-            filled[0] = False
+    filled = _filled_rows(cells, grid.cells, bool(names))
+    if filled is not None and shown is not None:
+        filled = _filled_rows(_trimmed(shown), shown, bool(names))
+    if filled is not None:
         kept, places = cells.filter(filled), array("q", compress(places, filled.to_list()))
     names = [" ".join(name.removeprefix("# ").split()) for name in names]
     named: dict[str, str] = {}
@@ -141,6 +137,19 @@ def name_columns(grid: Grid, names: Sequence[str], shown: pl.DataFrame | None = 
     kept = kept.clone() if len(named) == kept.width else kept[list(named.values())]
     kept.columns = list(named)
     return grid._replace(cells=kept, places=places)
+
+
+def _filled_rows(cells: pl.DataFrame, untrimmed: pl.DataFrame, named: bool) -> pl.Series | None:
+    """None if all are."""
+    unitless = named and cells.width > 1 and cells.height > 0 and set(cells.row(0)) <= {None, "-"}
+    if not (unitless or all(column.has_nulls() for column in cells)):
+        return None
+    filled = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    if cells.width == 1:  # a lone column marks a gap with "", where a blank line is only a blank line
+        filled |= (untrimmed.to_series().cast(pl.String) == "").fill_null(False)
+    elif unitless:  # a row of units that gives none
+        filled[0] = False
+    return None if filled.all() else filled
 
 
 def _trimmed(cells: pl.DataFrame) -> pl.DataFrame:

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from anomaly.tables.cells import mostly_fits, refuse_first
+from anomaly.tables.cells import MISSING_WORDS, mostly_fits, refuse_first
 
 CURRENCIES = ["USD", "EUR", "GBP", "CHF", "JPY", "CNY", "INR", "CAD", "AUD"]
 UNIT = rf"[A-Z]{{0,2}}\p{{Sc}}|%|°[CF]?|^(?:{'|'.join(CURRENCIES)})|\s[\p{{L}}/]{{1,5}}$"
 PLAIN = r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
 PLAIN_LINES = {mark: re.compile(rf"(?:{PLAIN.replace('.', mark)}\n|\n)*+") for mark in ".,"}
+WHOLE_LINES = re.compile(r"(?:-?[0-9]+\n)++")
 EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 IP_ADDRESS = r"^((25[0-5]|2[0-4]\d|1?\d?\d)\.){3}(25[0-5]|2[0-4]\d|1?\d?\d)$"
 OTHER_MARK = {".": ",", ",": "."}
@@ -30,13 +31,32 @@ def plain_numbers(text: pl.Series, decimal: str | None) -> pl.Series | None:
     if text.drop_nulls().head(100).str.contains(r"^[-+]?[0-9]+$").all():
         whole = text.cast(pl.Int64, strict=False)
         if whole.null_count() == text.null_count():
-            return text if (text.str.starts_with("0") & (text.str.len_bytes() > 1)).any() else whole
+            return text if _has_leading_zeros(text) else whole
         if text.str.contains(r"^[-+]?[0-9]+$").all():
             return text
     if decimal != ".":
         return None
     real = text.cast(pl.Float64, strict=False)
     return without_nan(real) if real.null_count() == text.null_count() else None
+
+
+def obvious_numbers(text: pl.Series, decimal: str) -> pl.Series | None:
+    """The quick way, if each cell is missing or as programs write it, and the first are whole or prove a point."""
+    head = [cell for cell in text.head(100).to_list() if cell and cell.lower() not in MISSING_WORDS]
+    whole = WHOLE_LINES.fullmatch("\n".join(head) + "\n")
+    if not (whole or (decimal == "." and plain_decimals(head, "."))):
+        return None
+    numbers = text.cast(pl.Int64 if whole else pl.Float64, strict=False)
+    if numbers.null_count() > text.null_count():
+        unread = ((cell or "").lower() for cell in text.filter(numbers.is_null()).unique())
+        if any(cell not in MISSING_WORDS or cell in ("nan", "-nan") for cell in unread):  # a NaN makes them floats
+            return None
+    return None if whole and _has_leading_zeros(text) else numbers
+
+
+def _has_leading_zeros(text: pl.Series) -> bool:
+    longer = text.str.len_bytes() > 1
+    return longer.any() and (text.str.starts_with("0") & longer).any()
 
 
 def without_nan(numbers: pl.Series) -> pl.Series:
@@ -75,7 +95,8 @@ def proven_decimal(text: pl.Series) -> str | None:
     """The decimal mark that most of the telling cells need, if any cell tells."""
     if not any(text.str.contains(mark, literal=True).any() for mark in OTHER_MARK):
         return None
-    for part in (text.head(200), text):
+    for cells in (text.head(200), text):
+        part = cells.filter(~cells.str.contains(EITHER_WAY))  # which are most, if the first cells did not tell
         bare = bare_digits(part)
         point, comma = is_number(bare, "."), is_number(bare, ",")
         lead = int((point & ~comma).sum()) - int((comma & ~point).sum())
