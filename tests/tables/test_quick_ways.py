@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import json
 import random
 from datetime import datetime, time, timedelta
 
@@ -12,7 +13,7 @@ import xlsxwriter
 from polars.testing import assert_frame_equal
 
 from anomaly import InputError
-from anomaly.tables import dates, workbook
+from anomaly.tables import dates, delimited, records, workbook
 from anomaly.tables.cells import MISSING_WORDS
 from anomaly.tables.dates import looks_dated
 from anomaly.tables.kinds import cell_kinds
@@ -151,3 +152,73 @@ def test_a_sheet_read_in_one_parse_is_the_one_read_by_way_of_text(odd, monkeypat
     quick = list(map(outcome, books))
     monkeypatch.setattr(workbook, "_read_plain_sheet", lambda book, name: None)
     assert quick == list(map(outcome, books))
+
+
+def odd_lines(odd, place, blank):
+    """A CSV file with that cell or row, and then a fault whose line a message must name."""
+    rows = [[str(at), f"{at / 4:.2f}", "north"] for at in range(120)]
+    for row in (0, 7, 110)[place % 3 :]:
+        rows[row] = [odd] * 3 if place > 8 else [*rows[row][: place // 3], odd, *rows[row][place // 3 + 1 :]]
+    lines = ["a,b,c", *map(",".join, rows), ""]
+    return [blank.join(some).encode() for some in (lines, [*lines[:-1], "Total,1.5,x"], [*lines[:-1], "1,2.5"])]
+
+
+@pytest.mark.parametrize("blank", ["\n", "\n\n"])
+@pytest.mark.parametrize(
+    "odd",
+    [
+        *("NA", "null", "NaN", "-", "", " ", " NA", "007", "+7", "1.5", "9" * 20, "oops", '""', '"NA"', '"1,5"'),
+        *('"a\nb"', '"a\n\nb"', '"1.5\n"', '"a, ""b"" ,c"', '5" nail', 'say "hi"', ' "a"', '  "a"', '"open'),
+    ],
+)
+def test_a_csv_file_read_the_quick_ways_is_the_one_read_row_by_row(odd, blank, monkeypatch):
+    files = [data for place in range(12) for data in odd_lines(odd, place, blank)]
+    quick = list(map(outcome, files))
+    monkeypatch.setattr(delimited, "_split_regular", lambda *given: None)
+    monkeypatch.setattr(delimited, "obvious_numbers", lambda *given: None)
+    assert quick == list(map(outcome, files))
+
+
+@pytest.mark.parametrize("blank", ["\n", "\n\n"])
+@pytest.mark.parametrize("odd", ['"a\nb"', '"a\n\nb"', '"a, ""b"" ,c"', '5" nail'])
+def test_free_text_and_blank_lines_are_not_split_row_by_row(odd, blank, monkeypatch):
+    monkeypatch.delattr(delimited, "_split_checking")
+    assert read_table(odd_lines(odd, 6, blank)[0]).shape == (120, 3)
+
+
+def test_a_lone_column_keeps_its_gaps_under_a_blank_line():
+    assert read_table(b'a\n\n1\n""\n3\n')["a"].to_list() == [1, None, 3]
+
+
+@pytest.mark.parametrize("zone", ["+00", "+0000", "+00:00"])
+@pytest.mark.parametrize("last", ["12:00:00{}", "13:00:00+01:00"])
+def test_times_with_an_offset_of_zero_are_in_utc(zone, last):
+    times = read_table(f"a,when\n1,2021-01-01 11:00:00{zone}\n2,2021-01-01 {last.format(zone)}\n".encode())["when"]
+    assert times.dtype == pl.Datetime("us", "UTC")
+    assert times.dt.hour().to_list() == [11, 12]
+
+
+def odd_records(last):
+    first = [{"a": at, "b": None if at % 7 == 3 else at / 4, "c": "north, [east]"} for at in range(120)]
+    lines = ("\n".join(json.dumps(one, separators=(",", gap)) for one in [*first, last]) for gap in (":", ": "))
+    return [text.encode() for text in (*lines, *(json.dumps([*first, last], indent=gap) for gap in (None, 2)))]
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        *(None, 3, {}, {"a": 1}, {"a": 1, "b": 2, "d": 3}, {"a": 1, "b": None, "c": None, "d": None}),
+        *({"a": 0.5, "b": "NA", "c": 3}, {"c": 'a":null', "d": 1}, {"c": "}, {"}, {"d": [{"e": 1}, {"e": 2}]}),
+    ],
+)
+def test_json_read_in_one_pass_is_that_read_by_all_its_records(last, monkeypatch):
+    quick = list(map(outcome, odd_records(last)))
+    monkeypatch.setattr(records, "_uniform", lambda *given: None)
+    assert quick == list(map(outcome, odd_records(last)))
+
+
+def test_json_with_nulls_and_free_text_is_read_in_one_pass(monkeypatch):
+    passes, read = [], pl.read_ndjson
+    monkeypatch.setattr(pl, "read_ndjson", lambda data, **options: passes.append(options) or read(data, **options))
+    assert [read_table(data).height for data in odd_records({"a": 1, "b": 2, "c": None})] == [121] * 4
+    assert passes == [{}] * 4

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,19 +18,31 @@ _BYTES_AT_ONCE = 1 << 17  # few enough to stay in the cache
 STRING = r'"(?:[^"\\\n]|\\.)*"'
 
 
+class _Marks(NamedTuple):
+    """Counts, which take in what only looks so inside a string."""
+
+    lines: int
+    starts: int
+    """Lines that start with a brace."""
+    braces: int
+    keys: int
+
+
 def read_records(data: bytes, max_bytes: int | None) -> Grid:
     is_array = re.match(rb"\s*\[", data) is not None
-    breaks, commas, later_braces = _count_marks(data)
-    if b"[" in data or later_braces:
+    by_line = _array_by_line(data) if is_array else data
+    marks = _count_marks(by_line)
+    flat = marks.braces == marks.starts > 0 and b"[" not in by_line
+    if not flat and (is_array or _most_brackets(data) > MAX_NESTING):
         _check_nesting(data.decode(), MAX_NESTING + is_array)
     if max_bytes is not None:  # each key becomes a column, however few of the records have it
         keys = pl.Series([data.decode()]).str.extract_all(rf"{STRING}\s*:")[0]
         check_shape(data.count(b"{") if is_array else data.count(b"\n") + 1, keys.n_unique(), max_bytes)
+    if (cells := _uniform(by_line, marks, flat)) is not None:
+        return Grid(cells, range(1, cells.height + 1), "record" if is_array else "line")
     if is_array:
         records = _parse(data.decode(), 1)
         return _from_objects(records, range(1, len(records) + 1), "record")
-    if (cells := _uniform(data, breaks + 1, commas)) is not None:
-        return Grid(cells, range(1, cells.height + 1), "line")
     lines = pl.Series([data.decode()]).str.split("\n").explode().str.strip_chars()
     places = ((lines != "").arg_true() + 1).to_list()
     lines = lines.filter(lines != "")
@@ -45,16 +57,27 @@ def read_records(data: bytes, max_bytes: int | None) -> Grid:
     return _from_objects(records, places, "line")
 
 
-def _count_marks(data: bytes) -> tuple[int, int, int]:
-    """Line ends but the last, commas, and opening braces that do not start a line."""
-    codes, breaks, commas, braces = np.frombuffer(data, np.uint8), 0, 0, 0
+def _array_by_line(data: bytes) -> bytes:
+    """Its objects, one to a line. A cut that falls inside an object leaves lines that are not JSON."""
+    inner = data.strip().replace(b"\n", b"\t")
+    return re.sub(rb"\}[ \t]*,[ \t]*\{", b"}\n{", inner[1:-1].strip()) if inner.endswith(b"]") else b""
+
+
+def _count_marks(data: bytes) -> _Marks:
+    codes, first = np.frombuffer(data, np.uint8), data.startswith(b"{")
+    counts = np.array([1, first, first, 0])
     for start in range(0, len(codes) - 1, _BYTES_AT_ONCE):
         part = codes[start : start + _BYTES_AT_ONCE + 1]
-        ends = part[:-1] == ord("\n")
-        breaks += int(np.count_nonzero(ends))
-        commas += int(np.count_nonzero(part[:-1] == ord(",")))
-        braces += int(np.count_nonzero((part[1:] == ord("{")) > ends))
-    return breaks, commas, braces
+        ends, braces = part[:-1] == ord("\n"), part[1:] == ord("{")
+        keys = (part[:-1] <= ord('"')) & (part[1:] == ord(":"))  # after the quote, or white space
+        counts += [np.count_nonzero(marks) for marks in (ends, ends & braces, braces, keys)]
+    return _Marks(*counts.tolist())
+
+
+def _most_brackets(data: bytes) -> int:
+    """That any one line opens."""
+    lines = pl.Series([data.decode()]).str.split("\n").explode()
+    return int(lines.str.count_matches(r"[\[{]").to_numpy().max())
 
 
 def _check_nesting(text: str, most: int) -> None:
@@ -66,17 +89,22 @@ def _check_nesting(text: str, most: int) -> None:
         raise LimitError(f"line {line} is nested more than {MAX_NESTING} levels deep, or brackets above it are open")
 
 
-def _uniform(data: bytes, lines: int, commas: int) -> pl.DataFrame | None:
-    """The quick way, in one pass, if every line has a value for each key of the first ones, and of the same type."""
-    # Polars drops a key that first comes late, which only a count of the commas reveals.
-    if commas % lines or data.find(b"null", 0, 1 << 16) >= 0:
+def _uniform(data: bytes, marks: _Marks, flat: bool) -> pl.DataFrame | None:
+    """The quick way, in one pass, if every line is an object, and the first ones show all the keys and their types."""
+    if marks.starts != marks.lines:
         return None
     try:
+        if not flat and any(kind.is_nested() for kind in pl.scan_ndjson(data).collect_schema().dtypes()):
+            return None
         cells = pl.read_ndjson(data)
     except pl.exceptions.PolarsError:
         return None
-    full = not any(column.has_nulls() or column.dtype.is_nested() for column in cells)
-    return cells if full and cells.shape == (lines, commas // lines + 1) else None
+    # Polars drops a key that first comes late, which only a count reveals.
+    holes = sum(cells.null_count().row(0)) if cells.width else 0
+    size = cells.height * cells.width
+    if holes and marks.keys == size:  # the holes are written out, unless keys were left out and others came
+        holes -= data.count(b'":null') or data.count(b'": null')
+    return cells if marks.keys == size - holes and cells.height == marks.lines else None
 
 
 def _parse(text: str, line: int) -> Any:
