@@ -16,6 +16,7 @@ FORMATS = (".csv", ".tsv", ".parquet", ".jsonl", ".ndjson", ".xlsx")
 SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 1_048_575, 16_384, 32_767
 FORMULA = r"^(\s*[=+@-]|[\t\r])"
 HARMLESS = r"^([-+]|[-+](\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?)$"
+_GZIP_LEVEL = 4  # on digits, the usual 6 takes up to three times as long to save a twentieth
 
 
 def check_output(path: str | os.PathLike[str]) -> None:
@@ -48,7 +49,7 @@ def write_table(table: pl.DataFrame, path: str | os.PathLike[str]) -> None:
             if given.suffix.lower() == ".gz":
                 plain = io.BytesIO()
                 _write(table, _format(given), plain)
-                stream.write(gzip.compress(plain.getbuffer(), compresslevel=6, mtime=0))
+                stream.write(gzip.compress(plain.getbuffer(), compresslevel=_GZIP_LEVEL, mtime=0))
             else:
                 _write(table, _format(given), stream)
         if target.exists():
