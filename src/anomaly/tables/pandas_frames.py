@@ -60,7 +60,7 @@ class PandasSource:
 
 def pandas_column(name: str, cells: Any) -> pl.Series:
     pandas = sys.modules["pandas"]
-    cells = pandas.Series(cells)
+    cells = cells if isinstance(cells, pandas.Series) else pandas.Series(cells)
     kind = cells.dtype
     if isinstance(kind, pandas.CategoricalDtype):
         codes = pl.Series(cells.cat.codes.to_numpy()).cast(pl.Int64).replace(-1, None)
@@ -74,8 +74,8 @@ def pandas_column(name: str, cells: Any) -> pl.Series:
         except pl.exceptions.PolarsError:  # a fixed offset, or a zone that has no name
             return array_column(name, cells.dt.tz_localize(None).to_numpy())
     if isinstance(kind, np.dtype) and kind.kind != "O":
-        column = array_column(name, cells.to_numpy())
-        return column.fill_nan(None) if kind.kind == "f" else column
+        column = array_column(name, values := cells.to_numpy())
+        return column.fill_nan(None) if kind.kind == "f" and np.isnan(values).any() else column
     if isinstance(cells.array, pandas.arrays.ArrowExtensionArray):
         return pl.Series(name, cells.array.__arrow_array__())
     missing = cells.isna().to_numpy()
