@@ -11,8 +11,9 @@ import numpy as np
 from anomaly.analysis.stretch import REACH, Stretch, described, named
 from anomaly.analysis.times_methods.fit import Adjusted
 from anomaly.detectors.changes.brief_spells import brief_spells
-from anomaly.detectors.changes.change import Change, frozen, odd_shapes
+from anomaly.detectors.changes.change import Change, odd_shapes
 from anomaly.detectors.changes.excursions import excursions
+from anomaly.detectors.changes.freezes import frozen
 from anomaly.detectors.changes.off_seasons import off_seasons
 from anomaly.detectors.changes.routine_shifts import is_routine
 from anomaly.detectors.changes.season_lag import shifts_without_lag

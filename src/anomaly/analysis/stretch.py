@@ -88,7 +88,7 @@ def merged(stretches: list[Stretch], edges: Integers, n_columns: int) -> list[St
             last, end = key, 0
         groups[-1].append(one)
         end = max(end, one.change.stop + REACH)
-    return spells + [_joined(group) for group in groups]
+    return spells + [one for group in groups for one in _joined(group)]
 
 
 def _within(ascending: list[Extent], one: Stretch) -> bool:
@@ -101,11 +101,15 @@ def _shows(stretch: Stretch) -> bool:
     return not np.isnan(stretch.now) and (stretch.change.kind != "level" or stretch.now != stretch.usual)
 
 
-def _joined(group: list[Stretch]) -> Stretch:
+def _joined(group: list[Stretch]) -> list[Stretch]:
     """Named after the most telling kind. Any change is also an odd shape, whose bounds are vaguer."""
     main = min(group, key=lambda one: (not one.at_pause, get_args(Kind).index(one.change.kind), -one.change.strength))
     if main.change.kind in _NOISES and any(_explains(one.change, main.change) for one in group):
         return _joined([one for one in group if one.change.kind not in _NOISES])
+    strength = max(one.change.strength for one in group)
+    if main.change.kind == "frozen":  # the value moves between two freezes, so each stays by itself
+        freezes = [one for one in group if one.change.kind == "frozen"]
+        return [one._replace(change=one.change._replace(strength=strength)) for one in freezes]
     # The first edge leads away from what was usual, and a later one back.
     if main.change.kind == "level" and not main.at_pause:
         main = next(one for one in group if one.change.kind == "level")
@@ -114,8 +118,6 @@ def _joined(group: list[Stretch]) -> Stretch:
     sharp = [change for change in changes if change.kind != "shape"]
     if main.change.kind == "level" and len(sharp) > (1 if shapes else 2):  # a level that keeps shifting is a shape
         main = main._replace(change=main.change._replace(kind="shape"))
-    elif main.change.kind == "frozen":
-        changes = [change for change in changes if change.kind == "frozen"]
     elif main.change.kind in ("reshaped", "noisier") and not main.change.lasts:
         changes = [change for change in sharp if change.kind != "level"]
     elif sharp and not any(shape.stop - shape.start > 2 * shape.width for shape in shapes):
@@ -123,8 +125,7 @@ def _joined(group: list[Stretch]) -> Stretch:
         clearest, lasting = max(sharp, key=lambda change: change.strength), all(change.lasts for change in sharp)
         changes = [change for change in sharp if change.kind == clearest.kind or not lasting]
     start, stop = min(change.start for change in changes), max(change.stop for change in changes)
-    strength = max(one.change.strength for one in group)
-    return main._replace(change=main.change._replace(start=start, stop=stop, strength=strength))
+    return [main._replace(change=main.change._replace(start=start, stop=stop, strength=strength))]
 
 
 def _explains(change: Change, noise: Change) -> bool:

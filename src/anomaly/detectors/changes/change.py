@@ -1,4 +1,4 @@
-"""Clear changes in a series, and two kinds of them: a value that freezes, and an odd shape.
+"""Clear changes in a series, and one kind of them: an odd shape.
 
 The bars are set so that clean data very seldom clears them.
 """
@@ -16,8 +16,7 @@ from anomaly.stats.selection import SLACK, quantile
 Kind = Literal["missed", "frozen", "relation", "reshaped", "noisier", "quieter", "level", "shape"]
 
 _PEERS, _MOST_PEERS, _ROWS_PER_PEER = 8, 24, 250
-_LONGEST, _LONGEST_SHARE = 500, 0.25
-_FROZEN_RUNS = 12.0
+_LONGEST, LONGEST_SHARE = 500, 0.25
 _SHAPE_RATIO = 3.0
 _FEWEST_WINDOWS, _FEW_CYCLES, _TWIN = 12, 4, 0.6
 
@@ -46,7 +45,7 @@ class Change(NamedTuple):
 
 def longest_stretch(n_rows: int) -> int:
     """Anything longer is the new normal."""
-    return min(_LONGEST, int(_LONGEST_SHARE * n_rows))
+    return min(_LONGEST, int(LONGEST_SHARE * n_rows))
 
 
 def peer_bar(sizes: Floats, n_rows: int = 0, unlisted: float = 0.0) -> float:
@@ -60,34 +59,6 @@ def peer_bar(sizes: Floats, n_rows: int = 0, unlisted: float = 0.0) -> float:
     rest = np.append(np.sort(sizes)[::-1], unlisted)[_PEERS : most + 1]
     apart = np.flatnonzero(rest[:-1] > 2 * rest[1:])
     return 2 * float(rest[apart[0] + 1 if len(apart) else 0])
-
-
-def frozen(values: Floats, n_values: Integers) -> Iterator[tuple[int, Change]]:
-    """Runs of one value far longer than the others, in the padded rows of `values` that mostly keep moving."""
-    same = values[:, 1:] == values[:, :-1]
-    reach = int(_FROZEN_RUNS) - 1
-    if np.count_nonzero(same) < reach:
-        return
-    counts = same.cumsum(axis=1)
-    for series in np.flatnonzero((counts[:, reach:] - counts[:, :-reach] == reach).any(axis=1)).tolist():
-        bounds = np.flatnonzero(np.concatenate([[True], ~same[series], [True]]))
-        lengths = np.diff(bounds) * ~np.isnan(values[series, bounds[:-1]])
-        order = lengths.argsort(kind="stable")[::-1][: np.count_nonzero(lengths)]
-        # Up to three such runs do not excuse each other.
-        others = lengths[order[3:]]
-        if len(others) < 30 or (usual := (others @ others) / others.sum()) > 4:
-            continue
-        bar = max(_FROZEN_RUNS * usual, 3.0 * others[0])
-        runs = order[:3][lengths[order[:3]] >= bar]
-        often = len(runs) > 2 and lengths[runs].sum() > _LONGEST_SHARE * lengths.sum()
-        if often and not np.ptp(values[series, bounds[runs]]):  # a machine that is often off
-            continue
-        for run in runs.tolist():
-            start, length = int(bounds[run]), int(lengths[run])
-            if length <= longest_stretch(int(n_values[series])):
-                yield series, Change(start, start + length, "frozen", length / bar, length)
-            elif start:
-                yield series, Change(start, start + 1, "frozen", length / bar, reach)
 
 
 def odd_shapes(scores: Scores, periods: tuple[int, ...] = ()) -> Iterator[tuple[int, Change]]:

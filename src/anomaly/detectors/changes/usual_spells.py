@@ -26,10 +26,10 @@ def comes_each_cycle(heights: Floats, spell: Change, line: float, cycles: tuple[
     return False
 
 
-def keep_a_beat(spells: list[Change]) -> bool:
+def keep_a_beat(spells: list[Change], fewest: int = _FEWEST_STRICT) -> bool:
     """Whether they come at about even waits or, if they are few, at waits as even as the months."""
     waits = np.diff([spell.start for spell in spells])
     uneven = np.abs(waits / np.median(waits) - 1)
     if len(spells) < _FEWEST_BEATS:
-        return bool(len(spells) >= _FEWEST_STRICT and uneven.max() < _AS_MONTHS)
+        return bool(len(spells) >= fewest and uneven.max() < _AS_MONTHS)
     return bool((uneven < _UNEVEN).mean() >= _MOST)
