@@ -38,6 +38,19 @@ def test_a_lesser_spike_off_the_schedule_is_flagged_and_the_runs_are_not(days, e
     assert len(found) <= 4
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_job_that_ends_in_a_restart_is_known_in_both_its_parts(seed):
+    random = np.random.default_rng(seed)
+    values, starts = random.normal(100, 1, 21 * DAY), np.arange(30, 21 * DAY, DAY) + random.integers(0, 5, 21)
+    for start, length in zip(starts, random.integers(3, 6, 21), strict=True):
+        values[start : start + length] += random.uniform(48, 72)
+        values[start + length : start + length + 2] = 0
+    values[outage := starts[9] + 100] = 0
+    found = flagged(values)
+    assert outage in found
+    assert len(found) <= 4
+
+
 def test_a_job_of_working_days_is_known_over_the_weekend():
     values, starts = with_job(28)
     values[starts[np.arange(28) % 7 >= 5]] = 100

@@ -53,8 +53,7 @@ class _Search:
         if all(self._leaps(way, widest).plain.sum() < FEWEST_RUNS for way in (1, -1)):
             return
         runs = {way: self._leaps(way, longest) for way in (1, -1)}
-        # The end of a run is a leap the other way, so the sharper way goes first.
-        for way in sorted(runs, key=lambda way: -(runs[way].sizes / (runs[way].stops - runs[way].starts)).sum()):
+        for way in sorted(runs, key=lambda way: _turn(runs[way], runs[-way])):
             other = None if self._smooth else by_commonest_wait(runs[way].starts[runs[way].plain])
             if other and all(abs(other.cycle - one.cycle) > one.jitter for one in fixed):
                 yield from self._on(other, way)
@@ -99,3 +98,12 @@ class _Search:
         again = self._leaps(way, 2 * LONGEST_RUN * schedule.cycle, max(least, _FAINT_LEAP * self._step))
         more = peers_on(schedule, again, len(self._values))
         return (runs, peers) if more is None or (more >= 0).sum() < (peers >= 0).sum() else (again, more)
+
+
+def _turn(own: Runs, opposite: Runs) -> tuple[bool, float]:
+    """The end of a run is a leap the other way, so the sharper way goes first.
+
+    But runs that come straight after the opposite ones, as a restart does, have no rest until those are taken out.
+    """
+    firsts, lasts = (opposite.stops.searchsorted(own.starts + gap) for gap in (-1, 2))
+    return bool(2 * np.count_nonzero(lasts > firsts) > len(firsts)), -(own.sizes / (own.stops - own.starts)).sum()

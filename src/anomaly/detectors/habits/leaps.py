@@ -72,7 +72,10 @@ def _stands_alone(heights: Floats, early: int, before: int, after: int, late: in
 
     The rows from `early` to `before`, and from `after` until `late`, are in no run.
     """
-    for first, last in ((max(early, before + 1 - _SETTLED), before), (after, min(late, after + _SETTLED) - 1)):
+    back = after
+    while back + 1 < min(late, after + _REST + 1) and heights[back] < heights[before] - _BACK * leap:
+        back += 1  # a restart may follow at once
+    for first, last in ((max(early, before + 1 - _SETTLED), before), (back, min(late, back + _SETTLED) - 1)):
         walked = 0.0
         for row in range(first, last):
             walked += abs(heights[row + 1] - heights[row])
