@@ -23,6 +23,7 @@ _MOST_UNCLEAR = 0.15  # of the runs
 _SMALLER, _FAINT, _FAINT_LEAP = 0.2, 0.3, 2.0  # a quantile of the runs; of that; in usual steps
 _SMALLEST, _FICKLE = 0.1, 0.5  # a quantile of the runs; of their median
 _LONGEST_OFF_CALENDAR = 5
+_MOSTLY = 0.8  # of a run's size
 _SMOOTH = 1.8  # a step over three rows against a single one; a random walk has 1.73
 
 
@@ -40,7 +41,7 @@ class _Search:
     def __init__(self, values: Floats, jumps: Integers, cycles: tuple[int, ...], periods: tuple[int, ...]) -> None:
         self._values, self._jumps, self._cycles, self._periods = values, jumps, cycles, periods
         self._slots = np.flatnonzero(~np.isnan(values))
-        self._known = values[self._slots]
+        self._known, self._taken = values[self._slots], np.zeros(len(values), np.bool_)
         self._found: dict[tuple[int, int, float | None], Runs] = {}
         single, self._step = (usual_step(self._known, lag) for lag in (1, RAMP))
         self._smooth = self._step > _SMOOTH * single  # the beats of a waveform are its shape, and no job
@@ -63,7 +64,10 @@ class _Search:
     def _leaps(self, way: int, longest: float, least: float | None = None) -> Runs:
         """Kept until a job is taken out."""
         if (search := (way, rows := max(int(longest), 1), least)) not in self._found:
-            starts, stops, sizes, plain = leaps(way * self._known, self._step, rows, least)
+            starts, stops, sizes, plain = leaps(heights := way * self._known, self._step, rows, least)
+            if self._taken.any():  # a rim must not reach back over another job's run, and so claim it
+                rises = heights.take(starts + 1, mode="clip") - heights[starts]
+                starts = starts + (self._taken.take(self._slots[starts] + 1, mode="clip") & (rises > _MOSTLY * sizes))
             self._found[search] = Runs(self._slots[starts], self._slots[stops - 1] + 1, sizes, plain)
         return self._found[search]
 
@@ -79,10 +83,9 @@ class _Search:
             missed = []
         if len(unclear) > max(_MOST_UNCLEAR * len(runs), 1):
             return
-        taken = np.zeros(len(self._values), np.bool_)
         for run in runs + unclear:
-            taken[run.start : run.stop] = True
-        self._slots = self._slots[~taken[self._slots]]
+            self._taken[run.start : run.stop] = True
+        self._slots = self._slots[~self._taken[self._slots]]
         self._known, self._found = self._values[self._slots], {}
         if often_within(self._jumps, np.array([(one.start - schedule.jitter, one.stop + SLACK) for one in runs])):
             yield way, with_rests(runs, way * self._values, self._step) + parts[len(runs) :] + unclear + missed
