@@ -222,3 +222,14 @@ def test_json_with_nulls_and_free_text_is_read_in_one_pass(monkeypatch):
     monkeypatch.setattr(pl, "read_ndjson", lambda data, **options: passes.append(options) or read(data, **options))
     assert [read_table(data).height for data in odd_records({"a": 1, "b": 2, "c": None})] == [121] * 4
     assert passes == [{}] * 4
+
+
+@pytest.mark.parametrize("last", [None, "", "2021-13-01 10:00+01:00", "13/13/2021"])
+@pytest.mark.parametrize("form", ["%F %H:%M+01:00", "%-m/%-d/%Y %-I:%M %p", "%d.%m.%Y", "%Y-%m"])
+def test_times_that_many_series_share_are_read_as_if_one_by_one(form, last, monkeypatch):
+    cells = pl.datetime_range(datetime(2021, 1, 1), datetime(2021, 3, 1), "17h", eager=True).dt.strftime(form).to_list()
+    rows = enumerate(cells * 130 + ([] if last is None else [last]))
+    data = "".join(f"{at},{cell}\n" for at, cell in [("a", "when"), *rows]).encode()
+    quick = outcome(data)
+    monkeypatch.setattr(dates, "_distinct", lambda text: text)
+    assert quick == outcome(data)

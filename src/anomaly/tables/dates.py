@@ -63,10 +63,23 @@ def iso_dates(text: pl.Series) -> pl.Series | None:
     if gap and zone in ("", *_UTC) and len(fraction) in (0, 3, 6, 9):  # Polars reads a fixed width seven times as fast
         forms.insert(0, f"{start}{f'.%{len(fraction)}f' if fraction else ''}{zone}")
     for form in dict.fromkeys(forms):
-        times = text.str.strptime(pl.Datetime("us") if gap else pl.Date(), form, strict=False, cache=False)
-        if times.null_count() == text.null_count() and _in_full(text, times, minutes_last=bool(gap and not seconds)):
-            return times.dt.replace_time_zone("UTC") if form.endswith(_UTC) else times
+        cells = _distinct(text) if "%.f" in form or "%#z" in form else text
+        times = cells.str.strptime(pl.Datetime("us") if gap else pl.Date(), form, strict=False, cache=False)
+        if times.null_count() == cells.null_count() and _in_full(cells, times, minutes_last=bool(gap and not seconds)):
+            return _for_each(text, cells, times.dt.replace_time_zone("UTC") if form.endswith(_UTC) else times)
     return None
+
+
+def _distinct(text: pl.Series) -> pl.Series:
+    """Each cell once, where a sample shows that many series share their times; otherwise all."""
+    if len(text) < 10 * _FEW_CELLS:
+        return text
+    sample = text.sample(_FEW_CELLS, seed=0).drop_nulls()
+    return text.unique(maintain_order=True) if sample.n_unique() < 0.98 * len(sample) else text
+
+
+def _for_each(text: pl.Series, cells: pl.Series, times: pl.Series) -> pl.Series:
+    return times if len(cells) == len(text) else text.replace_strict(cells, times)
 
 
 def _in_full(text: pl.Series, times: pl.Series, *, minutes_last: bool) -> bool:
@@ -81,7 +94,8 @@ def written_dates(text: pl.Series, order: str | None) -> pl.Series | None:
 
     Where one format reads every cell, a cell of each day is enough to weigh the order and to check that format.
     """
-    for times in _in_one_format(text) if len(text) > _FEW_CELLS else ():
+    for of_cells in _in_one_format(cells := _distinct(text)) if len(text) > _FEW_CELLS else ():
+        times = _for_each(text, cells, of_cells)
         telling = times.dt.date().arg_unique()
         try:
             checked = _cell_by_cell(text.gather(telling), order)
@@ -107,7 +121,7 @@ def _in_one_format(text: pl.Series) -> Iterator[pl.Series]:
         form, fields = cell, clock | {"d": day, "m": month, "y": "%Y" if len(first["y"]) == 4 else "%y"}
         for name in sorted(filter(first.group, fields), key=first.start, reverse=True):
             form = form[: first.start(name)] + fields[name] + form[first.end(name) :]
-        for part in (text.gather_every(len(text) // 100), text):
+        for part in (text.gather_every(len(text) // 100 + 1), text):
             times = part.str.strptime(pl.Datetime("us"), form, strict=False, cache=False)
             if times.null_count() > part.null_count():
                 break
