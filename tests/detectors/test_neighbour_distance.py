@@ -72,3 +72,12 @@ def test_a_damaged_file_is_refused(tmp_path, damage):
     np.savez(tmp_path / "bad.npz", **saved_arrays(NeighbourDistance().fit(ROWS), tmp_path / "good") | damage)
     with pytest.raises(InputError, match="damaged"):
         NeighbourDistance.load(tmp_path / "bad.npz")
+
+
+def test_runs_of_equal_rows_are_thinned_without_changing_a_score(monkeypatch):
+    chance = np.random.default_rng(0)
+    columns = (chance.normal(size=(4, 3000)) * (chance.random((4, 3000)) < 0.02)).astype(np.float32)
+    columns[:, 100:102], columns[2, 7::90] = 5, np.nan
+    thinned = neighbour_distances(columns, 3000)
+    monkeypatch.setattr(neighbour_distance, "_without_repeats", lambda columns, rows: rows)
+    assert (thinned == neighbour_distances(columns, 3000)).all()

@@ -167,7 +167,7 @@ def _mean_nearest(columns: Scaled, samples: Scaled, own_rows: Integers | None, h
 
     run_in_slices(score, len(scores), _GAPS_FOR_A_THREAD // samples.size, None)
     if own_rows is not None and len(close := np.flatnonzero(smallest < _ROUNDING * len(columns))):
-        copied = np.unique(owners[_are_copied(columns, close, samples, owners)])
+        copied = np.unique(owners[_are_copied(columns, _without_repeats(columns, close), samples, owners)])
         scores[copied] = _mean_nearest(columns[:, copied], samples, None, hole_gap)
     return scores
 
@@ -241,6 +241,17 @@ def _load_block(_: Any, array: Any, offset: Any) -> Any:
         return builder.load(place, align=1)
 
     return kind(array, numba.int64), build
+
+
+def _without_repeats(columns: Scaled, rows: Integers) -> Integers:
+    """Of a run of equal rows, as of all zeros, two will do: one of them is not a member's own."""
+    repeats = np.ones(len(rows) - 1, np.bool_)
+    for column in columns:
+        values = column.take(rows)
+        repeats &= values[1:] == values[:-1]
+        if 2 * np.count_nonzero(repeats) <= len(rows):
+            return rows
+    return rows[np.append([True, True], ~(repeats[1:] & repeats[:-1]))]
 
 
 @kernel
