@@ -75,3 +75,12 @@ def test_dependence_is_pearsons_chi_square_and_holes_have_no_rarity(rng):
     test = chi2_contingency(np.histogram2d(first, second, bins=np.arange(5))[0])
     assert dependence(first, second) == pytest.approx((test.statistic - test.dof) / np.sqrt(2 * test.dof))
     assert (np.isnan(pair_rarity(first, second, 900).deviation) == ((first < 0) | (second < 0))).all()
+
+
+def test_a_category_expects_the_upper_median_of_its_fitted_values_unless_it_has_few(rng):
+    codes = np.append(rng.integers(-1, 6, 996), [6] * 4)
+    values = np.where(rng.random(1000) < 0.1, np.nan, codes / 2 + rng.normal(size=1000) / 9)
+    (found,) = expectations(values[None], np.arange(1), {1: codes}, 998)
+    own = [np.sort(values[:998][(codes[:998] == code) & ~np.isnan(values[:998])]) for code in range(6)]
+    medians = np.array([*(some[len(some) // 2] for some in own), np.nan, np.nan])
+    np.testing.assert_array_equal(found.fit()[0], medians[codes])

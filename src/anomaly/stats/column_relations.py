@@ -22,7 +22,7 @@ from anomaly.stats.lanes.runs import load_until, store_until, zeros
 from anomaly.stats.lanes.vectors import filled, greater, lane, lesser, load, root, size_of, store, where
 from anomaly.stats.products import invert
 from anomaly.stats.sampling import at_most
-from anomaly.stats.selection import SLACK, middle_and_reach
+from anomaly.stats.selection import SLACK, middle_and_reach, select
 
 _SCREENED_ROWS, _FITTED_ROWS = 2048, 1 << 15
 _BULK, _NORMAL_Q90, _NORMAL_MAD = 6.0, 1.645, 0.6745
@@ -288,40 +288,49 @@ def _bins(columns: Floats, cuts: Floats) -> Integers:
 
 
 def _by_category(values: Floats, codes: Integers, fitted: Integers) -> tuple[Floats, Floats]:
-    expected = _medians(values[fitted], codes[fitted], codes.max() + 1)[0][codes]
+    expected = _medians(values, codes, fitted, codes.max() + 1)[0][codes]
     return expected, _scales(values - expected, codes, fitted)
 
 
 def _by_curve(values: Floats, given: Floats, cuts: Floats, fitted: Integers) -> tuple[Floats, Floats]:
     """Straight lines through the medians of the bins. Past the outer ones the curve is ever less certain."""
     bins = _bins(given[None], cuts[None])[0]
-    known = np.where(np.isnan(values[fitted]), -1, bins[fitted])
-    x, y = (_medians(column[fitted], known, len(cuts) + 1)[0] for column in (given, values))
+    known = np.where(np.isnan(values), -1, bins)
+    x, y = (_medians(column, known, fitted, len(cuts) + 1)[0] for column in (given, values))
     x, y = x[~np.isnan(x)], y[~np.isnan(x)]
     if len(x) < 2:
         return np.full(len(values), np.nan), np.ones(len(values))
     slopes = np.diff(y) / np.diff(x)
-    onward = slopes[0] * np.minimum(given - x[0], 0) + slopes[-1] * np.maximum(given - x[-1], 0)
-    expected = np.interp(given, x, y) + onward
-    return expected, _scales(values - expected, bins, fitted) + np.abs(onward) / 2
+    passed = _bins(given[None], x[None])[0]  # `interp` would search for each row
+    knots = np.maximum(passed - 1, 0)
+    rise = np.append(slopes, slopes[-1]).take(knots) * (given - x.take(knots))
+    expected, outside = y.take(knots) + rise, (passed < 1) | (passed == len(x))
+    return expected, _scales(values - expected, bins, fitted) + np.abs(rise) / 2 * outside
 
 
-def _medians(values: Floats, cells: Integers, n_cells: int) -> tuple[Floats, Integers]:
-    """And the counts. NaN for a cell with few rows, and for the extra last one, where -1 points."""
-    known = (cells >= 0) & ~np.isnan(values)
-    values, cells = values[known], cells[known]
-    counts = np.bincount(cells, minlength=n_cells + 1)
-    medians, enough = np.full(n_cells + 1, np.nan), counts >= _FEWEST_IN_CELL
-    order = values.argsort()  # and then by radix: several times as fast as `lexsort`
-    order = order[cells[order].astype(np.min_scalar_type(n_cells)).argsort(kind="stable")]
-    medians[enough] = values[order[(counts.cumsum() - (counts + 1) // 2)[enough]]]
+@kernel
+def _medians(values: Floats, cells: Integers, fitted: Integers, n_cells: int) -> tuple[Floats, Integers]:
+    """Of the `fitted` rows, and the counts. NaN for a cell with few, and for the extra last one, where -1 points."""
+    compile_small()
+    counts, ends = np.zeros(n_cells + 1, np.int64), np.zeros(n_cells + 1, np.int64)
+    for row in fitted:
+        counts[cells[row]] += cells[row] >= 0 and not math.isnan(values[row])
+    for cell in range(n_cells):
+        ends[cell + 1] = ends[cell] + counts[cell]
+    by_cell, medians = np.empty(len(fitted)), np.empty(n_cells + 1)
+    for row in fitted:
+        if cells[row] >= 0 and not math.isnan(values[row]):
+            by_cell[ends[cells[row]]] = values[row]
+            ends[cells[row]] += 1
+    for cell in range(n_cells + 1):
+        own = by_cell[ends[cell] - counts[cell] : ends[cell]]
+        medians[cell] = select(own, len(own) // 2) if len(own) >= _FEWEST_IN_CELL else np.nan
     return medians, counts
 
 
 def _scales(errors: Floats, cells: Integers, fitted: Integers) -> Floats:
     """Each cell's own, drawn towards that of all rows as far as it has few. Where most errors are 0, the latter."""
-    errors = errors[fitted]
-    pooled = _spread(errors)
-    own, counts = _medians(np.abs(errors), cells[fitted], cells.max() + 1)
+    pooled = _spread(errors[fitted])
+    own, counts = _medians(np.abs(errors), cells, fitted, cells.max() + 1)
     ratio = np.where(own > _LEAST_SCALE, own / _NORMAL_MAD / pooled, 1.0)
     return np.asarray(pooled * ratio ** (counts / (counts + _PRIOR_ROWS)))[cells]
