@@ -170,9 +170,9 @@ def _judge_groups(
         signed[:, part] = own  # free where it is no copy
         return [Breach(*each[:2], known[each.rows], *each[3:]) for each in found]
 
-    groups = list(pairwise(edges.tolist()))
+    groups, large_enough = list(pairwise(edges.tolist())), np.flatnonzero(np.diff(edges) >= FEWEST_ROWS).tolist()
     worthwhile = signed.size >= METHODS[method].cells_for_a_thread * len(groups)
-    breaches = list(chain.from_iterable(in_threads(judge_group, range(len(groups)), worthwhile=worthwhile)))
+    breaches = list(chain.from_iterable(in_threads(judge_group, large_enough, worthwhile=worthwhile)))
     return calibrate_series(deviations, edges, criteria, apart=apart), breaches
 
 

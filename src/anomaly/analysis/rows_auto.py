@@ -208,10 +208,8 @@ def _relations(
 ) -> Iterator[Callable[[], _Relation]]:
     def of_number(found: Expectation) -> _Relation:
         expected, scale = found.fit()
-        deviation = _deviations(signed[found.target], expected, scale)
-        if eased is not signed:  # where a heavy tail stretches values, it stretches their errors too
-            involved = [at for at in (found.target, *found.given) if at not in codes]
-            deviation *= (np.fmax(np.abs(eased[involved]), 1) / np.fmax(np.abs(signed[involved]), 1)).min(axis=0)
+        involved = [] if eased is signed else [at for at in (found.target, *found.given) if at not in codes]
+        deviation = _deviations(signed, eased, np.array(involved, np.int64), found.target, expected, scale)
         strain = None if found.linear else deviation.copy()
         _, rows, sizes = stray_errors(deviation, found.target, signed, n_fitted)
         deviation[rows] = np.nan
@@ -232,11 +230,19 @@ def _relations(
 
 
 @kernel
-def _deviations(values: Floats, expected: Floats, scale: Floats) -> Floats:
-    found = np.empty(len(values))
-    for row in range(len(values)):
+def _deviations(
+    signed: Floats, eased: Floats, involved: Integers, target: int, expected: Floats, scale: Floats
+) -> Floats:
+    """Where a heavy tail stretches the values of the `involved` columns, it stretches their errors too."""
+    found, values = np.empty(len(expected)), signed[target]
+    for row in range(len(found)):
         deviation = abs(values[row] - expected[row]) / scale[row]
         found[row] = _FARTHEST if deviation > _FARTHEST else deviation
+    for row in range(len(found) if len(involved) else 0):
+        least = np.inf
+        for at in involved:
+            least = np.minimum(least, np.fmax(abs(eased[at, row]), 1.0) / np.fmax(abs(signed[at, row]), 1.0))
+        found[row] *= least
     return found
 
 

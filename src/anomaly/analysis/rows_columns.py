@@ -84,8 +84,9 @@ def judge_columns(columns: list[pl.Series], arranged: Arrangement, baseline: int
 
 
 def _codes(categories: pl.Series) -> Integers:
-    text = categories.cast(pl.String)
-    return text.cast(pl.Enum(text.drop_nulls().unique().sort())).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+    if categories.dtype != pl.Boolean:
+        categories = categories.cast(pl.Enum(categories.drop_nulls().unique().cast(pl.String).sort())).to_physical()
+    return categories.cast(pl.Int64).fill_null(-1).to_numpy()
 
 
 def _judge_category(categories: pl.Series, codes: Integers, edges: Integers, rarity: Floats) -> JudgedColumn:

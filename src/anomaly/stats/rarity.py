@@ -1,10 +1,13 @@
 """How odd a category is, or a pair of them, as a normal deviation. Codes count from 0, and -1 is a hole."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.lanes.hints import compile_small
 
 _LEAST_RARITY, _ALIKE = 20, 8
 _FEWEST, _FEW, _FEW_SHARE = 2, 5, 0.001
@@ -34,14 +37,37 @@ def pair_rarity(first: Integers, second: Integers, n_fitted: int) -> Rarity:
 
 def dependence(first: Integers, second: Integers) -> float:
     """Pearson's chi-square of two columns, in standard deviations above what independent ones give."""
-    known = (first >= 0) & (second >= 0)
-    first, second = first[known], second[known]
-    firsts, seconds, pairs = np.bincount(first), np.bincount(second), _pair_codes(first, second)
-    freedom = (np.count_nonzero(firsts) - 1) * (np.count_nonzero(seconds) - 1)
-    if freedom < 1 or not len(first):
+    shares, freedom = _shares(first, second, _pair_codes(first, second))
+    if freedom < 1 or not len(shares):
         return 0.0
-    chi_square = len(first) * ((np.bincount(pairs)[pairs] / (firsts[first] * seconds[second])).sum() - 1)
-    return float((chi_square - freedom) / np.sqrt(2 * freedom))
+    return float((len(shares) * (shares.sum() - 1) - freedom) / math.sqrt(2 * freedom))
+
+
+@kernel
+def _shares(first: Integers, second: Integers, pairs: Integers) -> tuple[Floats, int]:
+    """For each row with both, the count of its pair over the product of those of its categories; and the freedom."""
+    compile_small()
+    (firsts, n_firsts), (seconds, n_seconds) = _tally(first, pairs), _tally(second, pairs)
+    both, shares, count = _tally(pairs, pairs)[0], np.empty(len(pairs)), 0
+    for row in range(len(pairs)):
+        if pairs[row] >= 0:
+            shares[count] = both[pairs[row]] / (firsts[first[row]] * seconds[second[row]])
+            count += 1
+    return shares[:count], (n_firsts - 1) * (n_seconds - 1)
+
+
+@kernel
+def _tally(codes: Integers, pairs: Integers) -> tuple[Integers, int]:
+    """Of the rows that have a pair: how many have each code, and how many codes they have."""
+    largest, distinct = 0, 0
+    for row in range(len(codes)):
+        largest = max(largest, codes[row])
+    counts = np.zeros(largest + 1, np.int64)
+    for row in range(len(codes)):
+        if pairs[row] >= 0:
+            distinct += counts[codes[row]] == 0
+            counts[codes[row]] += 1
+    return counts, distinct
 
 
 def _pair_codes(first: Integers, second: Integers) -> Integers:

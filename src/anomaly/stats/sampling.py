@@ -28,7 +28,11 @@ def related_blocks(columns: Integers) -> list[Integers]:
 
 def least(size: int, values: Floats) -> Integers:
     """The numbers of the `size` least values, in their own order. Of equal ones the earlier are taken."""
-    edge = np.partition(values, size - 1)[size - 1]
+    (parted := values.copy()).partition(size - 1)
+    edge = parted[size - 1]
+    reached: Integers = (values <= edge).nonzero()[0]
+    if len(reached) == size:  # no tie at the edge
+        return reached
     taken = values < edge
     taken[(values == edge).nonzero()[0][: size - np.count_nonzero(taken)]] = True
     return np.flatnonzero(taken)
