@@ -14,6 +14,7 @@ from anomaly.detectors.changes.brief_spells import brief_spells
 from anomaly.detectors.changes.change import Change, odd_shapes
 from anomaly.detectors.changes.excursions import excursions
 from anomaly.detectors.changes.freezes import frozen
+from anomaly.detectors.changes.lone_jumps import lone_jumps
 from anomaly.detectors.changes.off_seasons import off_seasons
 from anomaly.detectors.changes.routine_shifts import is_routine
 from anomaly.detectors.changes.season_lag import shifts_without_lag
@@ -73,7 +74,8 @@ class Search:
         shifted = in_open_hours(found, values, level, calm, self.closed, lengths)
         further = ((at, named(change, level[at, : lengths[at]])) for at, change in shifted)
         found = [*frozen(values, lengths), *brief_spells(values), *further]
-        return found + _unless_known(excursions(values, spikes, lengths), found)
+        found += _unless_known(excursions(values, spikes, lengths), found)
+        return found + _unless_known(lone_jumps(level, self._unfitted, lengths), found)
 
     def _by_windows(self, scores: list[Scores], baselines: Integers) -> _Found:
         holes, lengths = self._holes, self._lengths

@@ -1,0 +1,57 @@
+"""A jump from one row to the next that dwarfs all other steps. A series that drifts hides it from the windows."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anomaly.detectors.changes.change import Change
+from anomaly.detectors.changes.routine_shifts import switches_often
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.quantiles import median_of, passed_by
+
+_LEAST, _GATE = 12.0, 7.0  # in median steps, which is 8 deviations; in mean steps
+_PEERS, _ROWS_PER_PEER, _FURTHER = 8, 16, 9
+_BY_CHANCE, _STEEPEST = 0.1, 1e20  # jumps in a series; a ratio whose power cannot overflow
+_BURST, _UNDONE = np.arange(-6, 7)[:, None], 0.4  # the rows about a jump; of its size
+_WIDTH = 2
+
+
+def lone_jumps(level: Floats, unfitted: NDArray[np.bool_], lengths: Integers) -> Iterator[tuple[int, Change]]:
+    """Of each padded row of `level`, which has no seasons, and is bridged where it is `unfitted`."""
+    sizes = np.abs(level[:, 1:] - level[:, :-1])
+    for series in np.flatnonzero(sizes.max(axis=1) * lengths > _GATE * sizes.sum(axis=1)).tolist():
+        own = level[series, : lengths[series]]
+        slots = (~unfitted[series, : len(own)]).nonzero()[0]
+        for place, strength in _jumps(np.diff(own[slots]), slots[1:] == slots[:-1] + 1):
+            if not switches_often(own, row := int(slots[place])):
+                yield series, Change(row, row + 1, "level", strength, _WIDTH)
+
+
+def _jumps(steps: Floats, seen: NDArray[np.bool_]) -> list[tuple[int, float]]:
+    """The steps into a spike and out of it are none, and hide none. Nor is one across a hole, which is not `seen`.
+
+    Overwrites both arguments.
+    """
+    steps -= median_of(steps[seen])
+    sizes = np.abs(steps)
+    if not (least := _LEAST * median_of(sizes[seen])) > 0:
+        return []
+    large = np.flatnonzero(seen & (sizes > least))
+    about = steps.take(large + _BURST, mode="clip") * np.sign(steps[large])
+    seen[large] = about.min(axis=0) > -_UNDONE * sizes[large]
+    large = large[seen[large] & (large >= _BURST.max()) & (large < len(steps) - _BURST.max())]
+    bar = max(least, _seldom_reached(sizes[seen])) if len(large) else math.inf
+    return [(row + 1, math.sqrt(sizes[row] / bar)) for row in large[sizes[large] > bar].tolist()]
+
+
+def _seldom_reached(sizes: Floats) -> float:
+    """If their tail past the largest few is a power law."""
+    if (count := len(sizes)) < 2 * _ROWS_PER_PEER:
+        return math.inf
+    rank = min(_PEERS, count // _ROWS_PER_PEER) + 1
+    further = min(_FURTHER * rank, count // 4)
+    high, lower = (passed_by(sizes, 1 - (place - 0.5) / count) for place in (rank, further))
+    power = math.log(rank / _BY_CHANCE) / math.log(further / rank)
+    return high * math.pow(min(high / lower, _STEEPEST), power) if lower else math.inf

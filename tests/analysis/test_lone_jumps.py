@@ -1,0 +1,45 @@
+"""A jump in a series that drifts, where the means of two windows often differ by as much."""
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+import anomaly
+from anomaly.detectors.changes.lone_jumps import lone_jumps
+
+DRIFTS = {"walk": [1, -1], "slow return": [1, -0.95], "smooth": [1, -1.8, 0.81]}
+
+
+def flagged(values):
+    return anomaly.times(values).table["anomaly"].arg_true().to_numpy()
+
+
+@pytest.mark.parametrize("length", [150, 3000])
+@pytest.mark.parametrize("drift", DRIFTS)
+def test_a_jump_of_fourteen_usual_steps_is_flagged_where_it_happens(drift, length):
+    found = 0
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        values, row = lfilter([1], DRIFTS[drift], rng.normal(size=length)), rng.integers(length // 4, length - 30)
+        values[row:] += 14 * np.diff(values).std() * (-1) ** seed
+        found += (np.abs(flagged(values) - row) <= 1).any()
+    assert found >= 9
+
+
+def test_its_reason_says_which_way():
+    values = np.random.default_rng(1).normal(size=2000).cumsum()
+    values[900:] -= 12
+    assert "shifts down" in anomaly.times(values).table["reason"][900]
+
+
+def test_spikes_do_not_hide_it():
+    values = np.random.default_rng(1).normal(size=2000).cumsum()
+    values[900:] -= 12
+    values[[100, 290, 460, 700, 1210, 1500, 1830]] += 30
+    assert 900 in flagged(values)
+
+
+@pytest.mark.parametrize("freedom", [1, 2, 4, 100])
+def test_the_largest_steps_of_a_heavy_tailed_walk_are_seldom_jumps(freedom):
+    walks = np.random.default_rng(freedom).standard_t(freedom, (200, 1000)).cumsum(axis=1)
+    assert len(list(lone_jumps(walks, np.zeros(walks.shape, bool), np.full(200, 1000)))) <= 0.25 * 200
