@@ -42,4 +42,5 @@ def test_spikes_do_not_hide_it():
 @pytest.mark.parametrize("freedom", [1, 2, 4, 100])
 def test_the_largest_steps_of_a_heavy_tailed_walk_are_seldom_jumps(freedom):
     walks = np.random.default_rng(freedom).standard_t(freedom, (200, 1000)).cumsum(axis=1)
-    assert len(list(lone_jumps(walks, np.zeros(walks.shape, bool), np.full(200, 1000)))) <= 0.25 * 200
+    found = lone_jumps(walks, np.abs(np.diff(walks)), np.zeros(walks.shape, bool), np.full(200, 1000))
+    assert len(list(found)) <= 0.25 * 200

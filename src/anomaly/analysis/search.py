@@ -16,6 +16,7 @@ from anomaly.detectors.changes.excursions import excursions
 from anomaly.detectors.changes.freezes import frozen
 from anomaly.detectors.changes.lone_jumps import lone_jumps
 from anomaly.detectors.changes.off_seasons import off_seasons
+from anomaly.detectors.changes.rough_spells import rough_spells
 from anomaly.detectors.changes.routine_shifts import is_routine
 from anomaly.detectors.changes.season_lag import shifts_without_lag
 from anomaly.detectors.changes.usual_noise import is_usual
@@ -60,13 +61,13 @@ class Search:
 
     def run(self, scores: list[Scores], baselines: Integers) -> tuple[list[Stretch], list[tuple[int, Vote]]]:
         """`scores` are those of the windows, if they are known. A stretch has its row for a column."""
-        searches: list[Callable[[], _Found]] = [self._by_edges]
+        searches: list[Callable[[], _Found]] = [partial(self._by_edges, baselines)]
         if self._values.shape[1] >= _FEWEST_FOR_WINDOWS:
             searches.append(partial(self._by_windows, scores, baselines))
         found = in_threads(call, searches, worthwhile=self._values.size >= CELLS_FOR_THREADS)
         return list(self._news(chain(*found))), self._votes
 
-    def _by_edges(self) -> _Found:
+    def _by_edges(self, baselines: Integers) -> _Found:
         values, level, lengths, spikes = self._values, self._level, self._lengths, self._spikes
         calm, gaps = bridged(level, spikes | self._unfitted), spikes & self._unfitted  # the holes and far spells
         season = self._batch.rows(self._adjusted.season)
@@ -75,7 +76,9 @@ class Search:
         further = ((at, named(change, level[at, : lengths[at]])) for at, change in shifted)
         found = [*frozen(values, lengths), *brief_spells(values), *further]
         found += _unless_known(excursions(values, spikes, lengths), found)
-        return found + _unless_known(lone_jumps(level, self._unfitted, lengths), found)
+        sizes = np.abs(level[:, 1:] - level[:, :-1])
+        found += rough_spells(sizes, self._unfitted, lengths, baselines, self._cycles)
+        return found + _unless_known(lone_jumps(level, sizes, self._unfitted, lengths), found)
 
     def _by_windows(self, scores: list[Scores], baselines: Integers) -> _Found:
         holes, lengths = self._holes, self._lengths

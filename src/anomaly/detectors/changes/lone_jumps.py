@@ -18,9 +18,10 @@ _BURST, _UNDONE = np.arange(-6, 7)[:, None], 0.4  # the rows about a jump; of it
 _WIDTH = 2
 
 
-def lone_jumps(level: Floats, unfitted: NDArray[np.bool_], lengths: Integers) -> Iterator[tuple[int, Change]]:
-    """Of each padded row of `level`, which has no seasons, and is bridged where it is `unfitted`."""
-    sizes = np.abs(level[:, 1:] - level[:, :-1])
+def lone_jumps(
+    level: Floats, sizes: Floats, unfitted: NDArray[np.bool_], lengths: Integers
+) -> Iterator[tuple[int, Change]]:
+    """Of each padded row of `level`, which is bridged where it is `unfitted`, and has steps of these `sizes`."""
     for series in np.flatnonzero(sizes.max(axis=1) * lengths > _GATE * sizes.sum(axis=1)).tolist():
         own = level[series, : lengths[series]]
         slots = (~unfitted[series, : len(own)]).nonzero()[0]
