@@ -63,3 +63,8 @@ def test_a_cap_that_is_often_reached_is_no_freeze():
     rng = np.random.default_rng(0)
     load = 5 * np.sin(TICKS / 97) + 3 * np.sin(TICKS / 41) + rng.normal(0, 0.2, len(TICKS))
     assert not judged(load.clip(-7, 7))["reason"].str.contains("frozen").any()
+
+
+def test_a_freeze_is_found_where_each_reading_is_sent_three_times():
+    values = held(SENSORS["wave"](np.random.default_rng(0)), (TICKS % 3 > 0) | ((TICKS > 4000) & (TICKS < 4120)))
+    assert "frozen" in judged(values)["reason"][4060]

@@ -1,6 +1,7 @@
 """A jump in a series that drifts, where the means of two windows often differ by as much."""
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy.signal import lfilter
 
@@ -42,5 +43,19 @@ def test_spikes_do_not_hide_it():
 @pytest.mark.parametrize("freedom", [1, 2, 4, 100])
 def test_the_largest_steps_of_a_heavy_tailed_walk_are_seldom_jumps(freedom):
     walks = np.random.default_rng(freedom).standard_t(freedom, (200, 1000)).cumsum(axis=1)
-    found = lone_jumps(walks, np.abs(np.diff(walks)), np.zeros(walks.shape, bool), np.full(200, 1000))
+    found = lone_jumps(walks, walks, np.abs(np.diff(walks)), np.zeros(walks.shape, bool), np.full(200, 1000))
     assert len(list(found)) <= 0.25 * 200
+
+
+def test_the_way_back_from_a_spell_is_no_second_jump():
+    values = np.random.default_rng(0).normal(size=3000).cumsum()
+    values[1500:1540] += 25
+    assert set(flagged(values)) & set(range(1490, 1560)) == set(range(1500, 1540))
+
+
+def test_a_steady_drain_does_not_jump_when_the_clock_goes_back():
+    stamps = pl.Series(np.datetime64("2024-10-24", "ms") + np.arange(2000) * 300_000).dt.replace_time_zone("UTC")
+    for seed in range(6):
+        level = 10_000 - np.random.default_rng(seed).normal(3, 0.5, 2000).cumsum() + 9 * np.sin(np.arange(2000) / 45.84)
+        table = anomaly.times(pl.DataFrame({"at": stamps.dt.convert_time_zone("Europe/Berlin"), "v": level})).table
+        assert not table["reason"].str.contains("shifts").any()

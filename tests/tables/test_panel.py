@@ -192,40 +192,37 @@ def test_senders_that_never_share_a_time_are_still_parted():
     assert (panel.by, panel.edges.tolist()) == (["sensor"], [0, 100, 200, 300])
 
 
-def irregular(rows=600):
+def irregular(key, rows=600):
+    """Three names, each with a level of its own."""
     rng = np.random.default_rng(0)
-    seconds = 1.7e9 + rng.exponential(600, rows).cumsum()
-    return pl.DataFrame({"ts": seconds, "name": rng.choice(["a", "b", "c"], rows), "x": rng.normal(size=rows)})
+    seconds, which = 1.7e9 + rng.exponential(600, rows).cumsum(), rng.integers(3, size=rows)
+    return pl.DataFrame({"ts": seconds, key: np.array(["a", "b", "c"])[which], "x": rng.normal(3 * which, 0.1)})
 
 
-def test_senders_with_no_beat_are_parted_where_each_has_its_own_level():
-    table = irregular().with_columns(pl.col("x") / 10 + pl.col("name").replace_strict({"a": 18, "b": 21, "c": 23}))
-    assert as_panel(table).by == as_panel(table.reverse()).by == ["name"]
+@pytest.mark.parametrize("key", ["entity_id", "Sensor", "TagName", "source host"])
+def test_senders_with_no_beat_are_parted_in_any_order_of_rows(key):
+    table = irregular(key)
+    assert as_panel(table).by == as_panel(table.reverse()).by == as_panel(table.sort(key, "ts")).by == [key]
 
 
 def test_it_may_take_two_keys_to_name_a_sender_but_one_that_adds_nothing_is_left_out():
-    kind = pl.Series(np.random.default_rng(1).choice(["humidity", "heat"], 600))
-    level = pl.col("name").replace_strict({"a": 18, "b": 21, "c": 23}) + 100 * (pl.col("kind") == "heat")
-    table = irregular().with_columns(kind=kind, unit=kind.str.slice(0, 2)).with_columns(pl.col("x") / 10 + level)
-    assert as_panel(table.select("ts", "kind", "unit", "name", "x")).by == ["kind", "name"]
+    metric = pl.Series(np.random.default_rng(1).choice(["humidity", "heat"], 600))
+    table = irregular("device").with_columns(metric=metric, host=pl.col("device") + ".local")
+    assert as_panel(table).by == ["device", "metric"]
 
 
-def test_senders_with_no_beat_are_parted_where_the_table_has_each_in_turn():
-    assert as_panel(irregular().sort("name", "ts")).by == ["name"]
+@pytest.mark.parametrize("key", ["status", "endpoint", "customer_id"])
+def test_a_word_that_may_describe_events_does_not_part_them_but_is_pointed_out(key):
+    for table in irregular(key), irregular(key).sort(key, "ts"):
+        panel = as_panel(table)
+        assert panel.by == []
+        assert any(f"differ by {key!r}" in note for note in panel.notes)
+    assert not any("differ by" in note for note in as_panel(table.with_columns(x=noise(600))).notes)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        pl.col("name"),
-        pl.when(pl.col("x").abs() > 2).then(pl.lit("fault")).otherwise(pl.lit("ok")),
-        (3 * pl.col("x").rank() // 601).cast(pl.String),
-        (pl.int_range(pl.len()) // 100).cast(pl.String),
-    ],
-    ids=["a category", "a status", "a band", "a phase"],
-)
-def test_a_word_that_describes_irregular_events_does_not_part_them(name):
-    assert as_panel(irregular().with_columns(name=name)).by == []
+@pytest.mark.parametrize("names", [np.arange(600) // 200, np.arange(600) % 60], ids=["in succession", "too short"])
+def test_senders_that_follow_each_other_or_cannot_be_judged_alone_stay_one_series(names):
+    assert as_panel(irregular("sensor").with_columns(sensor=names.astype(str))).by == []
 
 
 @pytest.mark.parametrize(("name", "every", "form"), [("date", "1d", "%Y%m%d"), ("month", "1mo", "%Y%m")])

@@ -78,7 +78,7 @@ class Search:
         found += _unless_known(excursions(values, spikes, lengths), found)
         sizes = np.abs(level[:, 1:] - level[:, :-1])
         found += rough_spells(sizes, self._unfitted, lengths, baselines, self._cycles)
-        return found + _unless_known(lone_jumps(level, sizes, self._unfitted, lengths), found)
+        return found + _unless_known(lone_jumps(values, level, sizes, self._unfitted, lengths), found)
 
     def _by_windows(self, scores: list[Scores], baselines: Integers) -> _Found:
         holes, lengths = self._holes, self._lengths
@@ -134,9 +134,9 @@ class Search:
 
 
 def _unless_known(further: Iterator[tuple[int, Change]], known: _Found) -> _Found:
-    starts = {(at, change.start) for at, change in known if change.kind in ("level", "frozen")}
+    ends = {(at, row) for at, (start, stop, kind, *_) in known if kind in ("level", "frozen") for row in (start, stop)}
     near = range(-REACH, REACH + 1)
-    return [(at, change) for at, change in further if all((at, change.start + step) not in starts for step in near)]
+    return [(at, change) for at, change in further if all((at, change.start + step) not in ends for step in near)]
 
 
 def _while_closed(closed: np.ndarray, change: Change, periods: tuple[int, ...]) -> bool:

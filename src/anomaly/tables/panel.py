@@ -15,7 +15,7 @@ from anomaly.tables.cells import first_listed, listed
 from anomaly.tables.placing import Placing, place_rows
 from anomaly.tables.roles import TEXTS, column_names, find_keys, find_names, find_values, number_series, unpivot
 from anomaly.tables.seasons import Period
-from anomaly.tables.senders import keep_their_levels, lie_in_blocks
+from anomaly.tables.senders import keep_their_levels, names_senders, take_turns
 from anomaly.tables.steps import HOUR, Step
 from anomaly.tables.timeline import Clock, check_zone, find_timeline, read_clock
 from anomaly.tables.whole import whole
@@ -108,14 +108,17 @@ def as_panel(
     placed = place_rows(numbers, series, clock, timed, period, seasonal)
     if clock and by is None and not keys and not placed.is_tight:
         # Senders that each keep their own beat, or none, never share a time, and look irregular together.
+        doubt: list[str] = []
         for key in find_names(table, {*parts, *values}):
             parted = series_numbers(table, [*keys, key])
-            tried = place_rows(numbers, parted, clock, timed, period, seasonal)
-            in_turn = not keys and lie_in_blocks(parted, clock.elapsed)
-            if tried.is_tight or in_turn or keep_their_levels(numbers, parted, placed.order):
-                keys, series, placed = [*keys, key], parted, tried
+            tried, mixed = place_rows(numbers, parted, clock, timed, period, seasonal), take_turns(parted, placed.order)
+            if tried.is_tight or (mixed and names_senders(key)):
+                keys, series, placed, doubt = [*keys, key], parted, tried, []
+            elif mixed and not doubt and keep_their_levels(numbers, parted, placed.order):
+                doubt = [f"The values differ by {key!r}. If that tells series apart, name it with --by."]
             if placed.is_tight:
                 break
+        notes += doubt
     if clock and clock.zone and period is None and not placed.periods and (placed.step.size or HOUR) < HOUR:
         # With no season to keep in phase, the hour that a clock repeats need not share its slots.
         placed = place_rows(numbers, series, Clock(clock.elapsed, clock.elapsed, True), timed, period, seasonal)

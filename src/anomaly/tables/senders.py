@@ -1,31 +1,42 @@
-"""Whether a key parts rows at irregular times into the series of separate senders, or only describes events."""
+"""Whether a key parts rows at irregular times into the series of separate senders, or only describes events.
+
+The values cannot say: they differ by a status as they do by a sensor, and parted by status an outage is ordinary.
+"""
+
+import re
 
 import numpy as np
 
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.selection import median_of_few
 
+_SENDER_NAME = re.compile(
+    r"(?i)(.+[_ .-])?(sensor|device|dev|entity|host|node|machine|meter|station|probe|instance|server|room|metric"
+    r"|measurement|series|signal|tag|symbol|ticker)[_ .-]?(id|name|key|no)?"
+)
 _OFTEN, _APART = 0.1, 5.0  # of the rows; in steps of one sender
-_MOST_ROWS = 30_000
+_FEWEST_ROWS, _MOST_ROWS = 40, 30_000
 
 
-def lie_in_blocks(series: Integers, times: Integers) -> bool:
-    """Whether the table has each in turn, and time mostly starts again with it, and nowhere else."""
-    changes, falls = series[1:] != series[:-1], times[1:] < times[:-1]
-    count = int(series.max())
-    return bool(np.count_nonzero(changes) == count <= 2 * np.count_nonzero(falls) and changes[falls].all())
+def take_turns(series: Integers, by_time: Integers) -> bool:
+    """Whether they often do, and most rows are in series that are long enough to judge."""
+    sizes = np.bincount(series)
+    return bool(
+        2 * sizes[sizes >= _FEWEST_ROWS].sum() > len(series) and (np.diff(series[by_time]) != 0).mean() > _OFTEN
+    )
+
+
+def names_senders(key: str) -> bool:
+    return _SENDER_NAME.fullmatch(key) is not None
 
 
 def keep_their_levels(numbers: Floats, series: Integers, by_time: Integers) -> bool:
-    """Whether they often take turns, and the values of some column then leap by far more than each one's own steps."""
+    """Whether the values of some column leap from one to another by far more than each one's own steps."""
     turns = by_time[:_MOST_ROWS]
     by_series = turns[series[turns].argsort(kind="stable")]
     switches, stays = np.diff(series[turns]) != 0, np.diff(series[by_series]) == 0
-    if switches.mean() < _OFTEN:
-        return False
     return any(
-        0 < _APART * _usual_step(values[by_series], stays) < _usual_step(values[turns], switches)
-        for values in numbers.T
+        0 < _usual_step(each[by_series], stays) < _usual_step(each[turns], switches) / _APART for each in numbers.T
     )
 
 

@@ -15,35 +15,37 @@ _LEAST, _GATE = 12.0, 7.0  # in median steps, which is 8 deviations; in mean ste
 _PEERS, _ROWS_PER_PEER, _FURTHER = 8, 16, 9
 _BY_CHANCE, _STEEPEST = 0.1, 1e20  # jumps in a series; a ratio whose power cannot overflow
 _BURST, _UNDONE = np.arange(-6, 7)[:, None], 0.4  # the rows about a jump; of its size
-_WIDTH = 2
+_SUDDEN = 4.0  # in the third largest step about it
+JUMP_WIDTH = 2
 
 
 def lone_jumps(
-    level: Floats, sizes: Floats, unfitted: NDArray[np.bool_], lengths: Integers
+    values: Floats, level: Floats, sizes: Floats, unfitted: NDArray[np.bool_], lengths: Integers
 ) -> Iterator[tuple[int, Change]]:
-    """Of each padded row of `level`, which is bridged where it is `unfitted`, and has steps of these `sizes`."""
+    """Of each padded row. Its `level` has no seasons, is bridged where `unfitted`, and has steps of these `sizes`."""
     for series in np.flatnonzero(sizes.max(axis=1) * lengths > _GATE * sizes.sum(axis=1)).tolist():
-        own = level[series, : lengths[series]]
+        own, given = level[series, : lengths[series]], values[series]
         slots = (~unfitted[series, : len(own)]).nonzero()[0]
         for place, strength in _jumps(np.diff(own[slots]), slots[1:] == slots[:-1] + 1):
-            if not switches_often(own, row := int(slots[place])):
-                yield series, Change(row, row + 1, "level", strength, _WIDTH)
+            row = int(slots[place])
+            in_the_values = np.sign(given[row] - given[row - 1]) == np.sign(own[row] - own[row - 1])  # not the season
+            if in_the_values and not switches_often(own, row):
+                yield series, Change(row, row + 1, "level", strength, JUMP_WIDTH)
 
 
 def _jumps(steps: Floats, seen: NDArray[np.bool_]) -> list[tuple[int, float]]:
-    """The steps into a spike and out of it are none, and hide none. Nor is one across a hole, which is not `seen`.
-
-    Overwrites both arguments.
-    """
-    steps -= median_of(steps[seen])
+    """The steps into a spike and out of it are none, and hide none. Nor is one across a hole, which is not `seen`."""
+    steps = steps - median_of(steps[seen])
     sizes = np.abs(steps)
     if not (least := _LEAST * median_of(sizes[seen])) > 0:
         return []
-    large = np.flatnonzero(seen & (sizes > least))
+    large, lasting = np.flatnonzero(seen & (sizes > least)), seen.copy()
     about = steps.take(large + _BURST, mode="clip") * np.sign(steps[large])
-    seen[large] = about.min(axis=0) > -_UNDONE * sizes[large]
-    large = large[seen[large] & (large >= _BURST.max()) & (large < len(steps) - _BURST.max())]
-    bar = max(least, _seldom_reached(sizes[seen])) if len(large) else math.inf
+    lasting[large] = about.min(axis=0) > -_UNDONE * sizes[large]
+    # A rest at a floor or a cap makes the usual step too small for the other hours.
+    sudden = sizes[large] > _SUDDEN * np.sort(np.abs(about), axis=0)[-3]
+    large = large[lasting[large] & sudden & (large >= _BURST.max()) & (large < len(steps) - _BURST.max())]
+    bar = max(least, _seldom_reached(sizes[lasting])) if len(large) else math.inf
     return [(row + 1, math.sqrt(sizes[row] / bar)) for row in large[sizes[large] > bar].tolist()]
 
 

@@ -44,7 +44,7 @@ def _recurs(values: Floats, change: Change, length: int, periods: tuple[int, ...
 
 def _is_alike(own: Floats, other: Floats, change: Change) -> bool:
     if change.kind == "frozen":
-        return bool(2 * max(np.count_nonzero(other == own[0]), np.count_nonzero(other[1:] == other[:-1])) > len(other))
+        return bool(2 * np.unique_counts(other).counts.max() > len(other))
     calmer, rougher = sorted(map(_mean_step, (own, other)))
     return rougher <= _ALIKE * calmer
 
