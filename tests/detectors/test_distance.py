@@ -60,7 +60,8 @@ def plain_distances(column):
                 expected, scale = (before, 2 * jump_scale) if returning else (last, jump_scale)
             elif scale == 0:
                 second = len(steps) == 1 and residuals[-1] == 0 and steps[0] / 20 < residual < steps[0] * 20
-                scale, moved = residual if second and len(values) < 2000 else of_constant, residual > 0
+                soon = len(values) < (2000 if residual == 1 else 400)
+                scale, moved = residual if second and soon else of_constant, residual > 0
             distance = abs(value - expected) / scale if len(residuals) >= 16 else 0.0
             if len(residuals) >= 16:
                 judged[len(distances)] = value, abs(value - expected), distance

@@ -55,6 +55,14 @@ def test_the_second_rise_of_a_flag_is_news_only_if_it_is_late_or_of_another_size
     assert flagged(verdicts_on(values, preset="light")) == [300, second][: 1 + news]
 
 
+@pytest.mark.parametrize("preset", ["default", "light"])
+@pytest.mark.parametrize("burst", [[40], [20, 20, 20], [0.3, 0.5, 0.2]], ids=["one point", "counts", "rates"])
+def test_a_second_burst_of_errors_is_flagged_from_its_first_point(preset, burst):
+    errors, starts = np.zeros(1000), np.array([300, 900])
+    errors[starts[:, None] + np.arange(len(burst))] = burst
+    assert set(starts) <= set(flagged(verdicts_on(errors, preset=preset)))
+
+
 def test_a_rare_flag_is_not_news_to_each_forest_in_turn():
     for seed in (9003, 9004, 9005):
         ones = np.random.default_rng(seed).random(2500) < 0.005

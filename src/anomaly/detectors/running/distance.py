@@ -128,7 +128,7 @@ def _run(
                     if abs(last - last_but_one) > 3 * scale and abs(value - last_but_one) < jump:
                         expected, scale = last_but_one, 2 * scale  # the way back from a spike
                 elif scale == 0:
-                    again = seen < _YOUNG and _repeats_first_step(ring, count, residual)
+                    again = _soon_repeats_first_step(ring, count, residual)
                     scale = residual if again else _scale_of_constant(expected, residual, calm[0])
                     constant_moved |= residual > 0
                 out[EXPECTED, row, column], out[SCALE, row, column] = expected, scale
@@ -202,10 +202,11 @@ def _is_flat_but_seldom(ring: Floats, ranks: Ranks, count: Integers) -> bool:
 
 
 @kernel
-def _repeats_first_step(ring: Floats, count: Integers, gap: float) -> bool:
-    """Two steps of about one size in a young column are too frequent to be news."""
-    first = ring[_STEPS * _WINDOW]
-    return bool(count[_STEPS] == 1 and _was_at_rest(ring, count) and first / _ALIKE < gap < first * _ALIKE)
+def _soon_repeats_first_step(ring: Floats, count: Integers, gap: float) -> bool:
+    """Two like steps are no news if they came too soon to be seldom. A step of 1, the least that a flag or a count
+    can make, has longer."""
+    first, soon = ring[_STEPS * _WINDOW], count[_VALUES] < (_YOUNG if gap == 1 else 2 * _SELDOM)
+    return bool(soon and count[_STEPS] == 1 and _was_at_rest(ring, count) and first / _ALIKE < gap < first * _ALIKE)
 
 
 @inlined
