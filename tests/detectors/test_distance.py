@@ -40,7 +40,7 @@ def plain_distances(column):
     values, residuals, jumps, steps, distances = [], [], [], [], []
     calm, judged, amounts = 0, {}, {}
     for value in column:
-        distance, moved = 0.0, False
+        distance, moved, in_first_burst = 0.0, False, False
         if values and not np.isnan(value):
             least = lower_quantile(steps[-32:], 0.5) if len(steps) >= 2 else 0.0
             scale = max(lower_quantile(residuals[-256:], 0.9) / 1.645, least)
@@ -62,6 +62,7 @@ def plain_distances(column):
                 second = len(steps) == 1 and residuals[-1] == 0 and steps[0] / 20 < residual < steps[0] * 20
                 soon = len(values) < (2000 if residual == 1 else 400)
                 scale, moved = residual if second and soon else of_constant, residual > 0
+                in_first_burst = len(steps) == 1 and len(values) >= 200 and calm < 21
             distance = abs(value - expected) / scale if len(residuals) >= 16 else 0.0
             if len(residuals) >= 16:
                 judged[len(distances)] = value, abs(value - expected), distance
@@ -69,7 +70,7 @@ def plain_distances(column):
                 if resting and len(steps) >= 2 and lower_quantile(steps[-32:], 0.1) < 0.95 * usual:
                     amounts[len(distances)] = min(len(steps) / 12, 1)
             if not (value == last == before and lower_quantile(jumps[-256:], 0.5) > 0):
-                steps += [residual] if residual and residuals[-1:] == [0] else []
+                steps += [residual] if residual and residuals[-1:] == [0] and not in_first_burst else []
                 residuals.append(residual)
                 jumps.append(abs(value - last))
         values += [] if np.isnan(value) else [value]

@@ -56,7 +56,7 @@ def test_the_second_rise_of_a_flag_is_news_only_if_it_is_late_or_of_another_size
 
 
 @pytest.mark.parametrize("preset", ["default", "light"])
-@pytest.mark.parametrize("burst", [[40], [20, 20, 20], [0.3, 0.5, 0.2]], ids=["one point", "counts", "rates"])
+@pytest.mark.parametrize("burst", [[40], [20, 20, 20], [0.3, 0.5, 0.2], [9, 0, 12, 0, 0, 8]], ids=str)
 def test_a_second_burst_of_errors_is_flagged_from_its_first_point(preset, burst):
     errors, starts = np.zeros(1000), np.array([300, 900])
     errors[starts[:, None] + np.arange(len(burst))] = burst

@@ -119,7 +119,7 @@ def _run(
                     expected = _recent_median(ring, seen, _SETTLING_WINDOW)
                 if abs(recent - expected) > 0.9 * jump_scale and abs(value - recent) < abs(value - expected):
                     expected = recent
-                residual, jump = _gap(value, expected), _gap(value, last)
+                residual, jump, in_first_burst = _gap(value, expected), _gap(value, last), False
 
                 if 0 <= value < expected / 2 and _is_flat_but_seldom(ring, ranks, count):  # an outage excuses no other
                     scale, constant_moved = _scale_of_constant(expected, residual, calm[0]), True
@@ -131,6 +131,8 @@ def _run(
                     again = _soon_repeats_first_step(ring, count, residual)
                     scale = residual if again else _scale_of_constant(expected, residual, calm[0])
                     constant_moved |= residual > 0
+                    # However ragged, it is one step. As several, it would set a scale that hides the next burst.
+                    in_first_burst = count[_STEPS] == 1 and seen >= _SELDOM and calm[0] < _SETTLING_WINDOW
                 out[EXPECTED, row, column], out[SCALE, row, column] = expected, scale
                 if count[_RESIDUALS] >= _FEWEST_RESIDUALS:
                     distance, notes[OVERDUE, row, column] = beside_routine(
@@ -144,7 +146,7 @@ def _run(
 
                 # A sensor that has frozen says nothing of its noise.
                 if learn and not (value == last == last_but_one and _quantile(ring, ranks, count, _JUMPS, 0.5) > 0):
-                    if residual > 0 and _was_at_rest(ring, count):
+                    if residual > 0 and _was_at_rest(ring, count) and not in_first_burst:
                         _push(ring, ranks, count, _STEPS, residual)
                     _push(ring, ranks, count, _RESIDUALS, residual)
                     _push(ring, ranks, count, _JUMPS, jump)
