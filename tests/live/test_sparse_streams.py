@@ -69,6 +69,12 @@ def test_a_rare_flag_is_not_news_to_each_forest_in_turn():
         assert set(flagged(verdicts_on(ones))) <= set(np.flatnonzero(ones)[:2].tolist())
 
 
+@pytest.mark.parametrize("seed", [1, 4, 8, 11])
+def test_forests_add_no_false_alarm_to_the_first_rise_of_a_rare_flag(seed):
+    ones = np.random.default_rng(seed).random(2500) < 0.005
+    assert flagged(verdicts_on(ones)) == [ones.argmax()]
+
+
 def slow_counter(rate, jitter, seed, surge=0, **settings):
     rng = np.random.default_rng(seed)
     times = START + 300 * np.arange(5000) + rng.uniform(-jitter, jitter, 5000)

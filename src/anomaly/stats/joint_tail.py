@@ -54,6 +54,9 @@ class Weighed(NamedTuple):
 
 # Bounded scores bunch under their ceiling. At full weight they blur the tail that the others give.
 _BOUNDED_DISCOUNT = 1.5
+# In a stream that mostly rests, a forest scores any move near its ceiling of 0.5, but only once it has been trained on
+# one. Its past scores give no warning of that, so it has the spread that such moves will give it.
+_BOUNDED_SPREAD_AT_REST = _BOUNDED_DISCOUNT * 0.5 / _NORMAL_Q999_SPREADS
 
 
 class _Events:
@@ -173,9 +176,8 @@ class JointTail:
         bounded = self._scales[_UNBOUNDED] == 0
         bounded_spreads = _BOUNDED_DISCOUNT * np.maximum(high - centres, (higher - centres) / _NORMAL_Q999_SPREADS)
         spreads = np.maximum(np.where(bounded, bounded_spreads, high - centres), [u.least_spread for u in self._units])
-        # A forest that has not yet met a rare value must not count one for more than its fellows do.
-        for at in np.flatnonzero(bounded & (higher == centres)).tolist():
-            spreads[at] = spreads[[unit == self._units[at] for unit in self._units]].max()
+        if (high == centres).all():
+            spreads[bounded] = np.maximum(spreads[bounded], _BOUNDED_SPREAD_AT_REST)
         self._scales[_CENTRE], self._scales[_SPREAD] = centres, spreads
         largest = ((rises - centres[:, None]) / spreads[:, None]).max(axis=0, initial=-1e9)
         largest.sort()
