@@ -23,7 +23,7 @@ def lone_jumps(
     values: Floats, level: Floats, sizes: Floats, unfitted: NDArray[np.bool_], lengths: Integers
 ) -> Iterator[tuple[int, Change]]:
     """Of each padded row. Its `level` has no seasons, is bridged where `unfitted`, and has steps of these `sizes`."""
-    for series in np.flatnonzero(sizes.max(axis=1) * lengths > _GATE * sizes.sum(axis=1)).tolist():
+    for series in _with_lasting_steps(level, sizes, lengths):
         own, given = level[series, : lengths[series]], values[series]
         slots = (~unfitted[series, : len(own)]).nonzero()[0]
         for place, strength in _jumps(np.diff(own[slots]), slots[1:] == slots[:-1] + 1):
@@ -33,6 +33,21 @@ def lone_jumps(
                 yield series, Change(row, row + 1, "level", strength, JUMP_WIDTH)
 
 
+def _with_lasting_steps(level: Floats, sizes: Floats, lengths: Integers) -> list[int]:
+    """Spares the search those that have no large step, or only spikes."""
+    if not len(large := np.flatnonzero(sizes > (_GATE * sizes.sum(axis=1) / lengths)[:, None])):
+        return []
+    series, places = np.divmod(large, sizes.shape[1])
+    rows = (places + _BURST).clip(0, sizes.shape[1] - 1)
+    return sorted(set(series[_last(level[series, rows + 1] - level[series, rows])].tolist()))
+
+
+def _last(about: Floats) -> NDArray[np.bool_]:
+    """Whether each step, in the middle of a column of those `about` it, is undone by none of them."""
+    own = about[len(about) // 2]
+    return np.asarray((about * np.sign(own)).min(axis=0) > -_UNDONE * np.abs(own))
+
+
 def _jumps(steps: Floats, seen: NDArray[np.bool_]) -> list[tuple[int, float]]:
     """The steps into a spike and out of it are none, and hide none. Nor is one across a hole, which is not `seen`."""
     steps = steps - median_of(steps[seen])
@@ -40,8 +55,7 @@ def _jumps(steps: Floats, seen: NDArray[np.bool_]) -> list[tuple[int, float]]:
     if not (least := _LEAST * median_of(sizes[seen])) > 0:
         return []
     large, lasting = np.flatnonzero(seen & (sizes > least)), seen.copy()
-    about = steps.take(large + _BURST, mode="clip") * np.sign(steps[large])
-    lasting[large] = about.min(axis=0) > -_UNDONE * sizes[large]
+    lasting[large] = _last(about := steps.take(large + _BURST, mode="clip"))
     # A rest at a floor or a cap makes the usual step too small for the other hours.
     sudden = sizes[large] > _SUDDEN * np.sort(np.abs(about), axis=0)[-3]
     large = large[lasting[large] & sudden & (large >= _BURST.max()) & (large < len(steps) - _BURST.max())]
