@@ -25,7 +25,7 @@ def load_bytes(source: str | os.PathLike[str] | bytes, max_bytes: int | None) ->
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"damaged gzip file: {error}") from error
     except IsADirectoryError as error:
-        raise InputError("this is a folder; times, series and watch read one of Parquet with --cluster local") from error
+        raise InputError("this is a folder; times, series and watch read a Parquet one with --cluster") from error
     except OSError as error:
         raise InputError(f"cannot read the file: {error.strerror}") from error
     check_size(len(data), max_bytes)
