@@ -59,3 +59,11 @@ def test_a_steady_drain_does_not_jump_when_the_clock_goes_back():
         level = 10_000 - np.random.default_rng(seed).normal(3, 0.5, 2000).cumsum() + 9 * np.sin(np.arange(2000) / 45.84)
         table = anomaly.times(pl.DataFrame({"at": stamps.dt.convert_time_zone("Europe/Berlin"), "v": level})).table
         assert not table["reason"].str.contains("shifts").any()
+
+
+def test_a_brief_outage_as_the_clock_goes_back_is_not_excused_as_such_a_jump():
+    stamps = pl.Series(np.datetime64("2024-10-24", "ms") + np.arange(2000) * 300_000).dt.replace_time_zone("UTC")
+    up = np.ones(2000)
+    up[outages := np.array([875, 876, 1100, 1101, 1730, 1731])] = 0
+    table = anomaly.times(pl.DataFrame({"at": stamps.dt.convert_time_zone("Europe/Berlin"), "up": up})).table
+    assert table["anomaly"].to_numpy()[outages].all()

@@ -21,7 +21,7 @@ from anomaly.analysis.skewed_noise import with_longer_tail
 from anomaly.analysis.small_counts import as_common_as_seen
 from anomaly.analysis.stretches import Survey
 from anomaly.analysis.times_methods.fit import Adjusted, Fit, MethodOptions, Series, end_to_end
-from anomaly.detectors.changes.lone_jumps import JUMP_WIDTH
+from anomaly.detectors.changes.lone_jumps import is_of_jumps
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.batches import batches
 from anomaly.tables.whole import whole
@@ -237,11 +237,11 @@ def _excuse_counters(counted: NDArray[np.bool_], first_column: int, rows: Rows, 
 
 def _made_by_clock(span: Span, at_clock_change: Integers) -> bool:
     """A trend jumps at a repeated hour, and a counter's odd steps at both its ends can pass for a short change."""
-    width = span.stretch.change.width
-    if not len(at_clock_change) or not (span.stretch.counted or width == JUMP_WIDTH):
+    change, jumps = span.stretch.change, is_of_jumps(span.stretch.change)
+    if not len(at_clock_change) or not (span.stretch.counted or jumps):
         return False
     inside = int(np.diff(at_clock_change.searchsorted([span.rows.start, span.rows.stop]))[0])
-    return inside > (width != JUMP_WIDTH) and span.rows.stop - span.rows.start <= inside + width
+    return inside >= (1 if jumps else 2) and span.rows.stop - span.rows.start <= inside + change.width
 
 
 def _baseline_slots(grid_edges: Integers, rows: Rows, criteria: Criteria) -> Integers:

@@ -16,7 +16,7 @@ _PEERS, _ROWS_PER_PEER, _FURTHER = 8, 16, 9
 _BY_CHANCE, _STEEPEST = 0.1, 1e20  # jumps in a series; a ratio whose power cannot overflow
 _BURST, _UNDONE = np.arange(-6, 7)[:, None], 0.4  # the rows about a jump; of its size
 _SUDDEN = 4.0  # in the third largest step about it
-JUMP_WIDTH = 2
+_WIDTH = 2
 
 
 def lone_jumps(
@@ -30,7 +30,12 @@ def lone_jumps(
             row = int(slots[place])
             in_the_values = np.sign(given[row] - given[row - 1]) == np.sign(own[row] - own[row - 1])  # not the season
             if in_the_values and not switches_often(own, row):
-                yield series, Change(row, row + 1, "level", strength, JUMP_WIDTH)
+                yield series, Change(row, row + 1, "level", strength, _WIDTH)
+
+
+def is_of_jumps(change: Change) -> bool:
+    """Whether it is one, or several made one. A brief spell may be as narrow, but is then as long as it is wide."""
+    return change.width == _WIDTH and change.stop - change.start != _WIDTH
 
 
 def _with_lasting_steps(level: Floats, sizes: Floats, lengths: Integers) -> list[int]:
