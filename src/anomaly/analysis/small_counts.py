@@ -19,10 +19,11 @@ def as_common_as_seen(
     rows = np.flatnonzero((deviation > _LEAST_DEVIATION) & (values == np.rint(values)))
     with np.errstate(over="ignore"):
         rows = rows[np.abs(values[rows] - judged.expected[rows]) <= _LARGEST_GAP]
-    rows = rows[first_rows(edges, baseline)[rows]] if baseline else rows
     if len(rows) <= _EQUAL_ANOMALIES:
         return points
     fitted = first_rows(edges, baseline or len(values))
+    if not len(rows := rows[fitted[rows]]):
+        return points
     sizes, probability = per_series(np.add, fitted & ~np.isnan(values), edges, 1), points.probability.copy()
     gaps, bins = np.rint(values[rows] - judged.expected[rows]), np.log(deviation[rows]) // _BIN
     keys = np.array([gaps, bins, edges.searchsorted(rows, "right") - 1])
@@ -30,11 +31,10 @@ def as_common_as_seen(
     rows, keys = rows[order], keys[:, order]
     bounds = np.flatnonzero(np.r_[True, (keys[:, 1:] != keys[:, :-1]).any(axis=0), True])
     counts, series = np.diff(bounds), keys[2, bounds[:-1]].astype(np.int64)
-    tops, least = (
-        np.maximum.reduceat(points.surprisal[rows], bounds[:-1]),
-        np.minimum.reduceat(probability[rows], bounds[:-1]),
-    )
+    tops = np.maximum.reduceat(points.surprisal[rows], bounds[:-1])
+    least = np.minimum.reduceat(probability[rows], bounds[:-1])
     for clump in np.flatnonzero((counts > _EQUAL_ANOMALIES) & (counts > least * sizes[series])).tolist():
-        part, share = slice(*edges[series[clump] :][:2]), counts[clump] / sizes[series[clump]]
+        one = series[clump]
+        part, share = slice(edges[one], edges[one + 1]), counts[clump] / sizes[one]
         np.maximum(probability[part], share, out=probability[part], where=points.surprisal[part] <= tops[clump])
     return points._replace(probability=probability)

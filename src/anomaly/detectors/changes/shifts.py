@@ -133,7 +133,7 @@ def _paired(edges: list[_Edge], signal: Floats, is_level: bool) -> Iterator[Chan
     kinds: list[Kind] = ["level" if is_level else "noisier" if edge.score > 0 else "quieter" for edge in edges]
     scores, single = [abs(edge.score) for edge in edges], [True] * len(edges)
     opening = np.array([_opens(first, second, signal, is_level) for first, second in pairwise(edges)], np.bool_)
-    for first, last in run_bounds(opening).tolist() if len(opening) > 1 else ():
+    for first, last in run_bounds(opening).tolist():
         if (last - first) % 2:  # all these edges pair off in turn, however brief the calm between two stretches
             opening[first + 1 : last : 2] = False
     for at in sorted(opening.nonzero()[0].tolist(), key=lambda at: edges[at + 1].row - edges[at].row):

@@ -14,7 +14,7 @@ from anomaly.detectors.arrays import Names, finite, scoring_matrix, training_mat
 from anomaly.detectors.estimator import Estimator, State, names_state, stored_array, stored_names
 from anomaly.errors import InputError, SettingError
 from anomaly.jit import inlined
-from anomaly.stats.arrays import Floats
+from anomaly.stats.arrays import Floats, for_kernels
 
 _LARGEST = 1e140
 LONGEST = 10**7
@@ -90,7 +90,7 @@ class Monitor(Estimator):
             self._check_settings()
             rows, names = training_matrix(data)
             self._adopt(np.zeros((rows.shape[1], self._cells())), names)
-        return rows.astype(np.float64, copy=not rows.flags.writeable)  # one signature, so one compilation
+        return for_kernels(rows)
 
     def _adopt(self, memory: Floats, names: Names) -> None:
         self._memory, self._names = memory, names

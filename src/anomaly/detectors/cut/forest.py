@@ -10,7 +10,7 @@ from anomaly.detectors.cut.state import forest_from_arrays, forest_to_arrays
 from anomaly.detectors.cut.stream import Forest
 from anomaly.detectors.estimator import Estimator, State, names_state, seed_of, stored_array, stored_names
 from anomaly.errors import LimitError, SettingError
-from anomaly.stats.arrays import Floats, NamedArrays
+from anomaly.stats.arrays import Floats, NamedArrays, for_kernels
 from anomaly.stats.settings import SEED, exactly, non_negative, whole
 
 _AUTO_TURNOVER = 0.1  # the share of a long stream that enters each tree
@@ -138,13 +138,13 @@ class RandomCutForest(Estimator):
 
     def _learn(self, X: Any, scoring: bool) -> Floats:
         if self._forest:
-            return self._forest.learn(_doubles(scoring_matrix(X, self._forest.width, self._names)), scoring)
+            return self._forest.learn(for_kernels(scoring_matrix(X, self._forest.width, self._names)), scoring)
         self._forest, rows, self._names = self._start(X)
         return self._forest.learn(rows, scoring)
 
     def _score(self, X: Any, answer: int) -> Floats:
         if self._forest:
-            return self._forest.score(_doubles(scoring_matrix(X, self._forest.width, self._names)), answer)
+            return self._forest.score(for_kernels(scoring_matrix(X, self._forest.width, self._names)), answer)
         forest, rows, _ = self._start(X)
         return forest.score(rows, answer)
 
@@ -155,7 +155,7 @@ class RandomCutForest(Estimator):
         self._check_size(rows.shape[1])
         seed = seed_of(self.random_state)
         trees, capacity, lags = self._shape()
-        return Forest(trees, capacity, rows.shape[1], lags, self._decay(), seed), _doubles(rows), names
+        return Forest(trees, capacity, rows.shape[1], lags, self._decay(), seed), for_kernels(rows), names
 
     def _shape(self) -> tuple[int, int, int]:
         return int(self.n_estimators), int(self.max_samples), int(self.shingle_size)
@@ -181,8 +181,3 @@ class RandomCutForest(Estimator):
     def _restore(self, state: State) -> None:
         self.restore({name: array for name, array in state.items() if name != "names"})
         self._names = stored_names(state, self.n_features_in_, "trees")
-
-
-def _doubles(rows: Any) -> Floats:
-    """Writable float64, because Numba compiles again for each type and write flag."""
-    return np.array(rows, np.float64, copy=None if rows.flags.writeable else True)
