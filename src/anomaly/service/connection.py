@@ -1,10 +1,15 @@
-"""Uvicorn's HTTP connection, with a limit on headers, one write to an answer, and no body lost to an upgrade."""
+"""Uvicorn's HTTP connection, with a limit on headers, one write to an answer, and no body lost to an upgrade.
+
+Uvicorn has no option for these. What is overridden here are the callbacks of asyncio and of httptools, and all that is
+taken from Uvicorn itself is its `parser`, and for an upgrade the request's `url` and `headers`.
+"""
 
 import asyncio
+from http import HTTPStatus
 from typing import Any, cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from anomaly.service.messages import failure
 
@@ -43,11 +48,12 @@ class Connection(HttpToolsProtocol):
     """How much more the parser may be given before it must have ended the headers, or found a piece of body."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(cast(asyncio.Transport, _Pairing(transport)))
+        self._line = cast(asyncio.Transport, _Pairing(transport))
+        super().connection_made(self._line)
 
     def data_received(self, data: bytes) -> None:  # type: ignore[override]
-        self._unset_keepalive_if_required()
-        while data and not self.transport.is_closing():
+        super().data_received(b"")  # the connection is no longer idle
+        while data and not self._line.is_closing():
             piece, data = data[: self._room], data[self._room :]
             self._room -= len(piece)
             try:
@@ -81,15 +87,15 @@ class Connection(HttpToolsProtocol):
         """Start afresh. Returns the request's head without the offer, to be parsed again."""
         start = b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
         self.parser = HttpRequestParser(self)
-        return _head(start + b"\r\n", [header for header in self.headers if header[0].rstrip() != b"upgrade"])
+        return _head(start, [header for header in self.headers if header[0].rstrip() != b"upgrade"])
 
     def _refuse(self, status: int, message: str) -> None:
-        if not self.transport.is_closing():
+        if not self._line.is_closing():
             answer = failure(status, message)
             headers = [*answer.raw_headers, (b"connection", b"close")]
-            self.transport.write(_head(STATUS_LINE[status], headers) + answer.body)
-            self.transport.close()
+            self._line.write(_head(f"HTTP/1.1 {status} {HTTPStatus(status).phrase}".encode(), headers) + answer.body)
+            self._line.close()
 
 
 def _head(first_line: bytes, headers: list[tuple[bytes, bytes]]) -> bytes:
-    return first_line + b"".join(b"%s:%s\r\n" % header for header in headers) + b"\r\n"
+    return first_line + b"\r\n" + b"".join(b"%s:%s\r\n" % header for header in headers) + b"\r\n"
