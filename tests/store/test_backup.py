@@ -1,10 +1,11 @@
+import shutil
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from running import PATIENCE_SECONDS, call, noise
+from running import PATIENCE_SECONDS, call, noise, serving
 
 from anomaly import Store
 from anomaly.errors import ConflictError, StoreError
@@ -52,6 +53,41 @@ def test_a_copy_made_during_writes_holds_whole_commits_and_all_that_was_answered
         finally:
             done.set()
         writer.result()
+
+
+def test_a_copy_put_beside_the_log_of_a_killed_store_is_refused_until_that_is_removed(store, tmp_path):
+    back_up(store.folder, tmp_path / "copy")
+    store.close()
+    with serving("-s", store.folder) as killed:
+        assert killed.client.post("/detect/later", json={"temp": 1}).status_code == 202
+    shutil.copy(tmp_path / "copy" / "anomaly.db", store.folder)
+    for _ in range(2):
+        with pytest.raises(StoreError, match=r"anomaly\.db-wal is left from"):
+            Store(store.folder)
+    (store.folder / "anomaly.db-wal").unlink()
+    with Store(store.folder) as restored:
+        assert (restored.names(), len(restored.model("pump").points())) == (["pump"], 70)
+
+
+def test_a_restored_copy_keeps_its_own_log_through_a_kill(store, tmp_path):
+    back_up(store.folder, tmp_path / "copy")
+    back_up(tmp_path / "copy", tmp_path / "second")
+    with serving("-s", tmp_path / "second") as killed:
+        assert killed.client.post("/detect/later", json={"temp": 1}).status_code == 202
+    with Store(tmp_path / "second") as restored:
+        assert restored.names() == ["later", "pump"]
+
+
+def test_a_copy_restored_by_sqlite_itself_can_be_shared(store, tmp_path):
+    back_up(store.folder, tmp_path / "copy")
+    store.close()
+    with (
+        closing(sqlite3.connect(tmp_path / "copy" / "anomaly.db")) as copy,
+        closing(sqlite3.connect(store.folder / "anomaly.db")) as replaced,
+    ):
+        copy.backup(replaced)
+    with Store(store.folder) as first, Store(store.folder) as second:
+        assert first.names() == second.names() == ["pump"]
 
 
 def test_nothing_is_overwritten(store, tmp_path):

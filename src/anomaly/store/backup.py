@@ -10,7 +10,7 @@ from pathlib import Path
 from anomaly.errors import ConflictError, StoreError
 from anomaly.store import schema
 from anomaly.store.database import PATIENCE_SECONDS, check_usable
-from anomaly.store.file import FILE_NAME, damage
+from anomaly.store.file import BACKUP_MARK, FILE_NAME, damage
 
 _PAGES_BETWEEN_SIGNALS = 4096
 
@@ -56,6 +56,8 @@ def _copy(source: Path, target: Path) -> None:
         original.rollback()
         if finding := damage(copy):
             raise sqlite3.DatabaseError(f"it is damaged ({finding})")
+        # With no log, so that the first opening takes the mark out of the file itself.
+        copy.executescript(f"PRAGMA journal_mode = DELETE; CREATE TABLE IF NOT EXISTS {BACKUP_MARK} (unused)")
 
 
 def _sync(folder: Path) -> None:

@@ -142,8 +142,11 @@ class Database:
 
     def _prepare(self) -> None:
         with self.reading() as connection:
-            version = schema.format_version(connection)
+            version, is_backup = schema.format_version(connection), file.has_backup_mark(connection)
         try:
+            if is_backup:
+                self._execute_when_free(self._writer, f"DROP TABLE IF EXISTS {file.BACKUP_MARK}")
+                self._writer.execute("PRAGMA wal_checkpoint").fetchall()  # SQLite's `.restore` keeps the use of a log
             for pragma in _PRAGMAS:
                 self._execute_when_free(self._writer, f"PRAGMA {pragma}")
             self._limit_log(_LOG_BYTES)
@@ -256,6 +259,7 @@ def check_usable(folder: Path) -> None:
     """Call before connecting to the database in this folder."""
     if any(each.folder and each.folder.resolve() == folder.resolve() for each in _inherited):
         raise StoreError(_FORKED)
+    file.check_log_is_its_own(folder / FILE_NAME)
     file.check_whole(folder / FILE_NAME, PATIENCE_SECONDS)
 
 

@@ -12,6 +12,8 @@ from pathlib import Path
 from weakref import finalize
 
 FILE_NAME = "anomaly.db"
+BACKUP_MARK = "unopened_backup"
+"""An empty table that a backup has until it is first opened, and so before it has a log of its own."""
 _PAGE_BYTES, _LOG_HEADER_BYTES = 4096, 32
 _FRAME_BYTES = 24 + _PAGE_BYTES
 _LOCK_PAGE = (1 << 30) // _PAGE_BYTES + 1  # never written
@@ -79,6 +81,23 @@ def check_whole(file: Path, patience: float) -> None:
     raise sqlite3.DatabaseError(f"{file.name} is cut short or damaged; restore a backup")
 
 
+def check_log_is_its_own(file: Path) -> None:
+    """Refuse a backup that was put beside the log of a killed store. SQLite would mix the pages of the two."""
+    if not _size(log_of(file)):
+        return
+    marked = False
+    with closing(_without_log(file)) as connection, suppress(sqlite3.DatabaseError):  # as while the log is copied in
+        marked = has_backup_mark(connection)
+    if marked:
+        raise sqlite3.DatabaseError(
+            f"{file.name} is a backup, and {file.name}-wal is left from the store that it replaced; remove that log"
+        )
+
+
+def has_backup_mark(connection: sqlite3.Connection) -> bool:
+    return bool(connection.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (BACKUP_MARK,)).fetchall())
+
+
 def damage(connection: sqlite3.Connection, *, walk: bool = True) -> str | None:
     """The first fault in the header or, with `walk`, in any page."""
     try:
@@ -95,8 +114,12 @@ def _has_all_its_pages(file: Path) -> bool:
     if (size := _size(file)) == 0 or size % _PAGE_BYTES:
         return False
     # Without the log, SQLite compares the file's size with the number of pages in its header.
-    with closing(sqlite3.connect(f"{file.as_uri()}?immutable=1", uri=True)) as connection:
+    with closing(_without_log(file)) as connection:
         return damage(connection, walk=False) is None
+
+
+def _without_log(file: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{file.as_uri()}?immutable=1", uri=True)
 
 
 def _log_has_the_rest(file: Path, n_whole: int) -> bool:
