@@ -17,6 +17,8 @@ from anomaly.service.notifier import Notifier
 from anomaly.service.options import ServiceOptions, is_loopback
 
 _STOP_SECONDS, _LAST_PATIENCE_SECONDS = 10, 1.0
+# Uvicorn's 5 seconds would close a connection just as a regular sender, or a proxy that idles for 60, uses it again.
+_IDLE_SECONDS = 75
 
 
 class _Uvicorn(uvicorn.Server):
@@ -57,6 +59,7 @@ class Server:
             access_log=False,
             proxy_headers=False,
             server_header=False,
+            timeout_keep_alive=_IDLE_SECONDS,
             timeout_graceful_shutdown=_STOP_SECONDS,
         )
         gc.freeze()  # full collections would otherwise walk all of Numba's objects, in the middle of requests
