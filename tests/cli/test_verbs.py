@@ -88,6 +88,17 @@ def test_the_store_is_the_flag_else_the_variable_else_in_the_home_folder(tmp_pat
     assert listed == [["after", "before"], ["variable"], ["fallback"]]
 
 
+@pytest.mark.parametrize("line", ["ls", "incidents", "info pump", "config pump", "rm pump", "export pump"])
+def test_a_mistyped_store_is_not_taken_for_an_empty_one(tmp_path, line):
+    assert call(*line.split(), "-s", "typo") == (1, "", "anomaly: There is no store in typo.\n")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("folder", ["new", ":memory:"])
+def test_giving_a_setting_creates_the_store(folder):
+    assert call("config", "pump", "alpha=0.01", "-s", folder).json()["alpha"] == 0.01
+
+
 def test_config_creates_edits_pins_and_unpins():
     call("config", "new", "--min-points", 10, "alpha=.01", "timezone=Europe/Paris", "column_types.a.b=categorical")
     settings = call("config", "new", "margins.daily=0.2", "versions.weekly=false").json()

@@ -6,12 +6,14 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from anomaly.cli.output import note
-from anomaly.errors import ModelNotFoundError
+from anomaly.errors import ModelNotFoundError, StoreError
 from anomaly.live.model import Model
 from anomaly.live.store import Store
+from anomaly.store.database import IN_MEMORY
 
 _SETTING_FLAGS = ("preset", "alpha", "timezone", "direction", "min_deviation", "min_points", "max_points")
 
@@ -20,9 +22,16 @@ def settings_from_flags(arguments: Namespace) -> dict[str, Any]:
     return {flag: value for flag in _SETTING_FLAGS if (value := getattr(arguments, flag, None)) is not None}
 
 
+def existing_store(arguments: Namespace) -> Store:
+    """For a verb that adds nothing: a mistyped `--store` must not pass for an empty store, or become one."""
+    if arguments.store and arguments.store != IN_MEMORY and not Path(arguments.store).expanduser().exists():
+        raise StoreError(f"There is no store in {arguments.store}.")
+    return Store(arguments.store)
+
+
 @contextmanager
-def existing_model(arguments: Namespace) -> Iterator[tuple[Store, Model]]:
-    with Store(arguments.store) as store:
+def existing_model(arguments: Namespace, opened: Store | None = None) -> Iterator[tuple[Store, Model]]:
+    with existing_store(arguments) if opened is None else opened as store:
         try:
             yield store, store.model(arguments.model, create=False)
         except ModelNotFoundError:

@@ -3,18 +3,18 @@
 from argparse import Namespace
 from datetime import UTC, datetime
 
+from anomaly.cli.common import existing_store
 from anomaly.cli.output import print_lines
 from anomaly.errors import SettingError
 from anomaly.live.incidents import Incident
 from anomaly.live.points import point_time
-from anomaly.live.store import Store
 from anomaly.text import aligned
 
 
 def incidents(arguments: Namespace) -> None:
     if arguments.exclude and arguments.mark is None:
         raise SettingError("--exclude goes with --mark ID MARK")
-    with Store(arguments.store) as store:
+    with existing_store(arguments) as store:
         if arguments.mark:
             number, mark = arguments.mark
             if not number.isdecimal():

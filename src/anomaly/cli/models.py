@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from anomaly.cli.common import existing_model, settings_from_flags
+from anomaly.cli.common import existing_model, existing_store, settings_from_flags
 from anomaly.cli.output import print_indented
 from anomaly.errors import NotTrainedError, SettingError
 from anomaly.live.description import settings_shown
@@ -14,7 +14,7 @@ from anomaly.live.store import Store
 
 
 def list_names(arguments: Namespace) -> None:
-    with Store(arguments.store) as store:
+    with existing_store(arguments) as store:
         for name in store.names():
             print(name)
 
@@ -55,7 +55,7 @@ def config(arguments: Namespace) -> None:
     changes = settings_from_flags(arguments)
     for key, text in arguments.pairs.items():
         _set_nested(changes, key, _setting_value(text))
-    with existing_model(arguments) as (store, model):
+    with existing_model(arguments, Store(arguments.store) if changes else None) as (store, model):
         if changes:
             store.model(model.name).configure(**changes)
         print_indented(settings_shown(model.metadata()))
