@@ -225,3 +225,12 @@ def test_flat_series_across_a_change_of_the_clocks_flag_nothing(analyse, tmp_pat
     instants = (pl.datetime(2025, 10, 25, time_zone="UTC") + minutes).dt.convert_time_zone("Europe/Paris")
     spread, _ = both(analyse, fleet().with_columns(day=instants, sales=2.0), tmp_path)
     assert spread.anomalies.is_empty()
+
+
+def test_one_series_that_follows_summer_time_does_so_in_any_part(tmp_path):
+    stamps = pl.Series("day", np.arange("2025-03-20", "2025-04-08", dtype="M8[h]").astype("M8[us]"))
+    hours = np.arange(len(stamps)) + np.outer(np.arange(6) == 4, stamps.to_numpy() >= np.datetime64("2025-03-30T01"))
+    sales = 50 + 40 * np.sin(hours * np.pi / 12) + np.random.default_rng(0).normal(size=hours.shape)
+    table = pl.concat(pl.DataFrame({"shop": f"s{at}", "day": stamps, "sales": own}) for at, own in enumerate(sales))
+    spread, _ = both(times, table, tmp_path)
+    assert any("of 1 series move" in note for note in spread.notes)

@@ -58,7 +58,7 @@ def times(
         period: The seasons, in steps or as text such as "day"; 0 for none. Inferred when left out.
         direction, min_deviation: A flag needs a value on this side of the expected one, and this far from it.
             Each may be a mapping from column to value, with "*" for the other columns.
-        timezone: The zone whose clock the seasons follow.
+        timezone: The zone whose clock the seasons follow. When left out, the data shows any summer time.
         baseline: The first this many rows of each series are mostly normal, and alone calibrate it.
         read: How to read a file, where that cannot be inferred.
 
@@ -76,8 +76,16 @@ def times(
     progress.report("reading", 0.0)
     loaded = load(data, read or ReadOptions())
     progress.report("finding the series", 0.2)
+    seasonal = METHODS[method].seasonal
     panel = as_panel(
-        loaded.table, time=time, value=value, by=by, period=period, timezone=timezone, seasonal=METHODS[method].seasonal
+        loaded.table,
+        time=time,
+        value=value,
+        by=by,
+        period=period,
+        timezone=timezone,
+        seasonal=seasonal,
+        summer_time=seasonal and timezone is None,
     )
     return Result(_find(panel, method, options, criteria), loaded, rows_are_input=not panel.unpivoted)
 

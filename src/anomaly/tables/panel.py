@@ -17,6 +17,7 @@ from anomaly.tables.roles import TEXTS, column_names, find_keys, find_names, fin
 from anomaly.tables.seasons import Period
 from anomaly.tables.senders import keep_their_levels, names_senders, take_turns
 from anomaly.tables.steps import HOUR, Step
+from anomaly.tables.summer_time import summer_offsets, summer_time_note
 from anomaly.tables.timeline import Clock, check_zone, find_timeline, read_clock
 from anomaly.tables.whole import whole
 
@@ -67,10 +68,12 @@ def as_panel(
     period: Period = None,
     timezone: str | None = None,
     seasonal: bool = True,
+    summer_time: bool = False,
 ) -> Panel:
     """Lay out a table as series, inferring whatever is left out. `by=[]` says that there is one series.
 
     Unless `seasonal`, periods are sought only where they shape the grid: across shortened gaps, or in a time zone.
+    With `summer_time`, a series whose days move with it gets a clock that does too.
 
     >>> panel = as_panel(pl.DataFrame({"year": [2001, 2000, 2003], "sales": [5, 4, 7]}))
     >>> panel.slot.tolist(), panel.grid[:, 0].tolist()
@@ -122,13 +125,19 @@ def as_panel(
     if clock and clock.zone and period is None and not placed.periods and (placed.step.size or HOUR) < HOUR:
         # With no season to keep in phase, the hour that a clock repeats need not share its slots.
         placed = place_rows(numbers, series, Clock(clock.elapsed, clock.elapsed, True), timed, period, seasonal)
+    if clock and summer_time:
+        summer = summer_offsets(numbers, series, clock, placed)
+        if moved := whole().total(0 if summer is None else np.count_nonzero(np.bincount(series[summer != 0]))):
+            clock = clock._replace(local=clock.local + (0 if summer is None else summer))
+            placed = place_rows(numbers, series, clock, timed, period, seasonal)
+            notes.append(summer_time_note(int(moved) if keys else None))
     if keys:
         spellings = _spellings([table[name] for name in keys], placed, series)
         notes += whole().noted(partial(_series_notes, keys=keys), spellings)
     times = [] if timeline is None or len(parts) == 1 else [timeline.column]
     kept = pl.DataFrame([*(table[name] for name in (*keys, *parts)), *times, *measured])
     name = None if timeline is None else timeline.column.name
-    offsets = clock.local - clock.elapsed if clock and clock.zone else None
+    offsets = clock.local - clock.elapsed if clock and clock.local is not clock.elapsed else None
     local = clock.local if clock and clock.dated else None
     notes += placed.notes
     return Panel(kept, keys, name, values, cells is not None, numbers, series, local, offsets, *placed[:7], notes)
