@@ -127,7 +127,7 @@ def as_panel(
         placed = place_rows(numbers, series, Clock(clock.elapsed, clock.elapsed, True), timed, period, seasonal)
     if clock and summer_time:
         summer = summer_offsets(numbers, series, clock, placed)
-        if moved := whole().total(0 if summer is None else np.count_nonzero(np.bincount(series[summer != 0]))):
+        if moved := whole().total(0 if summer is None else len(np.bincount(series[summer != 0]).nonzero()[0])):
             clock = clock._replace(local=clock.local + (0 if summer is None else summer))
             placed = place_rows(numbers, series, clock, timed, period, seasonal)
             notes.append(summer_time_note(int(moved) if keys else None))
