@@ -2,6 +2,7 @@
 
 import json
 import socket
+from contextlib import ExitStack
 from http.client import HTTPResponse
 
 import pytest
@@ -60,3 +61,16 @@ def test_a_request_without_exactly_one_host_is_told_so(port, hosts, offer):
 
 def test_a_probe_in_http_1_0_needs_no_host(port):
     assert list(exchange(port, b"GET /healthz HTTP/1.0\r\n\r\n")) == [(200, {"status": "ok"})]
+
+
+def test_the_shells_limit_on_open_files_does_not_limit_the_senders():
+    resource = pytest.importorskip("resource")
+    limits = 64, resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with ExitStack() as stack:
+        running = stack.enter_context(
+            serving("-s", ":memory:", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, limits))
+        )
+        port = running.client.base_url.port
+        for _ in range(100):
+            stack.enter_context(socket.create_connection(("127.0.0.1", port), PATIENCE_SECONDS))
+        assert running.client.get("/healthz").status_code == 200

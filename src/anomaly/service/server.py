@@ -19,6 +19,7 @@ from anomaly.service.options import ServiceOptions, is_loopback
 _STOP_SECONDS, _LAST_PATIENCE_SECONDS = 10, 1.0
 # Uvicorn's 5 seconds would close a connection just as a regular sender, or a proxy that idles for 60, uses it again.
 _IDLE_SECONDS = 75
+_OPEN_FILES = 65_536
 
 
 class _Uvicorn(uvicorn.Server):
@@ -62,6 +63,7 @@ class Server:
             timeout_keep_alive=_IDLE_SECONDS,
             timeout_graceful_shutdown=_STOP_SECONDS,
         )
+        _allow_many_connections()
         gc.freeze()  # full collections would otherwise walk all of Numba's objects, in the middle of requests
         with logging_to_stderr(self._options):
             log.info("anomaly %s started; %s", __version__, _summary(self._options))
@@ -72,6 +74,16 @@ class Server:
                 # No request is left to answer, and each queued write would wait its minute for a locked store.
                 self._database.patience_seconds = _LAST_PATIENCE_SECONDS
                 log.info("stopped")
+
+
+def _allow_many_connections() -> None:
+    """Each is an open file, of which a shell allows 1,024 or fewer until asked. Those past it are dropped unseen."""
+    with suppress(ImportError, OSError, ValueError):  # Windows has no such limit
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < _OPEN_FILES:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard))
 
 
 def _summary(options: ServiceOptions) -> str:
