@@ -112,6 +112,20 @@ def test_the_overview_ranks_searches_and_marks_incidents(page, store):
     expect(page.locator("#closed .name")).to_have_text(["mild"])
 
 
+def test_a_counter_is_shown_by_its_rises_and_says_so(page, store):
+    troubled(store, "gauge")
+    rises = [round(each["load"]) for each in noise(199)] + [5]
+    points = [{"timestamp": START + 60 * n, "sent": sum(rises[: n + 1])} for n in range(200)]
+    store.model("counter", preset="light", column_types={"sent": "counter"}).ingest_many(points)
+    page.goto("/")
+    expect(page.get_by_role("img", name="Recent values of temp")).to_be_visible()
+    line = page.get_by_role("img", name="Recent rises of sent").locator("polyline").get_attribute("points")
+    depths = [float(pair.split(",")[1]) for pair in line.split()]
+    assert depths[-1] == max(depths)
+    page.goto("/anomalies.html?model=counter")
+    expect(page.locator("#flags")).to_contain_text("sent rose by 5")
+
+
 def test_a_silent_model_is_retired_from_its_incident(page, store):
     store.model("gone", preset="light")
     with store.sessions.database.writing() as connection:

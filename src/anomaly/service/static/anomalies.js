@@ -96,6 +96,11 @@ function drawExcluded(periods) {
   );
 }
 
+/** A counter's value here is its rise, where the reason beside it gives its total. */
+function valueText({ name, kind }, value) {
+  return `${name}${kind === "counter" ? " rose by" : ""}\u00a0${number(value)}`;
+}
+
 function drawFlags({ flags, flagged, scored, series }) {
   const numeric = [...series.entries()].filter(([, { kind }]) => kind !== "category").slice(0, LISTED_VALUES);
   const listed = flags.toReversed().slice(flagPager.offset, flagPager.offset + flagPager.limit);
@@ -116,7 +121,7 @@ function drawFlags({ flags, flagged, scored, series }) {
           "td.wide",
           flag.reasons.map(([, text]) => h("p", text)),
         ),
-        h("td.wide.faint", numeric.map(([at, { name }]) => `${name}\u00a0${number(flag.values[at])}`).join(", ")),
+        h("td.wide.faint", numeric.map(([at, column]) => valueText(column, flag.values[at])).join(", ")),
         cell("Versions", "versions", flag.versions.join(", ")),
         cell("Probability", "number", probability(flag.probability)),
         cell("Score", "number", flag.score.toFixed(3)),

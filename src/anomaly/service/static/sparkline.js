@@ -10,8 +10,12 @@ export async function sparkline({ model, reasons, opened }) {
   const column = reasons[0]?.column;
   if (column === undefined) return null;
   const { data } = await get(`/models/dynamic/${model}/data`, { limit: POINTS }).catch(() => ({ data: [] }));
-  const points = data.filter((point) => typeof point[column] === "number");
-  const values = points.map((point) => point[column]);
+  const stored = data.filter((point) => typeof point[column] === "number");
+  const rises = stored.slice(1).map((point, at) => point[column] - stored[at][column]);
+  // A counter's totals are a ramp, in which a change of rate hardly shows.
+  const counts = rises.every((rise) => rise >= 0) && rises.filter(Boolean).length > rises.length / 2;
+  const points = counts ? stored.slice(1) : stored;
+  const values = counts ? rises : stored.map((point) => point[column]);
   const lowest = Math.min(...values),
     range = Math.max(...values) - lowest || 1;
   if (values.length < 2 || !Number.isFinite(range)) return null;
@@ -24,7 +28,7 @@ export async function sparkline({ model, reasons, opened }) {
       viewBox: `0 0 ${WIDTH} ${HEIGHT}`,
       preserveAspectRatio: "none",
       role: "img",
-      "aria-label": `Recent values of ${column}`,
+      "aria-label": `Recent ${counts ? "rises" : "values"} of ${column}`,
     },
     first >= 0 && h("rect", { x: from, width: WIDTH - from, height: HEIGHT }),
     h("polyline", {
