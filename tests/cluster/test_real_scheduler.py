@@ -98,6 +98,13 @@ def test_a_folder_that_holds_files_is_refused_before_any_work(tmp_path, capsys):
     assert "must be new or empty" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("name", ["judged.csv", "judged.jsonl.gz"])
+def test_a_name_that_asks_for_another_format_is_refused(tmp_path, capsys, name):
+    folder = write_parts(fleet(), tmp_path / "in")
+    assert main(["times", str(folder), "--cluster", "local", "-o", str(tmp_path / name)]) == 1
+    assert "a folder of Parquet files, not" in capsys.readouterr().err
+
+
 def test_dask_is_not_imported_without_a_cluster():
     code = "import sys, anomaly.cli.findings, anomaly.cluster.verbs; sys.exit('dask' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -14,6 +14,7 @@ from anomaly.cluster.scratch import Slip, remove_folder
 from anomaly.errors import InputError
 from anomaly.stats.arrays import Integers
 from anomaly.tables.cells import first_line
+from anomaly.tables.write import FORMATS
 
 
 class Pieces(NamedTuple):
@@ -55,6 +56,8 @@ class _Hand:
 def check_folder(folder: Path) -> None:
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise InputError(f"{folder}: a cluster writes a folder of Parquet files, which must be new or empty")
+    if (ending := folder.suffix.lower()) in (*FORMATS, ".gz") and ending != ".parquet":
+        raise InputError(f"{folder}: a cluster writes a folder of Parquet files, not a {ending} file")
     if not folder.parent.is_dir():
         raise InputError(f"{folder}: the folder {str(folder.parent)!r} does not exist")
     if os.path.ismount(target := folder.resolve()) or not os.access(target.parent, os.W_OK):
