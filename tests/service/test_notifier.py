@@ -128,6 +128,26 @@ def test_reviews_go_on_with_no_webhook_and_through_errors_that_are_logged_once(s
     assert caplog.text.count("disk is full") == 1
 
 
+@pytest.mark.parametrize(("steps", "silences"), [([3600, 1, 1], 0), ([3600] + [5] * 7, 1)])
+def test_time_in_which_the_service_stood_still_makes_no_silence(store, monkeypatch, steps, silences):
+    now, steps = [time.time()], list(steps)
+    monkeypatch.setattr(store.sessions, "clock", lambda: now[0])
+    for _ in range(12):
+        now[0] += 1
+        feed(store, 1)
+
+    def pass_time(_):
+        if not steps:
+            return True
+        now[0] += steps.pop(0)
+        return False
+
+    reviewer = notifier(store)
+    monkeypatch.setattr(reviewer._stopping, "wait", pass_time)
+    reviewer._review()
+    assert store.incidents(kind="silence").total == silences
+
+
 def test_a_new_target_gets_no_backlog_and_a_known_one_resumes_after_a_restart(tmp_path, receiver):
     with Store(tmp_path) as store:
         add_notices(store, 2)

@@ -17,6 +17,7 @@ from anomaly.service.options import ServiceOptions
 from anomaly.service.webhooks import Webhook
 
 _STOP_PATIENCE = 1.0
+_FROZEN_SECONDS = 10.0
 _USUAL_PACE = Pace()
 
 
@@ -66,10 +67,16 @@ class Notifier:
             thread.join(max(deadline - time.monotonic(), 0))
 
     def _review(self) -> None:
-        monitor = Monitor(self._store, self._chance_notices)
+        clock = self._store.sessions.clock
+        monitor, reviewed = Monitor(self._store, self._chance_notices), clock()
         while not self._stopping.wait(self._pace.tick):
+            # No model could report while the machine slept or the process was paused, so that counts as a restart.
+            if (away := clock() - reviewed) > self._pace.tick + _FROZEN_SECONDS:
+                log.warning("the service stood still, or the clock jumped, for %d seconds", away)
+                monitor = Monitor(self._store, self._chance_notices)
             with self._surviving("reviewing incidents"):
                 monitor.review()
+            reviewed = clock()
 
     def _deliver(self, courier: Courier) -> None:
         wait = 0.0
