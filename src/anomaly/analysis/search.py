@@ -20,7 +20,7 @@ from anomaly.detectors.changes.rough_spells import rough_spells
 from anomaly.detectors.changes.routine_shifts import is_routine
 from anomaly.detectors.changes.season_lag import shifts_without_lag
 from anomaly.detectors.changes.usual_noise import is_usual
-from anomaly.detectors.changes.usual_shifts import is_slight, shifts_as_other_cycles
+from anomaly.detectors.changes.usual_shifts import is_shaped_as_another_cycle, shifts_as_other_cycles
 from anomaly.detectors.levels.closed_hours import closed_slots, in_open_hours
 from anomaly.detectors.windows.strangeness import CALM_VIEWS, PLAIN_VIEWS, Scores, window_scores
 from anomaly.detectors.windows.votes import Vote, column_votes
@@ -117,7 +117,7 @@ class Search:
     def _unless_usual(self, at: int, change: Change) -> Stretch | None:
         row, first = (at, slice(self._lengths[at])), self._batch.firsts[at]
         values, level, closed = self._values[row], self._level[row], self.closed[row]
-        if is_usual(values, change, self._cycles):
+        if is_usual(values, change, self._cycles) or self._as_other_cycles(at, change):
             return None
         if change.kind == "level" and closed.any():
             values, level = np.where(closed, np.nan, [values, level])
@@ -126,11 +126,17 @@ class Search:
             usual = float(np.nanmin(self._values[row]))
         if change.kind == "level" and is_routine(values, change, now, usual):
             return None
-        if change.kind == "level" and not change.lasts and is_slight(self._values[row], now, usual):
-            fitted = np.where(self._unfitted[row], np.nan, self._level[row])
-            if shifts_as_other_cycles(fitted, change, self._periods):
-                return None
         return Stretch(at, change, now, usual, bool(self._adjusted.counted[first + change.start]))
+
+    def _as_other_cycles(self, at: int, change: Change) -> bool:
+        if not self._periods or change.kind not in ("level", "shape"):
+            return False
+        row = at, slice(self._lengths[at])
+        if change.kind == "shape":
+            calm = np.where(self._spikes[row], np.nan, self._values[row])
+            return is_shaped_as_another_cycle(calm, change, self._periods)
+        values, level = np.where(self._unfitted[row], np.nan, [self._values[row], self._level[row]])
+        return shifts_as_other_cycles(values, level, change, self._periods)
 
 
 def _unless_known(further: Iterator[tuple[int, Change]], known: _Found) -> _Found:
