@@ -4,12 +4,12 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from operator import call
 from queue import SimpleQueue
-from threading import Lock, Thread
+from threading import RLock, Thread
 from typing import Any, TypeVar
 
 import numba
@@ -90,7 +90,7 @@ class _Crew:
     def __init__(self, size: int) -> None:
         self.hired: list[Thread] = []
         self.fault: BaseException | None = None
-        self._size, self._jobs, self._lock, self._dismissed = size, list[_Job](), Lock(), False
+        self._size, self._jobs, self._lock, self._dismissed = size, list[_Job](), RLock(), False
         self._sleepers: list[SimpleQueue[None]] = []
 
     def run(self, job: _Job) -> list[Any]:
@@ -120,6 +120,8 @@ class _Crew:
         with self._lock:
             self._dismissed = True
             self._wake(len(self._sleepers))
+        with suppress(RuntimeError):  # since Python 3.14, Ctrl-C at the start of a `with` can leave the lock held
+            self._lock.release()
 
     def _serve(self) -> None:
         _current.set(self)
