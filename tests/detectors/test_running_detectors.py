@@ -26,7 +26,7 @@ DETECTORS = {
     ),
     "relations": (RunningRelations, lambda _, layers: (layers,)),
     "distance": (RunningDistance, lambda _, layers: (layers[VALUE], layers[UNEXPLAINED])),
-    "frozen": (FrozenValues, lambda _, layers: (layers[VALUE], zeros(layers))),
+    "frozen": (FrozenValues, lambda times, layers: (times, layers, zeros(layers))),
     "bursts": (
         Bursts,
         lambda _, layers: (layers[VALUE], layers[UNEXPLAINED], as_distances(layers[VALUE]), zeros(layers)),

@@ -10,7 +10,7 @@ from anomaly.detectors.running.detector import Reading, RunningDetector
 from anomaly.detectors.running.distance import RunningDistance
 from anomaly.detectors.running.distance_notes import HEAVINESS, LONE_HEAVINESS, OVERDUE
 from anomaly.detectors.running.novelty import RunningNovelty
-from anomaly.detectors.running.preparation import GIVEN, UNMATCHED, VALUE
+from anomaly.detectors.running.preparation import UNMATCHED, VALUE
 from anomaly.detectors.running.relations import RunningRelations
 from anomaly.detectors.running.waits import FrozenValues, NewCategories
 from anomaly.live.settings import VersionSettings
@@ -108,7 +108,7 @@ class FrozenVersion(DetectorVersion[FrozenValues]):
         self._detector = FrozenValues(saved)
 
     def step(self, points: Inputs, reading: Reading) -> Step:
-        return self._detector.step(points.prepared[GIVEN], points.notes[OVERDUE], reading)
+        return self._detector.step(points.clock, points.prepared, points.notes[OVERDUE], reading)
 
 
 class CategoryVersion(DetectorVersion[NewCategories]):

@@ -3,11 +3,13 @@
 import math
 
 from anomaly.detectors.running.detector import EXPECTED, STRANGENESS, Reading, RunningDetector
-from anomaly.jit import kernel
+from anomaly.detectors.running.holds import HOLDS_SIZE, keep_hold, learn_move, like_holds
+from anomaly.detectors.running.preparation import GIVEN, VALUE
+from anomaly.jit import inlined, kernel
 from anomaly.program import LEARN, Step
 from anomaly.stats.arrays import Floats, NamedArrays
 
-_WAIT, _LONGEST, _WAITS, _LAST, _KNOWN = range(5)
+_WAIT, _LONGEST, _WAITS, _LAST, _KNOWN, _CHANGED, _HELD = range(7)
 _USUAL, BEAT_SIZE = _LAST, _KNOWN  # a beat keeps its usual wait in place of a value
 _MOST_WAITS, _LONGEST_MEMORY = 500, 20_000
 _MOST_FADING = 0.05  # of the longest wait, in points for each point: a weekend is still known a week later
@@ -24,11 +26,11 @@ class FrozenValues(RunningDetector):
     __slots__ = ()
 
     def __init__(self, saved: NamedArrays | None = None) -> None:
-        super().__init__(saved, ((_KNOWN + 1,), float))
+        super().__init__(saved, ((_HELD + 1,), float), ((HOLDS_SIZE,), float))
 
-    def step(self, values: Floats, overdue: Floats, reading: Reading) -> Step:
+    def step(self, clock: Floats, prepared: Floats, overdue: Floats, reading: Reading) -> Step:
         """It also speaks for a jump that is `overdue`, as `RunningDistance` finds."""
-        return Step(_run_frozen, *self._state_for(values.shape[1]), values, overdue, LEARN, *reading)
+        return Step(_run_frozen, *self._state_for(prepared.shape[2]), clock, prepared, overdue, LEARN, *reading)
 
 
 class NewCategories(RunningDetector):
@@ -44,22 +46,55 @@ class NewCategories(RunningDetector):
 
 
 @kernel
-def _run_frozen(states: Floats, values: Floats, overdue: Floats, learn: bool, out: Floats, largest: Floats) -> None:
+def _run_frozen(
+    states: Floats,
+    holds: Floats,
+    clock: Floats,
+    prepared: Floats,
+    overdue: Floats,
+    learn: bool,
+    out: Floats,
+    largest: Floats,
+) -> None:
+    values = prepared[GIVEN]
     for row in range(len(values)):
         for column in range(values.shape[1]):
             state, value = states[column], values[row, column]
             if math.isnan(value):
                 continue
             repeats = state[_KNOWN] > 0 and value == state[_LAST]
+            held = prepared[VALUE, row, column]  # an idle counter always has one rate, whatever its total
             if repeats or overdue[row, column] > 0:
-                stuck = _per_point(state, 1.0) if repeats else 0.0
+                longest = state[_LONGEST]
+                if repeats and state[_WAIT] > longest:
+                    longest = max(longest, like_holds(holds[column], held, state[_CHANGED])[0])
+                stuck = _per_point(state, longest, 1.0) if repeats else 0.0
                 surprisal = max(stuck, overdue[row, column]) - math.log(values.shape[1])
                 out[EXPECTED, row, column] = value
                 out[STRANGENESS, row, column] = surprisal if 0 < surprisal < _TOLD else 0.0
                 largest[row] = max(largest[row], out[STRANGENESS, row, column])
             if learn:
-                _learn(state, not repeats and state[_KNOWN] > 0, _FROZEN_SLACK)
-                state[_LAST], state[_KNOWN] = value, 1.0
+                if repeats or state[_KNOWN] == 0:
+                    _learn(state, False, _FROZEN_SLACK)
+                else:
+                    _learn_change(state, holds[column])
+                state[_LAST], state[_HELD], state[_KNOWN] = value, held, 1.0
+                state[_CHANGED] = state[_CHANGED] if repeats else clock[row]
+
+
+@kernel
+def _learn_change(state: Floats, holds: Floats) -> None:
+    """A hold that was flagged excuses only those like it, until holding proves to be a habit."""
+    wait, longest = state[_WAIT], state[_LONGEST]
+    if _was_flagged(state, longest, _FROZEN_SLACK):
+        allowed, likes = like_holds(holds, state[_HELD], state[_CHANGED])
+        allowed = _raised(state, max(allowed, longest), _FROZEN_SLACK)
+        if keep_hold(holds, state[_HELD], state[_CHANGED], wait, allowed, likes):
+            state[_LONGEST] = allowed
+        state[_WAIT] = 0
+    else:
+        _learn(state, True, _FROZEN_SLACK)
+        learn_move(holds)
 
 
 @kernel
@@ -89,7 +124,8 @@ def late_beat(state: Floats) -> float:
     """
     if state[_WAIT] <= state[_LONGEST]:
         return 0.0
-    return _per_point(state, min(max(_BY_CHANCE * state[_USUAL] / max(state[_LONGEST], 1.0), 1.0), _STEADY_POWER))
+    power = min(max(_BY_CHANCE * state[_USUAL] / max(state[_LONGEST], 1.0), 1.0), _STEADY_POWER)
+    return _per_point(state, state[_LONGEST], power)
 
 
 @kernel
@@ -106,9 +142,9 @@ def learn_beat(state: Floats, ended: bool, steady: bool) -> None:
 
 
 @kernel
-def _per_point(state: Floats, power: float) -> float:
+def _per_point(state: Floats, longest: float, power: float) -> float:
     """A long wait holds many points, each of which would be flagged. To this `power`, waits are exponential."""
-    ratio = (state[_WAIT] + 1) / (state[_LONGEST] + _FROZEN_SLACK)
+    ratio = (state[_WAIT] + 1) / (longest + _FROZEN_SLACK)
     return _surprisal(ratio**power, state[_WAITS]) - math.log(state[_WAIT] + 2)
 
 
@@ -120,14 +156,22 @@ def _surprisal(ratio: float, waits: float) -> float:
 
 @kernel
 def _learn(state: Floats, ended: bool, slack: float) -> None:
-    """A wait that was flagged only doubles the longest, so that it does not hide the next."""
     wait, longest = state[_WAIT], state[_LONGEST] - min(state[_LONGEST] / _LONGEST_MEMORY, _MOST_FADING)
-    state[_WAIT] = 0 if ended else wait + 1
     if ended:
         # Waits far shorter than the longest, as between the pulses of a flag, say little of it.
         weight = 1.0 if wait >= _SHORT_WAIT * (longest - slack) else _SHORT_WAIT
-        if wait > longest:
-            flagged = _surprisal(wait / (longest + slack), state[_WAITS]) > _FLAGGED
-            longest = min(wait, 2 * (longest + slack)) if flagged else wait
+        longest = _raised(state, longest, slack)
         state[_WAITS] = min(state[_WAITS] + weight, _MOST_WAITS)
-    state[_LONGEST] = longest
+    state[_WAIT], state[_LONGEST] = 0 if ended else wait + 1, longest
+
+
+@inlined
+def _raised(state: Floats, longest: float, slack: float) -> float:
+    """A wait that was flagged only doubles the longest, so that it does not hide the next."""
+    wait = float(state[_WAIT])
+    return min(wait, 2 * (longest + slack)) if _was_flagged(state, longest, slack) else max(wait, longest)
+
+
+@inlined
+def _was_flagged(state: Floats, longest: float, slack: float) -> bool:
+    return bool(state[_WAIT] > longest and _surprisal(state[_WAIT] / (longest + slack), state[_WAITS]) > _FLAGGED)
