@@ -27,6 +27,7 @@ from anomaly.stats.pareto_mixture import TINY
 # The strangeness of a running version that scores 0.
 _NEUTRAL = 2.0
 _CALIBRATED_WARM_UP = 1000
+_OF_FAMILIAR_ROW = 1e-3
 # Of a point's outcome. `_ROOM` is the least by which a version's score stays clear of its margin.
 _PROBABILITY, _BY_TAIL, _LOWEST_SCORE, _ROOM, _SUMMARY = range(5)
 
@@ -219,6 +220,8 @@ class Ensemble:
         verdict.probability, by_tail, verdict.score, room = outcome[:_SUMMARY]
         each = map(VersionVerdict, repeat(False), outcome[_SUMMARY:], outcome[-len(self._names) :])
         verdict.versions = versions = dict(zip(self._names, each))  # noqa: B905 (a keyword doubles the cost of zip)
+        if by_tail < _OF_FAMILIAR_ROW and self._n_forests:
+            by_tail, verdict.probability = self._with_familiar_excused(sheet, at, by_tail, outcome[_PROBABILITY])
         if room > 0 and outcome[_PROBABILITY] >= self._settings.alpha:
             return None
         for version in versions.values():
@@ -230,6 +233,20 @@ class Ensemble:
             return None
         findings = self._findings(sheet.readings, at, versions, standardised + surprisals)
         return Flag(findings, self._cause(by_tail, strangeness))
+
+    def _with_familiar_excused(self, sheet: _Sheet, at: int, by_tail: float, overall: float) -> tuple[float, float]:
+        """Both probabilities, with no forest taking them far down for a row that keeps coming.
+
+        A forest with a short window finds a switch's other state strange whenever that window held little of it.
+        """
+        standardised = sheet.weighed.standardised[at].tolist()
+        others = max(standardised[self._n_forests :], default=-math.inf)
+        assert self._forests is not None
+        if others == max(standardised) or not self._forests.is_familiar(sheet.span.rows[at]):
+            return by_tail, overall
+        by_tail = min(self._tail.probability(others), _OF_FAMILIAR_ROW)
+        surprisal = sheet.strangeness[self._n_sharing :, at].max(initial=0.0)
+        return by_tail, min(by_tail, max(math.exp(-surprisal), TINY))
 
     def _cause(self, by_tail: float, strangeness: list[float]) -> Cause:
         alpha = self._settings.alpha

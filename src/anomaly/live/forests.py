@@ -21,6 +21,7 @@ SEED = 42
 UNIT = ScoreUnit(least_spread=0.04, bounded=True)
 _FOLDS = 5
 _BULK_ROWS = 16_384
+_REMEMBERED, _FAMILIAR = 1000, 8
 
 
 class _Grove:
@@ -97,7 +98,13 @@ class Forests:
             windows.setdefault((first, count, version.max_samples), (sample, {}))[1][number] = version
         circular = settings.calendar == "circular"
         self._groves = [_Grove(columns, ring.rows, sample, versions, circular) for sample, versions in windows.values()]
-        self.nbytes = sum(grove.trees.nbytes for grove in self._groves)
+        self._width = len(columns)
+        self._prints = _fingerprints(ring.rows[-_REMEMBERED:, : self._width]) if self._groves else np.empty(0)
+        self.nbytes = sum(grove.trees.nbytes for grove in self._groves) + self._prints.nbytes
+
+    def is_familiar(self, row: Floats) -> bool:
+        """Whether this very row came many times among the newest."""
+        return bool(np.count_nonzero(self._prints == _fingerprints(row[None, : self._width])) >= _FAMILIAR)
 
     def steps(self, rows: Floats, strangeness: Floats) -> list[Step]:
         """For a few rows. The steps fill `strangeness`, by version and row."""
@@ -153,6 +160,13 @@ def _walk(
         walk_row(nodes, starts, typical, int(shape[0]), shape[1], features[row], counts, scores)
         for seat in range(len(seats)):
             strangeness[int(seats[seat, 0]), row] = scores[int(seats[seat, 1])] - seats[seat, 2]
+
+
+def _fingerprints(rows: Floats) -> NDArray[np.uint64]:
+    """Round numbers differ only in their highest bits, which a product would lose, so those are swapped down."""
+    weights = np.full(rows.shape[1], 0x9E3779B97F4A7C15, np.uint64).cumprod()
+    prints: NDArray[np.uint64] = rows.view(np.uint64).byteswap() @ weights
+    return prints
 
 
 def _window(

@@ -161,6 +161,9 @@ class JointTail:
         """Weighs `scores`, by detector and point. Run with `learn` on a single point, `learn` must follow it."""
         return Step(_weigh, self._scales, self._long, self._n_long, self._table, scores, LEARN, *weighed)
 
+    def probability(self, standardised: float) -> float:
+        return self._tail.probability(standardised)
+
     def learn(self, weighed: Weighed, probability: float) -> None:
         extreme = probability < EXTREME
         outlying = extreme and bool((weighed.standardised[0] > _OUTLYING) @ self._scales[_UNBOUNDED])
