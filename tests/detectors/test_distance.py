@@ -38,11 +38,12 @@ def without_routine(values, gaps, distances):
 def plain_distances(column):
     """The definition, with whole lists and no rings."""
     values, residuals, jumps, steps, distances = [], [], [], [], []
-    calm, judged, amounts = 0, {}, {}
+    calm, first_calm, judged, amounts = 0, 0, {}, {}
     for value in column:
-        distance, moved, in_first_burst = 0.0, False, False
+        distance, moved, in_early_burst = 0.0, False, False
         if values and not np.isnan(value):
-            least = lower_quantile(steps[-32:], 0.5) if len(steps) >= 2 else 0.0
+            known = len(steps) >= np.clip(first_calm // 300, 2, 8)
+            least = lower_quantile(steps[-32:], 0.5) if known else 0.0
             scale = max(lower_quantile(residuals[-256:], 0.9) / 1.645, least)
             jump_scale = max(lower_quantile(jumps[-256:], 0.9) / 1.645, least)
             expected, recent = lower_quantile(values[-256:], 0.5), lower_quantile(values[-7:], 0.5)
@@ -62,15 +63,16 @@ def plain_distances(column):
                 second = len(steps) == 1 and residuals[-1] == 0 and steps[0] / 20 < residual < steps[0] * 20
                 soon = len(values) < (2000 if residual == 1 else 400)
                 scale, moved = residual if second and soon else of_constant, residual > 0
-                in_first_burst = len(steps) == 1 and len(values) >= 200 and calm < 21
+                in_early_burst = len(steps) > 0 and len(values) >= 200 and calm < 21
             distance = abs(value - expected) / scale if len(residuals) >= 16 else 0.0
             if len(residuals) >= 16:
                 judged[len(distances)] = value, abs(value - expected), distance
                 usual = lower_quantile(steps[-32:], 0.5 if len(steps) > 2 else 1.0)
-                if resting and len(steps) >= 2 and lower_quantile(steps[-32:], 0.1) < 0.95 * usual:
+                if resting and known and lower_quantile(steps[-32:], 0.1) < 0.95 * usual:
                     amounts[len(distances)] = min(len(steps) / 12, 1)
             if not (value == last == before and lower_quantile(jumps[-256:], 0.5) > 0):
-                steps += [residual] if residual and residuals[-1:] == [0] and not in_first_burst else []
+                steps += [residual] if residual and residuals[-1:] == [0] and not in_early_burst else []
+                first_calm = first_calm or (len(values) if steps else 0)
                 residuals.append(residual)
                 jumps.append(abs(value - last))
         values += [] if np.isnan(value) else [value]
@@ -98,6 +100,13 @@ def test_distances_match_a_plain_twin(kind):
     np.testing.assert_allclose(
         RunningDistance().run(rows, True).strangeness[:, 0], plain_distances(rows[:, 0]), rtol=1e-12
     )
+
+
+def test_bursts_after_a_long_calm_match_the_twin():
+    column = np.zeros(2500)
+    column[1300::100] = np.random.default_rng(0).integers(5, 50, 12)
+    found = RunningDistance().run(column[:, None], True).strangeness[:, 0]
+    np.testing.assert_allclose(found, plain_distances(column), rtol=1e-12)
 
 
 def test_judging_changes_nothing_and_saved_arrays_resume_exactly():

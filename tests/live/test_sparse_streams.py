@@ -103,3 +103,22 @@ def test_each_outage_of_a_flat_column_is_flagged(level):
     values, starts = np.full(6000, level), np.array([400, 900, 1700, 2300, 3400, 3900, 5200])
     values[starts[:, None] + np.arange(3)] = 0
     assert set(starts) <= set(flagged(verdicts_on(values, preset="light")))
+
+
+@pytest.mark.parametrize("preset", ["default", "light"])
+@pytest.mark.parametrize("width", [1, 4])
+def test_after_a_long_calm_the_first_eight_bursts_of_errors_are_flagged(preset, width):
+    rng = np.random.default_rng(0)
+    errors, starts = np.zeros(5500), 2500 + np.r_[0, rng.integers(150, 400, 7).cumsum()]
+    errors[starts[:, None] + np.arange(width)] = rng.integers(20, 40, (8, width))
+    assert set(starts) <= set(flagged(verdicts_on(errors, preset=preset)))
+
+
+def test_amounts_that_begin_after_a_long_calm_are_soon_ordinary():
+    assert len(flagged(verdicts_on(np.r_[np.zeros(2500), amounts(3000, 0.02, 0)], preset="light")[3500:])) <= 1
+
+
+@pytest.mark.parametrize(("turns", "seed"), [(0.5, 8), (0.1, 102), (0.1, 106)])
+def test_a_forest_takes_neither_state_of_a_switch_for_strange(turns, seed):
+    switch = (np.random.default_rng(seed).random(3000) < turns).cumsum() % 2
+    assert flagged(verdicts_on(switch)) == []

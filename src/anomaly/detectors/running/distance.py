@@ -26,6 +26,7 @@ _NORMAL_Q90 = 1.645
 _SMOOTH = 0.7
 _TIED = 0.95
 _YOUNG, _ALIKE, _SELDOM = 2000, 20.0, 200
+_CALM_PER_NEWS, _MOST_NEWS = 300, 8
 _ROUNDING = 1e-13
 _LARGEST_DISTANCE, _SMALLEST_UNIT, _NEARLY = 1e30, 1e-9, 0.99
 
@@ -33,6 +34,7 @@ _LARGEST_DISTANCE, _SMALLEST_UNIT, _NEARLY = 1e30, 1e-9, 0.99
 # their distances from the value before; and the steps by which they left a flat stretch. They lie end to end.
 _VALUES, _RESIDUALS, _JUMPS, _STEPS = np.arange(4, dtype=np.int64)  # for plain constants, kernels compile once each
 _SIZES = (_WINDOW, _WINDOW, _WINDOW, 32)
+_FIRST_CALM = len(_SIZES)  # kept after the rings' counts: how many values came before the first step
 
 
 class RunningDistance(RunningDetector):
@@ -46,7 +48,7 @@ class RunningDistance(RunningDetector):
     __slots__ = ()
 
     def __init__(self, saved: NamedArrays | None = None) -> None:
-        rings = ((sum(_SIZES),), float), ((sum(_SIZES),), np.uint8), ((len(_SIZES),), np.int64)
+        rings = ((sum(_SIZES),), float), ((sum(_SIZES),), np.uint8), ((_FIRST_CALM + 1,), np.int64)
         super().__init__(saved, *rings, ((ROUTINES_SIZE,), float))
 
     def step(self, rows: Floats, unexplained: Floats, reading: Reading, notes: Floats | None = None) -> Step:
@@ -108,7 +110,9 @@ def _run(
                     ring[(seen - 1) % _WINDOW],
                     ring[max(seen - 2, 0) % _WINDOW],
                 )
-                least = _quantile(ring, ranks, count, _STEPS, 0.5) if count[_STEPS] >= 2 else 0.0
+                # The longer a column was flat at first, the more of its steps are events and set no scale.
+                steps_are_usual = count[_STEPS] >= min(max(count[_FIRST_CALM] // _CALM_PER_NEWS, 2), _MOST_NEWS)
+                least = _quantile(ring, ranks, count, _STEPS, 0.5) if steps_are_usual else 0.0
                 scale = max(_quantile(ring, ranks, count, _RESIDUALS, 0.9) / _NORMAL_Q90, least)
                 jump_scale = max(_quantile(ring, ranks, count, _JUMPS, 0.9) / _NORMAL_Q90, least)
                 expected, recent = (
@@ -119,7 +123,7 @@ def _run(
                     expected = _recent_median(ring, seen, _SETTLING_WINDOW)
                 if abs(recent - expected) > 0.9 * jump_scale and abs(value - recent) < abs(value - expected):
                     expected = recent
-                residual, jump, in_first_burst = _gap(value, expected), _gap(value, last), False
+                residual, jump, in_early_burst = _gap(value, expected), _gap(value, last), False
 
                 if 0 <= value < expected / 2 and _is_flat_but_seldom(ring, ranks, count):  # an outage excuses no other
                     scale, constant_moved = _scale_of_constant(expected, residual, calm[0]), True
@@ -132,13 +136,13 @@ def _run(
                     scale = residual if again else _scale_of_constant(expected, residual, calm[0])
                     constant_moved |= residual > 0
                     # However ragged, it is one step. As several, it would set a scale that hides the next burst.
-                    in_first_burst = count[_STEPS] == 1 and seen >= _SELDOM and calm[0] < _SETTLING_WINDOW
+                    in_early_burst = count[_STEPS] > 0 and seen >= _SELDOM and calm[0] < _SETTLING_WINDOW
                 out[EXPECTED, row, column], out[SCALE, row, column] = expected, scale
                 if count[_RESIDUALS] >= _FEWEST_RESIDUALS:
                     distance, notes[OVERDUE, row, column] = beside_routine(
                         routines[column], value, _gap(value, expected), scale, unexplained[row, column], learn
                     )
-                    if distance > KNEE and _has_amounts(ring, ranks, count):
+                    if distance > KNEE and steps_are_usual and _has_amounts(ring, ranks, count):
                         notes[EASING, row, column] = slope_of(count[_STEPS])
                         distance = eased(distance, notes[EASING, row, column])
                     out[STRANGENESS, row, column] = min(distance, _LARGEST_DISTANCE)
@@ -146,7 +150,8 @@ def _run(
 
                 # A sensor that has frozen says nothing of its noise.
                 if learn and not (value == last == last_but_one and _quantile(ring, ranks, count, _JUMPS, 0.5) > 0):
-                    if residual > 0 and _was_at_rest(ring, count) and not in_first_burst:
+                    if residual > 0 and _was_at_rest(ring, count) and not in_early_burst:
+                        count[_FIRST_CALM] = count[_FIRST_CALM] or seen
                         _push(ring, ranks, count, _STEPS, residual)
                     _push(ring, ranks, count, _RESIDUALS, residual)
                     _push(ring, ranks, count, _JUMPS, jump)
