@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from feeding import START, as_points, flagged, verdicts_on
+from feeding import START, as_points, flagged, noise, verdicts_on
 
 from anomaly import Store
 
@@ -122,3 +122,12 @@ def test_amounts_that_begin_after_a_long_calm_are_soon_ordinary():
 def test_a_forest_takes_neither_state_of_a_switch_for_strange(turns, seed):
     switch = (np.random.default_rng(seed).random(3000) < turns).cumsum() % 2
     assert flagged(verdicts_on(switch)) == []
+
+
+def test_amounts_beside_a_noisy_column_get_about_alpha_and_a_huge_one_is_flagged():
+    streams = [np.c_[amounts(3000, 0.02, seed), noise(3000, 2, 100 + seed)] for seed in range(20)]
+    for rows in streams:
+        rows[-1, 0] = 60
+    streams = [verdicts_on(rows, preset="light") for rows in streams]
+    assert all(verdicts.pop().anomaly for verdicts in streams)
+    assert times_alpha(streams) <= 3.5

@@ -57,6 +57,8 @@ _BOUNDED_DISCOUNT = 1.5
 # In a stream that mostly rests, a forest scores any move near its ceiling of 0.5, but only once it has been trained on
 # one. Its past scores give no warning of that, so it has the spread that such moves will give it.
 _BOUNDED_SPREAD_AT_REST = _BOUNDED_DISCOUNT * 0.5 / _NORMAL_Q999_SPREADS
+# There the first few moves say little of the next, and a tail of little but ties would flag one a little larger.
+_WIDER_AT_REST = 1.6
 
 
 class _Events:
@@ -181,6 +183,7 @@ class JointTail:
         spreads = np.maximum(np.where(bounded, bounded_spreads, high - centres), [u.least_spread for u in self._units])
         if (high == centres).all():
             spreads[bounded] = np.maximum(spreads[bounded], _BOUNDED_SPREAD_AT_REST)
+            spreads[~bounded] *= _WIDER_AT_REST
         self._scales[_CENTRE], self._scales[_SPREAD] = centres, spreads
         largest = ((rises - centres[:, None]) / spreads[:, None]).max(axis=0, initial=-1e9)
         largest.sort()

@@ -9,13 +9,16 @@ import math
 from anomaly.jit import inlined
 
 KNEE = 2.0
-_KNOWN_FROM = 12
+_KNOWN_FROM, _BESIDE_NOISE = 12, 0.5
 
 
 @inlined
-def slope_of(n_amounts: int) -> float:
-    """How much of a distance past the knee counts: the median of a few amounts may be far too small."""
-    return min(n_amounts / _KNOWN_FROM, 1.0)
+def slope_of(n_amounts: int, beside_noise: bool) -> float:
+    """How much of a distance past the knee counts: the median of a few amounts may be far too small.
+
+    Beside a noisy column the shared tail is that column's, and far lighter than the amounts alone would make it.
+    """
+    return min(n_amounts / _KNOWN_FROM, _BESIDE_NOISE if beside_noise else 1.0)
 
 
 @inlined

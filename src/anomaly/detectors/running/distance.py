@@ -93,7 +93,7 @@ def _run(
     `calm` counts the rows since any constant column last moved.
     """
     for row in range(len(rows)):
-        constant_moved = False
+        constant_moved, any_noisy = False, rows.shape[1] > 1 and _any_is_noisy(rings, all_ranks, counts)
         for column in range(rows.shape[1]):
             ring, ranks, count = rings[column], all_ranks[column], counts[column]
             if rows[row, column] == AFRESH and learn:
@@ -143,7 +143,7 @@ def _run(
                         routines[column], value, _gap(value, expected), scale, unexplained[row, column], learn
                     )
                     if distance > KNEE and steps_are_usual and _has_amounts(ring, ranks, count):
-                        notes[EASING, row, column] = slope_of(count[_STEPS])
+                        notes[EASING, row, column] = slope_of(count[_STEPS], any_noisy)
                         distance = eased(distance, notes[EASING, row, column])
                     out[STRANGENESS, row, column] = min(distance, _LARGEST_DISTANCE)
                     largest[row] = max(largest[row], out[STRANGENESS, row, column])
@@ -195,6 +195,14 @@ def _has_amounts(ring: Floats, ranks: Ranks, count: Integers) -> bool:
         return False
     middle = _quantile(ring, ranks, count, _STEPS, 0.5 if count[_STEPS] > 2 else 1.0)
     return _quantile(ring, ranks, count, _STEPS, 0.1) < _TIED * middle
+
+
+@kernel
+def _any_is_noisy(rings: Floats, all_ranks: Ranks, counts: Integers) -> bool:
+    column = 0
+    while column < len(rings) and _quantile(rings[column], all_ranks[column], counts[column], _RESIDUALS, 0.5) == 0:
+        column += 1
+    return column < len(rings)
 
 
 @kernel
