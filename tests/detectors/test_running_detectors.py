@@ -29,7 +29,7 @@ DETECTORS = {
     "frozen": (FrozenValues, lambda times, layers: (times, layers, zeros(layers))),
     "bursts": (
         Bursts,
-        lambda _, layers: (layers[VALUE], layers[UNEXPLAINED], as_distances(layers[VALUE]), zeros(layers)),
+        lambda _, layers: (layers[VALUE], layers[UNEXPLAINED], as_distances(layers[VALUE]), np.zeros_like(layers)),
     ),
 }
 

@@ -58,3 +58,21 @@ def irregular(seed, count, lengths, apart):
 )
 def test_holding_by_habit_is_soon_learned(values, most):
     assert (np.diff(flagged_by("frozen", values).astype(int)) > 0).sum() <= most
+
+
+@pytest.mark.parametrize(("count", "lengths"), [(50, (3, 8)), (80, (1, 2)), (20, (10, 20))])
+def test_frequent_outages_stay_flagged(count, lengths):
+    values, outages = sensor(), spells(1, count, lengths, lengths[1] + 2)
+    values[np.r_[tuple(outages)]] = 0
+    found = flagged_by("burst", values)
+    assert np.mean([found[outage.start] for outage in outages]) >= 0.9
+
+
+@pytest.mark.parametrize(
+    "stopped",
+    [TICKS % 170 > 163, TICKS % DAY > 275, irregular(0, 60, (20, 80), 90), noise(len(TICKS), 1, 1)[:, 0] > 1.5],
+    ids=["steady pace", "nightly", "a third of the time", "many single points"],
+)
+def test_zeros_by_habit_are_soon_learned(stopped):
+    found = flagged_by("burst", np.where(stopped, 0, sensor()))
+    assert found[2000:][stopped[2000:]].mean() < 0.01

@@ -8,7 +8,7 @@ from anomaly.detectors.running.bursts import Bursts
 from anomaly.detectors.running.clock_season import ClockSeason
 from anomaly.detectors.running.detector import Reading, RunningDetector
 from anomaly.detectors.running.distance import RunningDistance
-from anomaly.detectors.running.distance_notes import HEAVINESS, LONE_HEAVINESS, OVERDUE
+from anomaly.detectors.running.distance_notes import LONE_HEAVINESS, OVERDUE
 from anomaly.detectors.running.novelty import RunningNovelty
 from anomaly.detectors.running.preparation import UNMATCHED, VALUE
 from anomaly.detectors.running.relations import RunningRelations
@@ -62,7 +62,7 @@ class BurstVersion(DetectorVersion[Bursts]):
     def step(self, points: Inputs, reading: Reading) -> Step:
         distances = np.zeros_like(reading.columns) if points.distances is None else points.distances
         values, unmatched = points.prepared[VALUE], points.prepared[UNMATCHED]
-        return self._detector.step(values, unmatched, distances, points.notes[HEAVINESS], reading)
+        return self._detector.step(values, unmatched, distances, points.notes, reading)
 
 
 class RelationsVersion(DetectorVersion[RunningRelations]):

@@ -3,6 +3,7 @@
 import math
 
 from anomaly.detectors.running.detector import AFRESH, EXPECTED, SCALE, STRANGENESS, Reading, RunningDetector
+from anomaly.detectors.running.distance_notes import HEAVINESS, IN_STEP
 from anomaly.detectors.running.extremes import EXTREMES_SIZE, beyond_extremes
 from anomaly.jit import kernel
 from anomaly.program import LEARN, Step
@@ -29,10 +30,10 @@ class Bursts(RunningDetector):
     def __init__(self, saved: NamedArrays | None = None) -> None:
         super().__init__(saved, ((len(_BARS), _PREVIOUS + 1), float), ((EXTREMES_SIZE,), float))
 
-    def step(self, values: Floats, unmatched: Floats, distances: Floats, heaviness: Floats, reading: Reading) -> Step:
+    def step(self, values: Floats, unmatched: Floats, distances: Floats, notes: Floats, reading: Reading) -> Step:
         """`distances` are the columns of a `RunningDistance` reading. Strangeness is minus the log of a probability."""
         state = self._state_for(values.shape[1])
-        return Step(_run, *state, self._shared, values, unmatched, distances, heaviness, LEARN, *reading)
+        return Step(_run, *state, self._shared, values, unmatched, distances, notes, LEARN, *reading)
 
 
 @kernel
@@ -43,7 +44,7 @@ def _run(
     values: Floats,
     unmatched: Floats,
     distances: Floats,
-    heaviness: Floats,
+    notes: Floats,
     learn: bool,
     out: Floats,
     largest: Floats,
@@ -64,11 +65,14 @@ def _run(
                 continue
             pair = min(math.sqrt(distance * tails[column, 0, _PREVIOUS]), _OWN_PART * distance)
             for view, score in enumerate((distance, pair)):
-                tail, bar = tails[column, view], _BARS[view] + raised + _PER_HEAVINESS * heaviness[row, column]
+                tail, bar = tails[column, view], _BARS[view] + raised + _PER_HEAVINESS * notes[HEAVINESS, row, column]
                 least = _LEAST_SPREAD_AT_REST if often_rests(tail) else _LEAST_SPREAD
                 surprisal = peak_surprisal(tail, score, least, bar, _SHARE, _CLIP, False, learn)
                 out[STRANGENESS, row, column] = max(out[STRANGENESS, row, column], surprisal)
-            beyond, mean, reach = beyond_extremes(extremes[column], value, scale, unmatched[row, column], learn)
+            in_step = notes[IN_STEP, row, column] > 0
+            beyond, mean, reach = beyond_extremes(
+                extremes[column], value, scale, unmatched[row, column], in_step, learn
+            )
             if beyond - log_columns > out[STRANGENESS, row, column]:
                 out[STRANGENESS, row, column], expected, scale = beyond - log_columns, mean, reach / _SCALES_IN_RANGE
             out[EXPECTED, row, column], out[SCALE, row, column] = expected, scale

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from anomaly.detectors.running.amounts import KNEE, eased, slope_of
 from anomaly.detectors.running.detector import AFRESH, EXPECTED, SCALE, STRANGENESS, Reading, RunningDetector
-from anomaly.detectors.running.distance_notes import EASING, N_NOTES, OVERDUE
+from anomaly.detectors.running.distance_notes import EASING, IN_STEP, N_NOTES, OVERDUE
 from anomaly.detectors.running.rates import LARGEST_VALUE
 from anomaly.detectors.running.routines import ROUTINES_SIZE, beside_routine
 from anomaly.detectors.running.waits import learn_beat
@@ -53,7 +53,7 @@ class RunningDistance(RunningDetector):
 
     def step(self, rows: Floats, unexplained: Floats, reading: Reading, notes: Floats | None = None) -> Step:
         """A far value counts only by its `unexplained` part, where a season accounts for most of it, and not at all
-        at a level that the column keeps jumping to. Of the `notes`, it fills OVERDUE and EASING."""
+        at a level that the column keeps jumping to. Of the `notes`, it fills OVERDUE, IN_STEP and EASING."""
         state, notes = self._state_for(rows.shape[1]), np.empty((N_NOTES, *rows.shape)) if notes is None else notes
         return Step(_run, *state, self._shared, rows, unexplained, LEARN, notes, *reading)
 
@@ -98,7 +98,7 @@ def _run(
             ring, ranks, count = rings[column], all_ranks[column], counts[column]
             if rows[row, column] == AFRESH and learn:
                 count[:], routines[column] = 0, 0.0
-            notes[OVERDUE, row, column] = notes[EASING, row, column] = 0.0
+            notes[OVERDUE, row, column] = notes[IN_STEP, row, column] = notes[EASING, row, column] = 0.0
             if not math.isfinite(rows[row, column]):
                 if learn and unexplained[row, column] < math.inf:  # a counter's reset, which may be a tooth
                     learn_beat(routines[column], True, unexplained[row, column] == 0)
@@ -139,7 +139,7 @@ def _run(
                     in_early_burst = count[_STEPS] > 0 and seen >= _SELDOM and calm[0] < _SETTLING_WINDOW
                 out[EXPECTED, row, column], out[SCALE, row, column] = expected, scale
                 if count[_RESIDUALS] >= _FEWEST_RESIDUALS:
-                    distance, notes[OVERDUE, row, column] = beside_routine(
+                    distance, notes[OVERDUE, row, column], notes[IN_STEP, row, column] = beside_routine(
                         routines[column], value, _gap(value, expected), scale, unexplained[row, column], learn
                     )
                     if distance > KNEE and steps_are_usual and _has_amounts(ring, ranks, count):

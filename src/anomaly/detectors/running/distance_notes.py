@@ -7,12 +7,12 @@ from anomaly.jit import kernel
 from anomaly.program import LEARN, Step
 from anomaly.stats.arrays import Floats, NamedArrays
 
-HEAVINESS, LONE_HEAVINESS, AWAY, RETURNING, OVERDUE, EASING, N_NOTES = range(7)
+HEAVINESS, LONE_HEAVINESS, AWAY, RETURNING, OVERDUE, IN_STEP, EASING, N_NOTES = range(8)
 """HEAVINESS is 0 but for noise with heavy tails: about 1 for t(4), 2 or 3 for log-normal, and 4 at a large amount among
 zeros. LONE_HEAVINESS passes over an amount that follows a far one, for detectors of busy spells. AWAY is the side, 1 or
 -1, to which the column has left a level, or 0. RETURNING is 1 for a value that is no news beside that level.
-`RunningDistance` itself fills OVERDUE, the surprisal of the wait for a routine jump, and EASING, the slope with which a
-large amount's distance was eased, or 0."""
+`RunningDistance` itself fills OVERDUE, the surprisal of the wait for a routine jump; IN_STEP, 1 at a jump of a steady
+routine; and EASING, the slope with which a large amount's distance was eased, or 0."""
 
 _COUNT, _PREVIOUS, _SHOULDER, _MEAN, _RECENT, _PRODUCT, _SQUARE, _RECENT_SQUARE = range(8)
 _LEVEL, _SCALE, _DEPTH, _AGE, _SETTLED, _SIZE = range(8, 14)

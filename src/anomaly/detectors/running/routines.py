@@ -22,8 +22,9 @@ _LAPSED, _MOST_STRAYS, _LEEWAY, _MOST_DEVIATIONS = 3.0, 2, 0.05, 6.0
 @kernel
 def beside_routine(
     state: Floats, value: float, gap: float, scale: float, unexplained: float, learn: bool
-) -> tuple[float, float]:
-    """The gap in scales, less what a season or the routine accounts for; and the surprisal of the wait for a jump.
+) -> tuple[float, float, bool]:
+    """The gap in scales, less what a season or the routine accounts for; the surprisal of the wait for a jump; and
+    whether this is one of a steady routine.
 
     A distance that noise reaches anyway is never excused: that would thin the tail, and make the rest look rare.
     """
@@ -53,7 +54,7 @@ def beside_routine(
         state[_NOISE] = max(state[_NOISE] + noise * _RAISE * (near_miss - _NEAR_MISSES), 0.0)
         state[_NOW], state[_N_JUMPS] = state[_NOW] + 1, state[_N_JUMPS] + jumped
         state[_STAYING], state[_WAS_FAR] = jumped or staying, distance > FAR
-    return excused, late
+    return excused, late, steady and routine
 
 
 @kernel
