@@ -6,6 +6,7 @@ from functools import cache
 from typing import cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from anomaly.analysis.second_fit import Lift, SecondFit
 from anomaly.analysis.short_weeks import Weeks
@@ -35,7 +36,7 @@ class Routines:
     ) -> None:
         """`baselines` says how many of each series' first slots are mostly normal."""
         self.edges, self.baselines, self._weeks = edges, baselines, weeks
-        self.periods, self._calendar, self.cycles = periods, calendar, tuple({*periods, *calendar})
+        self.periods, self.calendar, self.cycles = periods, calendar, tuple({*periods, *calendar})
         self._first_column = 0
         self._odd: list[Stretch] = []
         self._runs: list[Extent] = []
@@ -70,7 +71,7 @@ class Routines:
         refilled = np.zeros(len(values), np.bool_)
         for first, last, jumps in with_jumps(adjusted.level, adjusted.season, edges):
             if (undoing := undoing_refills(values[first:last], jumps)) is None:
-                for job in scheduled_runs(values[first:last], jumps, self._calendar, self.periods):
+                for job in scheduled_runs(values[first:last], jumps, self.calendar, self.periods):
                     runs += [run.moved(first) for run in job if self._is_known(first + job[0].start)]
             elif self._is_known(first + int(undoing.astype(np.bool_).argmax())):
                 lifts.append(Lift(first, undoing))
@@ -81,7 +82,7 @@ class Routines:
         return runs, lifts + [Lift(one.start, one.lift, one.bends) for one in weekends]
 
     def _is_known(self, place: int) -> bool:
-        return not self.baselines.any() or self._in_baseline(place)
+        return not self.baselines.any() or bool(self.in_baseline(place))
 
     def _odd_weekends(self, values: Floats) -> Iterator[Weekend]:
         if self._weeks:
@@ -92,15 +93,15 @@ class Routines:
     def _far_spells(self, adjusted: Adjusted, edges: Integers) -> Iterator[Change]:
         """But for those that a baseline shows to be normal, and those of an ordinary weekend."""
         for spells in far_spells(adjusted.values, adjusted.level, edges, self.cycles):
-            if not self._in_baseline(spells[FEWEST - 1].start):
+            if not self.in_baseline(spells[FEWEST - 1].start):
                 for spell in spells:
                     if not _is_of_a_weekend(self._stretch_of(spell, np.nan, adjusted), self._weekends):
                         yield spell
 
-    def _in_baseline(self, place: int) -> bool:
-        slot = place % self.edges[-1]
-        series = self.edges.searchsorted(slot, "right") - 1
-        return bool(slot < self.edges[series] + self.baselines[series])
+    def in_baseline(self, places: Integers | int) -> NDArray[np.bool_]:
+        slots = places % self.edges[-1]
+        series = self.edges.searchsorted(slots, "right") - 1
+        return np.asarray(slots < self.edges[series] + self.baselines[series])
 
     def _in_column(self, start: int, stop: int) -> Extent:
         column, slot = divmod(start, int(self.edges[-1]))

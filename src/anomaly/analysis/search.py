@@ -89,7 +89,7 @@ class Search:
         given = holes[some], lengths[some], baselines[some]
         if not scores:
             scores = window_scores(wholes[some], *given, PLAIN_VIEWS) + window_scores(calms[some], *given, CALM_VIEWS)
-        switches = ((wholes == 0) | (wholes == 1) | holes).all(axis=1)
+        switches = _are_switches(wholes, holes)
         self._votes += zip(rows.tolist(), column_votes(scores, self._spikes[some], switches[some]), strict=True)
         # In mostly tied data any move is an odd shape.
         shapes = ((int(rows[at]), change) for at, change in _shapes(scores, holes[some], self._periods))
@@ -161,6 +161,20 @@ def _shapes(scores: list[Scores], all_holes: np.ndarray, periods: tuple[int, ...
         if not known and not gappy:  # the line across a hole is an odd shape of our own making
             found[at].append(change)
             yield at, change
+
+
+def plain_vote(values: Floats, baseline: int) -> Vote | None:
+    """Of the windows of one series that has no fit."""
+    if len(values) < _FEWEST_FOR_WINDOWS:
+        return None
+    holes = np.isnan(values)[None]
+    wholes = bridged(values[None], holes)
+    scores = window_scores(wholes, holes, np.array([len(values)]), np.array([baseline]), PLAIN_VIEWS + CALM_VIEWS)
+    return column_votes(scores, holes, _are_switches(wholes, holes))[0]
+
+
+def _are_switches(wholes: Floats, holes: np.ndarray) -> np.ndarray:
+    return np.asarray(((wholes == 0) | (wholes == 1) | holes).all(axis=1))
 
 
 def calm_values(adjusted: Adjusted, batch: Padded, holes: np.ndarray) -> Floats:

@@ -8,6 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from anomaly.analysis.deviations import bounded
+from anomaly.analysis.machines import Machines, find_machines
 from anomaly.analysis.routines import Routines
 from anomaly.analysis.search import CELLS_FOR_THREADS, FEWEST_FOR_CHANGES, Search, bridged, calm_values
 from anomaly.analysis.stretch import Stretch, merged
@@ -44,28 +45,61 @@ class Survey:
         self._found: list[Stretch] = []
         self._closures: list[Integers] = []
 
-    def add(self, series: Series, fit: Callable[[Series], Fit], n_columns: int) -> Fit:
+    def add(self, series: Series, fit: Callable[[Series], Fit], n_columns: int, *, of_states: bool = False) -> Fit:
         """The next columns, end to end, and what fits them. Gives that fit."""
         given, pauses = series.values, list[Pause]()
         if not self._baselines.any():  # a baseline says that the zeros before a launch are what is normal
             values, pauses = leave_out_pauses(given, series.edges, series.periods)
             series = Series(values, _cut_at_empty_ends(values, series.edges), series.periods)
+        if machines := None if of_states else find_machines(series, self._routines.calendar):
+            series = series._replace(values=series.values.copy())
+            series.values[machines.places] = np.nan
         fitting = partial(self._routines.fitted, series, fit, len(self._columns))
-        alone = len(series.edges) == 2 and len(series.values) >= CELLS_FOR_THREADS
+        alone = not machines and len(series.edges) == 2 and len(series.values) >= CELLS_FOR_THREADS
         fitted, scores = self._scored_while_fitted(series, fitting) if alone else (fitting(), [])
         adjusted, first = cast(Adjusted, fitted.adjusted), len(self._columns)
-        self._columns += list(adjusted.values.reshape(n_columns, self._edges[-1]))
+        columns = adjusted.values.copy() if machines else adjusted.values
+        if machines:
+            columns[machines.places] = bounded(given[machines.places])
+        self._columns += list(columns.reshape(n_columns, self._edges[-1]))
         jobs = [partial(self._search, adjusted, first, scores, batch) for batch in _batches(series.edges)]
         jobs += [partial(self._relations)] if len(self._columns) == self._width > 1 else []
         for found, votes, closed in in_threads(call, jobs, worthwhile=len(series.values) >= CELLS_FOR_THREADS):
             self._found += found
             self._closures.append(closed)
-            for number, vote in votes:
-                self._votes[number] = vote.plus(self._votes[number]) if number in self._votes else vote
+            for start, vote in votes:
+                self._count(start, vote)
+        if machines:
+            fitted = self._add_machines(machines, fit, fitted, first)
         given = bounded(given, copy=False) if pauses else given
         for pause in pauses:
             self._add_pause(pause, given, fitted, first)
         return fitted
+
+    def _count(self, start: int, vote: Vote) -> None:
+        """It starts at that slot, and there is nothing strange in the empty ends that were cut off."""
+        series = int(self._edges.searchsorted(start, "right")) - 1
+        if any(ends := (start - self._edges[series], self._edges[series + 1] - start - len(vote.squares))):
+            vote = vote._replace(squares=np.pad(vote.squares, ends))
+        self._votes[series] = vote.plus(self._votes[series]) if series in self._votes else vote
+
+    def _add_machines(self, machines: Machines, fit: Callable[[Series], Fit], fitted: Fit, first_column: int) -> Fit:
+        """Their states get a survey of their own."""
+        edges, n_slots = machines.states.edges, int(self._edges[-1])
+        in_baseline = self._routines.in_baseline(np.arange(len(fitted.scale)))
+        survey = Survey(Routines(edges, np.add.reduceat(in_baseline[machines.steady], edges[:-1]), (), (), None), 1)
+        of_states = survey.add(machines.states, fit, 1, of_states=True)
+        self._closures.append(machines.expect(of_states, fitted) % n_slots)
+        for one in machines.stretches(survey.stretches()):
+            column = one.change.start // n_slots
+            self._found.append(one._replace(column=first_column + column, change=one.change.moved(-column * n_slots)))
+        for place, vote in machines.votes(survey._votes, in_baseline):
+            self._count(place % n_slots, vote)
+        if of_states.far is None:
+            return fitted
+        far = np.zeros(len(fitted.scale), np.bool_) if fitted.far is None else fitted.far
+        far[machines.steady] = of_states.far
+        return fitted._replace(far=far)
 
     def _add_pause(self, pause: Pause, given: Floats, fitted: Fit, first_column: int) -> None:
         """Its ends are changes. Between them all is closed and as expected, but for the strays."""
@@ -123,13 +157,8 @@ class Survey:
             )
             for one in found
         ]
-        whole = [self._for_whole_series(int(series[at]), int(starts[at]), vote) for at, vote in votes]
-        return _Seen(stretches, whole, batch.places(search.closed) % self._edges[-1])
-
-    def _for_whole_series(self, series: int, start: int, vote: Vote) -> tuple[int, Vote]:
-        """With nothing strange in the empty ends that were cut off."""
-        ends = start - self._edges[series], self._edges[series + 1] - start - len(vote.squares)
-        return series, vote._replace(squares=np.pad(vote.squares, ends)) if any(ends) else vote
+        placed = [(int(starts[at]), vote) for at, vote in votes]
+        return _Seen(stretches, placed, batch.places(search.closed) % self._edges[-1])
 
     def closed(self) -> Integers:
         """The slots at which every column rests, as it does in each cycle."""

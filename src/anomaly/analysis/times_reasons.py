@@ -14,6 +14,8 @@ _MOST_CHANGES = 3
 _COMPANY = "the values around this one are unlike the rest of the series"
 _PHRASES = {
     "missed": "{name} misses a scheduled run: it stays at about {now}, where {usual} was due",
+    "stuck": "{name} stays at about {now} for far longer than usual, and does not switch to {usual}",
+    "brief": "{name} switches from about {usual} back to {now} far sooner than usual",
     "frozen": "{name} is frozen at {now}",
     "relation": "{name} breaks its usual relation to the other columns: it reaches {now} where they imply {usual}",
     "reshaped": "{name} takes a shape unlike the rest of the series",

@@ -13,7 +13,7 @@ from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.selection import SLACK, quantile
 
-Kind = Literal["missed", "frozen", "relation", "reshaped", "noisier", "quieter", "level", "shape"]
+Kind = Literal["missed", "stuck", "brief", "frozen", "relation", "reshaped", "noisier", "quieter", "level", "shape"]
 
 _PEERS, _MOST_PEERS, _ROWS_PER_PEER = 8, 24, 250
 _LONGEST, LONGEST_SHARE = 500, 0.25

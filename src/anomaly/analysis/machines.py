@@ -1,0 +1,91 @@
+"""Series that cycle on and off. Each state is taken out as a series of its own, and the switching is judged apart."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anomaly.analysis.deviations import bounded
+from anomaly.analysis.search import plain_vote
+from anomaly.analysis.stretch import Stretch
+from anomaly.analysis.times_methods.fit import Fit, Series
+from anomaly.detectors.changes.change import Change
+from anomaly.detectors.machines.course import State, at_rims, states_of
+from anomaly.detectors.machines.lengths import odd_spells
+from anomaly.detectors.machines.states import Spells, cycling
+from anomaly.detectors.windows.votes import Vote
+from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.quantiles import median_of
+from anomaly.stats.selection import median_of_few
+
+_STRAY_ROWS = 2
+
+
+class _Machine(NamedTuple):
+    spells: Spells
+    states: tuple[State, State]
+
+
+class Machines:
+    """Places here are those of the series that was given."""
+
+    def __init__(self, machines: list[_Machine], values: Floats, calendar: tuple[int, ...]) -> None:
+        self._machines, self._values, self._calendar = machines, values, calendar
+        steady = [spells.places[state.steady] for spells, states in machines for state in states]
+        self._course = np.concatenate([state.course for _, states in machines for state in states])
+        self.steady: Integers = np.concatenate(steady)
+        self.places: Integers = np.concatenate([spells.places for spells, _ in machines])
+        self.states = Series(values[self.steady] - self._course, np.cumsum([0, *map(len, steady)]))
+
+    def expect(self, of_states: Fit, fitted: Fit) -> Integers:
+        """Fills their part of `fitted`. Gives the places that are no sample of the noise."""
+        values, expected, scale = self._values, fitted.expected, fitted.scale
+        exact = of_states.expected == self.states.values
+        expected[self.steady] = np.where(exact, values[self.steady], of_states.expected + self._course)
+        scale[self.steady] = of_states.scale
+        for (places, edges, _), states in self._machines:
+            steady = [places[state.steady] for state in states]
+            for state, own in zip(states, steady, strict=True):
+                rims = places[state.rims]
+                low, high = (np.interp(rims, each, expected[each]) for each in steady)
+                spell = edges.searchsorted(state.rims, "right")
+                expected[rims], scale[rims] = at_rims(values[rims], low, high, np.interp(rims, own, scale[own]), spell)
+        silent = np.zeros(len(values), np.bool_)
+        silent[self.places], silent[self.steady] = True, of_states.scale == 0
+        return np.flatnonzero(silent & (expected == values))
+
+    def stretches(self, of_states: list[Stretch]) -> Iterator[Stretch]:
+        """Those that were found in the states, and the odd spells."""
+        yield from (one._replace(change=_trimmed(one.change, self.steady).placed(self.steady)) for one in of_states)
+        for spells, states in self._machines:
+            levels = [median_of(self._values[spells.places[state.steady]]) for state in states]
+            for change, on in odd_spells(spells, self._calendar):
+                own, other = median_of_few(self._values[change.start : change.stop]), levels[not on]
+                yield Stretch(0, change, *((own, other) if change.kind == "stuck" else (other, levels[on])), far=True)
+
+    def votes(self, of_states: Mapping[int, Vote], in_baseline: NDArray[np.bool_]) -> Iterator[tuple[int, Vote]]:
+        """Each with the place where it starts. A state's runs on through the other's spells, and the rhythm has one."""
+        for at, ((places, *_), states) in enumerate(self._machines):
+            whole = np.arange(places[0], places[-1] + 1)
+            if rhythm := plain_vote(self._values[whole], int(in_baseline[whole].sum())):
+                yield int(places[0]), rhythm
+            for number, state in enumerate(states, 2 * at):
+                if vote := of_states.get(number):
+                    yield int(places[0]), vote._replace(squares=np.interp(whole, places[state.steady], vote.squares))
+
+
+def _trimmed(change: Change, steady: Integers) -> Change:
+    """Without a row or two in the spell before or after, for which the whole spell in between would be flagged."""
+    cuts = change.start + 1 + np.flatnonzero(np.diff(steady[change.start : change.stop]) > 1)
+    start = int(cuts[cuts <= change.start + _STRAY_ROWS].max(initial=change.start))
+    stop = int(cuts[cuts >= change.stop - _STRAY_ROWS].min(initial=change.stop))
+    return change._replace(start=start, stop=stop) if stop - start > _STRAY_ROWS else change
+
+
+def find_machines(series: Series, calendar: tuple[int, ...]) -> Machines | None:
+    if not (found := list(cycling(*series, calendar))):
+        return None
+    values = bounded(series.values, copy=False)
+    machines = [_Machine(spells, states) for spells in found if (states := states_of(values, spells))]
+    return Machines(machines, values, calendar) if machines else None

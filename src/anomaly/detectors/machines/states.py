@@ -1,0 +1,96 @@
+"""Which series keep to two states in turn, and their spells."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anomaly.detectors.changes.change import Change
+from anomaly.detectors.changes.usual_spells import keep_a_beat
+from anomaly.jit import kernel
+from anomaly.stats.arrays import Floats, Integers, for_kernels
+from anomaly.stats.quantiles import median_of
+from anomaly.stats.selection import SLACK, quantile
+
+_FEWEST_ROWS, _SAMPLED, _STRIDE = 100, 128, 0.618034  # the stride falls in with no cycle
+_ENDS, _MOST_BETWEEN = 0.04, 0.5  # the quantile that shows a state; of the rows in the rarer one
+_FEWEST_SPELLS, _REACHED = 10, 1 / 3  # of the way between the states
+_LEAST_DUTY, _AMPLE_DUTY, _MANY_SPELLS = 0.08, 0.25, 40
+_FLICKER = 3  # rows
+_BY_CALENDAR, _BY_PERIOD = 0.4, 0.85
+
+
+class Spells(NamedTuple):
+    """Of one series. They are off and on in turn."""
+
+    places: Integers
+    """Of its known values, among those of all series."""
+    edges: Integers
+    """Spell i is `places[edges[i]:edges[i + 1]]`."""
+    on: NDArray[np.bool_]
+    """For each spell."""
+
+
+def cycling(values: Floats, edges: Integers, periods: tuple[int, ...], calendar: tuple[int, ...]) -> Iterator[Spells]:
+    """Those that follow the calendar or keep strictly to a period are left to the seasons."""
+    values, edges = for_kernels(values), for_kernels(edges, np.int64)
+    for series in np.flatnonzero(_have_two_states(values, edges)).tolist():
+        own = values[edges[series] : edges[series + 1]].clip(-1e150, 1e150)
+        slots = np.flatnonzero(~np.isnan(own))
+        if (spells := _spells(own[slots], edges[series] + slots)) and _are_routine(spells):
+            on = spells.on.repeat(np.diff(spells.edges))
+            bars = dict.fromkeys(periods, _BY_PERIOD) | dict.fromkeys(calendar, _BY_CALENDAR)
+            if all(_agreement(on, slots, cycle) < bar for cycle, bar in bars.items() if 2 * cycle <= len(own)):
+                yield spells
+
+
+@kernel
+def _have_two_states(values: Floats, edges: Integers) -> NDArray[np.bool_]:
+    """By a sample of each series, few of whose values may lie in the middle third."""
+    found, sample, spare = np.empty(len(edges) - 1, np.bool_), np.empty(_SAMPLED), np.empty(_SAMPLED + SLACK)
+    for series in range(len(found)):
+        n, count, share = edges[series + 1] - edges[series], 0, 0.0
+        for _ in range(_SAMPLED if n >= _FEWEST_ROWS else 0):
+            share += _STRIDE - (share >= 1 - _STRIDE)
+            sample[count] = values[edges[series] + min(int(share * n), n - 1)]
+            count += not np.isnan(sample[count])
+        low, high = quantile(sample[:count], _ENDS, spare), quantile(sample[:count], 1 - _ENDS, spare)
+        under, over, third = 0, 0, high / 3 - low / 3
+        for at in range(count):
+            under, over = under + (sample[at] < low + third), over + (sample[at] > high - third)
+        found[series] = count - under - over < _MOST_BETWEEN * min(under, over)
+    return found
+
+
+def _spells(known: Floats, places: Integers) -> Spells | None:
+    """One that does not come near its state is noise in the other."""
+    upper = known > sum(quantile(known, share, np.empty(len(known) + SLACK)) for share in (_ENDS, 1 - _ENDS)) / 2
+    if not upper.any():
+        return None
+    low, high = median_of(known[~upper]), median_of(known[upper])
+    upper = known > (low + high) / 2
+    starts = np.flatnonzero(np.append(True, upper[1:] != upper[:-1]))
+    nearest = np.minimum.reduceat(np.where(upper, high - known, known - low), starts)
+    starts = starts[nearest < _REACHED * (high - low)]
+    starts = starts[np.append(True, upper[starts[1:]] != upper[starts[:-1]])]
+    return Spells(places, np.r_[0, starts[1:], len(known)], upper[starts])
+
+
+def _are_routine(spells: Spells) -> bool:
+    """Brief spells are outages or surges unless they keep a beat, or are many runs."""
+    if len(spells.on) < _FEWEST_SPELLS:
+        return False
+    rest, run = (median_of(np.diff(spells.edges)[spells.on == on].astype(float)) for on in (False, True))
+    if min(rest, run) < _FLICKER or not _LEAST_DUTY < (duty := run / (rest + run)) < 1 - _LEAST_DUTY:
+        return False
+    if duty < 1 - _AMPLE_DUTY and (duty > _AMPLE_DUTY or len(spells.on) >= _MANY_SPELLS):
+        return True
+    return keep_a_beat([Change(start, start + 1, "level", 1.0, 1) for start in spells.edges[1:-1:2].tolist()])
+
+
+def _agreement(on: NDArray[np.bool_], slots: Integers, cycle: int) -> float:
+    """The correlation between two cycles, over all pairs of them."""
+    phases, centred = slots % cycle, on - on.mean()
+    sums, counts = np.bincount(phases, centred), np.bincount(phases)
+    return float((sums @ sums - centred @ centred) / max(counts @ (counts - 1), 1) / centred.var())
