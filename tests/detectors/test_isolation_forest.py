@@ -92,3 +92,15 @@ def test_a_large_fit_names_an_infinite_cell_that_it_meets():
     rows[7::10, 1] = np.inf
     with pytest.raises(InputError, match="row 7, column 1 is infinite"):
         IsolationForest().fit(rows)
+
+
+@pytest.mark.parametrize("kind", [np.float64, np.float32])
+@pytest.mark.parametrize(
+    ("count", "row", "column"), [(20, 19, 10), (1001, 0, 0), (1001, 1000, 10), (30_000, 20_007, 8)]
+)
+def test_scoring_names_an_infinite_cell_wherever_it_lies(kind, count, row, column):
+    rows = np.random.default_rng(0).normal(size=(count, 11)).astype(kind)
+    forest = IsolationForest().fit(rows)
+    rows[row, column] = -np.inf
+    with pytest.raises(InputError, match=f"row {row}, column {column} is infinite"):
+        forest.anomaly_score(rows)

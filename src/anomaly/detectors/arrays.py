@@ -30,7 +30,7 @@ def training_matrix(data: Any, *, search_large: bool = True) -> tuple[Matrix, Na
     return (finite(rows, names) if search_large or not large else rows), names
 
 
-def scoring_matrix(data: Any, width: int, names: Names) -> Matrix:
+def scoring_matrix(data: Any, width: int, names: Names, *, search: bool = True) -> Matrix:
     """The rows of `data`, in the columns of training. A 1-D input is one row, or a column if `width` is 1."""
     values, given = _as_floats(data)
     if values.ndim == 1:
@@ -41,7 +41,7 @@ def scoring_matrix(data: Any, width: int, names: Names) -> Matrix:
         values = values[:, column_positions(names, given)]
     if values.shape[1] != width and values.size:
         raise InputError(f"rows have {values.shape[1]} columns, but the detector was fitted on {width}")
-    return finite(_not_empty(values), names)
+    return finite(_not_empty(values), names) if search else _not_empty(values)
 
 
 def is_plain_row(data: Any) -> bool:

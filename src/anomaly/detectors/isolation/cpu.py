@@ -17,18 +17,20 @@ _BLOCK_TREES, _COLD_BLOCK_TREES = 64, 512
 _WALKS_PER_THREAD = 200_000  # fewer take less time than starting the thread
 
 
-def score_on_cpu(trees: Trees, rows: Rows, threads: int | None) -> Floats:
+def score_on_cpu(trees: Trees, rows: Rows, threads: int | None) -> tuple[Floats, bool]:
+    """And whether the rows were seen to have no infinity. A sweep sees that on its way."""
     nodes, starts, typical, depth, usual_length = trees
-    scores = np.empty(len(rows))
+    scores, finite = np.empty(len(rows)), list[bool]()
 
     def score(part: slice) -> None:
         if sweep_pays(part.stop - part.start, starts, depth):
-            sweep_rows(nodes, starts, typical, usual_length, rows[part], scores[part])
+            finite.append(sweep_rows(nodes, starts, typical, usual_length, rows[part], scores[part]))
         else:
             _walk_rows(nodes, starts[:-1], typical, depth, usual_length, rows[part], scores[part])
+            finite.append(False)
 
     run_in_slices(score, len(rows), _WALKS_PER_THREAD // trees.n_trees, threads)
-    return scores
+    return scores, all(finite)
 
 
 def score_row(trees: Trees, row: Floats, counts: NDArray[np.int64]) -> Floats:

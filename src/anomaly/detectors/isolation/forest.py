@@ -1,5 +1,6 @@
 """The isolation forest, with scikit-learn's conventions."""
 
+from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -93,7 +94,7 @@ class IsolationForest(Estimator):
             raise
         offset = _AUTO_OFFSET
         if self.contamination != "auto":
-            scores = score_rows(trees, finite(rows, names), threads=self._threads())
+            scores = score_rows(trees, rows, threads=self._threads(), check=partial(finite, names=names))
             offset = float(np.percentile(-scores, 100 * float(self.contamination)))
         self._adopt(trees, names, offset)
         return self
@@ -103,8 +104,8 @@ class IsolationForest(Estimator):
         trees = self._fitted_trees()
         if is_plain_row(X) and (score := try_row(*trees, X.ravel())) > 0:
             return np.array((score,))
-        rows = scoring_matrix(X, self.n_features_in_, self._names)
-        return score_rows(trees, rows, threads=self._threads())
+        rows = scoring_matrix(X, self.n_features_in_, self._names, search=False)
+        return score_rows(trees, rows, threads=self._threads(), check=partial(finite, names=self._names))
 
     def score_samples(self, X: Any) -> Floats:
         """Minus `anomaly_score`: lower is stranger."""

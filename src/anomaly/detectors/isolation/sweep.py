@@ -19,7 +19,10 @@ from numpy.typing import NDArray
 from anomaly.detectors.isolation.keys import LANES, add_masked, all_equal, has_wide_registers, plus, raised_where_above
 from anomaly.detectors.isolation.nodes import LENGTH_UNIT, Floats, Nodes, Rows, as_score, or_typical
 from anomaly.jit import inlined, kernel
-from anomaly.stats.lanes.aligned import aligned_zeros
+from anomaly.stats.lanes.aligned import CACHE_LINE, aligned_zeros
+from anomaly.stats.lanes.code import LANES as _TILE
+from anomaly.stats.lanes.hints import prefetch
+from anomaly.stats.lanes.tables import transpose
 
 # `turn` is what a right turn adds to a key. `shift` counts keys from the next split, or at the last from 0.
 _SPLIT = np.dtype([("cut", "f8"), ("narrow_cut", "f4"), ("column", "u4"), ("turn", "u4"), ("shift", "u4")], align=True)
@@ -88,25 +91,44 @@ def _apply(split: np.void, keys: Any, block: Rows, cut: float) -> Any:
     return plus(turned, split["shift"])
 
 
+@inlined
+def _fill_block(cells: Rows, first: int, typicals: Floats, staged: Floats, block: Floats) -> bool:
+    """With a run of lanes for each feature, from the rows that start at the cell `first`. False if any is infinite."""
+    width, finite = len(typicals) // _TILE, True
+    for lane in range(0, LANES, _TILE):
+        start = first + lane * width
+        for cell in range(min(len(typicals), len(cells) - start)):
+            staged[cell] = value = or_typical(cells[np.uint64(start + cell)], typicals[cell])
+            finite &= abs(value) != np.inf
+        for feature in range(0, width, _TILE):
+            transpose(staged, feature, width, block, feature * LANES + lane, LANES)
+    return finite
+
+
 @kernel
 def sweep_rows(
     nodes: Nodes, starts: NDArray[np.uint32], typical: Floats, usual_length: float, rows: Rows, scores: Floats
-) -> None:
-    """Fill `scores` with the scores of `rows` by the trees that `starts` bounds."""
+) -> bool:
+    """Fill `scores` with the scores of `rows` by the trees that `starts` bounds. False if any value is infinite."""
     splits, ends, narrow = _list_splits(nodes, starts)
-    wide_block = aligned_zeros(len(typical) * LANES, np.float64)
-    narrow_block = aligned_zeros(len(wide_block), np.float32)
-    totals = np.empty(LANES, np.int64)
+    width, cells, finite = len(typical), rows.reshape(-1), True
+    wide_block = aligned_zeros((width + _TILE) * LANES, np.float64)
+    narrow_block = aligned_zeros(width * LANES, np.float32)
+    staged, typicals = aligned_zeros((width + 1) * _TILE, np.float64), np.empty(width * _TILE)
+    for cell in range(len(typicals)):
+        typicals[cell] = typical[cell % width]
+    totals, line = np.empty(LANES, np.int64), CACHE_LINE // rows.itemsize
+    lines_a_tree = width * LANES // line // len(ends) + 1
     for first in range(0, len(rows), LANES):
+        finite &= _fill_block(cells, first * width, typicals, staged, wide_block)
         for lane in range(LANES):
-            row = np.uint64(min(first + lane, len(rows) - 1))
-            for feature in range(len(typical)):
-                wide_block[np.uint64(feature * LANES + lane)] = or_typical(rows[row, feature], typical[feature])
             totals[lane] = 0
-        for cell in range(len(wide_block)):
+        for cell in range(len(narrow_block)):
             narrow_block[cell] = wide_block[cell]
         begin = np.uint64(0)
         for tree in range(len(ends)):
+            for ahead in range(tree * lines_a_tree, (tree + 1) * lines_a_tree):  # the next block, while this is worked
+                prefetch(cells, (first + LANES) * width + ahead * line)
             end = ends[tree]
             keys = all_equal(0 if begin < end else np.int64(nodes[starts[tree]]["cut"] / LENGTH_UNIT))
             if narrow[tree]:
@@ -119,3 +141,4 @@ def sweep_rows(
             begin = end
         for lane in range(min(len(rows) - first, LANES)):
             scores[first + lane] = as_score(totals[lane] * LENGTH_UNIT, len(ends), usual_length)
+    return finite
