@@ -116,6 +116,21 @@ def test_time_in_which_the_store_took_no_writes_is_no_silence():
         assert fleet.store.incidents().total == 0
 
 
+def test_time_in_which_another_process_held_the_lock_is_no_silence():
+    with scraped(3, 10) as fleet:
+        database = fleet.store.sessions.database
+        writing = database.writing
+
+        def after_a_wait():
+            fleet.clock[0] += 600
+            return writing()
+
+        with patch.object(database, "writing", after_a_wait):
+            fleet.monitor.review()
+        fleet.run(20)
+        assert fleet.store.incidents().total == 0
+
+
 def test_a_member_that_outlasts_its_fleet_incident_by_ten_minutes_is_told_on_its_own():
     with scraped(20, 60) as fleet:
         fleet.run(300, silent=range(20))

@@ -19,7 +19,7 @@ _FEWEST_IN_FLEET, _FLEET_ALPHA = 5, 1e-6
 # Until the store's own rate is known: young models on real data open incidents far more often than alpha.
 _INCIDENTS_PER_POINT, _MOST_PRIOR_RATE = 5e-4, 0.05
 _RATE_MEMORY = 1440
-_OUTLASTING = 600.0
+_OUTLASTING, _LONG_LOCK = 600.0, 10.0
 _HOLD, _HELD_SHARE_OF_GAP, _SUSTAINED = 5.0, 1 / 3, 3
 
 
@@ -41,9 +41,12 @@ class Monitor:
     def review(self) -> None:
         import scipy.special  # noqa: F401 - the fleet test needs it, and points would wait for it inside the transaction
 
+        asked = self._sessions.clock()
         try:
             with self._sessions.database.writing() as connection:
-                self._review(connection, self._sessions.clock())
+                if (now := self._sessions.clock()) - asked > _LONG_LOCK:
+                    self._listening_since = now  # points have waited for the lock too
+                self._review(connection, now)
         except StoreError:
             self._listening_since = self._sessions.clock()  # a store that takes no writes takes no points either
             raise
