@@ -60,6 +60,18 @@ def test_a_round_trip_keeps_points_settings_and_verdicts(pump):
     assert scores[0] == scores[1]
 
 
+def test_labels_make_the_round_trip(pump):
+    call("export", "pump", "first")
+    path = Path("first/metadata.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"labels": {"job": "api"}}))
+    call("import", "copy", "first")
+    call("export", "copy", "second")
+    assert json.loads(Path("second/metadata.json").read_text())["labels"] == {"job": "api"}
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"labels": {"job": "x" * 9000}}))
+    assert "64 labels" in call("import", "refused", "first").err
+    assert "refused" not in call("ls").out
+
+
 def test_a_model_without_points_makes_the_round_trip():
     settings = call("config", "empty", "preset=light", "direction=up").json()
     call("export", "empty")

@@ -9,7 +9,7 @@ from anomaly.errors import InputError
 from anomaly.live.columns import value_type
 from anomaly.live.model import Model
 from anomaly.live.points import parse_object
-from anomaly.live.settings import PRESET_FIELDS, PRESETS, VersionSettings
+from anomaly.live.settings import PRESET_FIELDS, PRESETS, VersionSettings, check_labels
 
 METADATA_FILE = "metadata.json"
 DATA_FILE = "data.jsonl"
@@ -22,6 +22,7 @@ class _Metadata(msgspec.Struct):
     categories: dict[str, list[str]] = {}
     schedule: dict[str, int] = {}
     versions: dict[str, dict[str, Any]] = {}
+    labels: dict[str, str] = {}
     n_points_seen: int = 0
     settings: dict[str, Any] | None = None
 
@@ -56,11 +57,14 @@ def import_model(model: Model, folder: Path, **settings: Any) -> int:
         stored = {key: value for key, value in stored.items() if key not in PRESET_FIELDS}
         if metadata.settings is None:  # the original service had no presets, so its versions differ only where tuned
             stored["versions"] = {name: versions[name] for name in PRESETS[preset].versions if name in versions}
-    if not points:
+    check_labels(metadata.labels)
+    if points:
+        model.load_history(points, settings=stored | settings, n_lost=max(metadata.n_points_seen - len(points), 0))
+    else:
         model.configure(**stored | settings)
-        return 0
-    n_lost = max(metadata.n_points_seen - len(points), 0)
-    return model.load_history(points, settings=stored | settings, n_lost=n_lost)
+    if metadata.labels:
+        model.set_labels(metadata.labels)
+    return len(points)
 
 
 def _settings(metadata: _Metadata) -> dict[str, Any]:

@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
+
 from anomaly.errors import InputError, NotTrainedError
 from anomaly.live.description import metadata, new_description, read_description
 from anomaly.live.points import CLOCK_KEY, Point
 from anomaly.live.records import read_record, read_verdict
 from anomaly.live.sessions import Sessions, not_found
-from anomaly.live.settings import Settings, edited
+from anomaly.live.settings import Settings, check_labels, edited
 from anomaly.live.trainer import BackgroundTrainer, train_now
 from anomaly.live.verdict import Verdict, unix_seconds
 from anomaly.store import points as stored_points
@@ -137,6 +139,15 @@ class Model:
         with self._sessions.writing() as session:
             model = session.open(self.name, self._if_new)
             model.configure(session.connection, edited(model.state.settings, changes))
+
+    def set_labels(self, labels: dict[str, str]) -> None:
+        """Replace the labels by which it is searched for, and which its notices carry."""
+        if not (isinstance(labels, dict) and all(isinstance(text, str) for text in (*labels, *labels.values()))):
+            raise InputError("Labels must be a dict from text to text.")
+        check_labels(labels)
+        with self._sessions.writing() as session:
+            head = session.open(self.name, self._if_new).stored(session.connection)
+            queries.set_labels(session.connection, head.id, msgspec.json.encode(labels).decode() if labels else None)
 
     def exclude(self, start: Any, end: Any) -> None:
         """Keep the points from `start` to `end`, given as timestamps are, out of what the model learns."""

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import msgspec
 from msgspec import Meta, Struct
 
-from anomaly.errors import SettingError
+from anomaly.errors import LimitError, SettingError
 from anomaly.filters import OTHER_COLUMNS, Side
 from anomaly.live.parameters import Time, Whole
 
@@ -26,6 +26,7 @@ CUT_FOREST_COLUMNS = 32
 _WINDOW_POINTS = {"novelty": (64, 16_384), "time_of_day": (12, 1440)}
 _PER_COLUMN = ("direction", "min_deviation")
 _MOST_CUT_FOREST_VALUES = 500_000
+_MOST_LABELS, _MOST_LABEL_TEXT = 64, 8192
 _NAME = re.compile(r"[a-zA-Z0-9_]+")
 _Interval = Annotated[int, Meta(ge=1, le=2**53)]
 _Deviation = Annotated[float, Meta(ge=0, le=1e308)]
@@ -136,6 +137,11 @@ PRESETS = {
     "light": Settings("light", _CHEAP, max_points=10_000, stored_verdicts="flagged", calibration_points=2000),
 }
 PRESET_FIELDS = ("preset", "versions", "max_points", "calendar", "stored_verdicts", "calibration_points")
+
+
+def check_labels(labels: Mapping[str, str]) -> None:
+    if len(labels) > _MOST_LABELS or sum(map(len, labels)) + sum(map(len, labels.values())) > _MOST_LABEL_TEXT:
+        raise LimitError(f"A model may have {_MOST_LABELS} labels, of {_MOST_LABEL_TEXT:,} characters in all.")
 
 
 def check_name(name: str) -> None:

@@ -14,12 +14,12 @@ from starlette.responses import Response
 from anomaly.errors import AnomalyError, InputError, LimitError, StoreError
 from anomaly.live.parameters import converted
 from anomaly.live.points import MAX_POINT_BYTES, parse_object
+from anomaly.live.settings import check_labels
 from anomaly.live.store import Arrival, Store
 from anomaly.service.backlog import Claim
 from anomaly.service.endpoints import Endpoint
 from anomaly.service.intake import SLICE_POINTS, Intake, claim_items
 from anomaly.service.messages import Refusal, answer
-from anomaly.service.series import check_labels
 from anomaly.service.tally import Cause, Outcome, Refused, outcome_of
 
 _SLICE_BYTES, _PIECE_BYTES, _LONGEST_MESSAGE = 1 << 17, 1 << 20, 500

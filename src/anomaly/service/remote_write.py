@@ -14,14 +14,14 @@ from starlette.responses import Response
 
 from anomaly.errors import InputError, LimitError, ModelNotFoundError
 from anomaly.live.points import CLOCK_KEY, MAX_POINT_BYTES
-from anomaly.live.settings import DeclaredType, new_settings
+from anomaly.live.settings import DeclaredType, check_labels, new_settings
 from anomaly.live.store import Arrival, Store
 from anomaly.service.backlog import Claim
 from anomaly.service.endpoints import Endpoint
 from anomaly.service.intake import SLICE_POINTS, Intake, claim_items
 from anomaly.service.messages import Refusal
 from anomaly.service.prompb import MetricMetadata, TimeSeries, WriteRequest
-from anomaly.service.series import METRIC_LABEL, MetricTypes, check_labels, model_name, name_prefix
+from anomaly.service.series import METRIC_LABEL, MetricTypes, model_name, name_prefix
 from anomaly.service.tally import Outcome, Refused, outcome_of
 from anomaly.store import series as stored_series
 

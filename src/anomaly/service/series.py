@@ -6,11 +6,9 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 
-from anomaly.errors import LimitError
 from anomaly.live.settings import MAX_NAME_LENGTH, DeclaredType
 
 METRIC_LABEL = "__name__"
-MAX_LABELS, MAX_LABEL_TEXT = 64, 8192
 _HASH_BYTES = 8
 _NOT_IN_NAMES = re.compile(r"[^a-zA-Z0-9_]")
 _MOST_REMEMBERED = 100_000
@@ -23,11 +21,6 @@ _MEMBERS: dict[int, dict[str, DeclaredType]] = {
     4: dict.fromkeys(_PARTS, "gauge"),  # gauge histogram
     5: {"_count": "counter", "_sum": "counter"},  # summary
 }
-
-
-def check_labels(labels: Mapping[str, str]) -> None:
-    if len(labels) > MAX_LABELS or sum(map(len, labels)) + sum(map(len, labels.values())) > MAX_LABEL_TEXT:
-        raise LimitError(f"A model may have {MAX_LABELS} labels, of {MAX_LABEL_TEXT:,} characters in all.")
 
 
 def name_prefix(metric: str) -> str:

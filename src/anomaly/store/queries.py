@@ -60,6 +60,10 @@ def count_models(connection: Connection) -> int:
     return int(connection.execute("SELECT count(*) FROM models").fetchone()[0])
 
 
+def set_labels(connection: Connection, model: int, labels: str | None) -> None:
+    connection.execute("UPDATE models SET labels = ? WHERE id = ?", (labels, model))
+
+
 def labels(connection: Connection, model: int) -> str | None:
     """As JSON."""
     found: str | None = connection.execute("SELECT labels FROM models WHERE id = ?", (model,)).fetchone()[0]
