@@ -18,6 +18,7 @@ from anomaly.stats.lanes.formulas import extremes
 from anomaly.stats.lanes.hints import compile_small
 from anomaly.stats.selection import SLACK, keep_between
 from anomaly.stats.telltales import look_faulty
+from anomaly.threads import run_in_slices
 
 _MOST_APART, _MOST_NEGATIVE, _FEWEST_FOR_GAP = 0.05, 0.005, 100
 # A gap starts past nine tenths of the values, and spans a factor. Values from a menu come in heaps, and in wide steps.
@@ -31,6 +32,7 @@ _LAST_WITNESS, _FOR_THE_SIGN, _FARTHEST = 2.5, 4.0, 1e100  # in normal deviation
 _FEWEST_OF_A_KIND, _SHARE_OF_A_KIND, _LONGEST_MENU = 3, 0.25, 12
 _FEWEST_DRAWN_IN, _ALWAYS_RARE = 10, 30
 _MOST_IN_BASELINE = 5  # more are what it calls normal
+_CELLS_FOR_A_THREAD = 1 << 18
 _ABOVE, _BELOW, _TOWARDS_ZERO, _NEGATIVE = range(4)
 
 
@@ -55,7 +57,12 @@ def find_strays(
 
     `given` gives the columns in their own units.
     """
-    edges, found, given = _edges(signed, zeros, n_fitted), [], cache(given)
+    edges, found, given = np.empty((len(signed), 4)), [], cache(given)
+
+    def look(columns: slice) -> None:
+        edges[columns] = _edges(signed[columns], zeros[columns], n_fitted)
+
+    run_in_slices(look, len(signed), _CELLS_FOR_A_THREAD // signed.shape[1], None)
     for at, side in zip(*edges.nonzero(), strict=True):
         column, zero = signed[at], zeros[at]
         if side == _NEGATIVE:
