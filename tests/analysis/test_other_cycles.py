@@ -52,3 +52,11 @@ def test_a_rest_about_as_long_as_a_window_is_no_odd_shape(minutes, days, busy_da
     busy = (day % 7 < busy_days) & (hour >= hours[0]) & (hour < hours[1])
     for seed in range(10):
         assert flags_of(20 + 50 * busy + np.random.default_rng(seed).normal(size=len(day)), minutes).sum() <= 6
+
+
+@pytest.mark.parametrize(("rows", "size"), [(np.arange(96), 10), (np.r_[0:16, 96:112], 25)], ids=["a day", "two dips"])
+def test_an_incident_is_excused_neither_by_its_own_end_nor_by_one_other(rows, size):
+    for seed in range(5):
+        values = plant(7, seed, 0.0)
+        values[low := 96 * 3 + 44 + rows] -= size
+        assert flags_of(values, 15)[low].mean() > 0.7

@@ -7,7 +7,7 @@ from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.quantiles import lower_medians, median_of
 from anomaly.stats.selection import median_of_few
 
-_CYCLES_EACH_WAY, _FEWEST = 10, 2
+_CYCLES_EACH_WAY, _FEWEST, _FEWEST_WITH_A_STRAY = 10, 2, 4
 _SPREADS, _SPREADS_BY_FEW, _TRIMMED = 4.5, 8.0, 0.15
 _SLIGHT, _SLIGHT_SHAPE = 0.3, 0.1  # of a cycle's swing
 _LEANING, _ALIKE = 1.6, 1.3
@@ -32,18 +32,25 @@ def _shifts_as_others(both: Floats, change: Change, length: int, period: int, sl
     starts = _like_starts(start, period, before, both.shape[1] - length)
     befores, afters = _means(_windows(both, starts - before, before)), _means(_windows(both, starts, length))
     shifts, at = afters - befores, int(starts.searchsorted(start))
-    others = shifts[:, (starts != start) & ~np.isnan(shifts).any(axis=0)]
+    apart = (starts < start) | (starts - before >= change.stop)  # else its own end would pass for a usual shift
+    others = shifts[:, apart & ~np.isnan(shifts).any(axis=0)]
     if (count := others.shape[1]) < _FEWEST:
         return False
-    middles, kept = np.array([median_of(each) for each in others]), count - int(_TRIMMED * count)
-    own = shifts[:, at] - middles
-    reaches = [usual_reach(gaps, kept) * (1 + 1 / kept) for gaps in others - middles[:, None]]
+    middles = np.array([median_of(each) for each in others])
+    own, all_gaps = shifts[:, at] - middles, others - middles[:, None]
+    kept = count - max(int(_TRIMMED * count), _has_a_stray(all_gaps[0]))
+    reaches = [usual_reach(gaps, kept) * (1 + 1 / kept) for gaps in all_gaps]
     if not (abs(own[0]) < min(slight, reaches[0]) and abs(own[1]) < _LEANING * reaches[1]):
         return False
     # A step that lasts is still there a cycle later, and was not there a cycle earlier.
     rises = np.diff([befores[1], afters[1]]) - median_of_few(np.diff(befores[1]))
     stays = np.append(rises[0, at : at + 1], rises[1, max(at - 1, 0) : at]) * np.sign(own[1]) > abs(own[1]) / 2
     return not (change.lasts and np.count_nonzero(stays) == 2)
+
+
+def _has_a_stray(gaps: Floats) -> bool:
+    """Even among few cycles, two incidents do not excuse each other."""
+    return len(gaps) >= _FEWEST_WITH_A_STRAY and bool(np.abs(gaps).max() > usual_reach(gaps, len(gaps) - 1))
 
 
 def is_shaped_as_another_cycle(values: Floats, change: Change, periods: tuple[int, ...]) -> bool:
