@@ -119,3 +119,70 @@ def test_a_stuck_machine_is_named_among_other_columns():
     values, starts = power(rng, spells)
     table = timed(values).insert_column(1, pl.Series("room", rng.normal(size=len(values))))
     assert times(table).table["reason"][int(starts[FAULTY]) + 100].startswith("watts stays at about 10")
+
+
+def test_a_service_that_starts_to_flap_is_no_machine():
+    rng = np.random.default_rng(0)
+    flaps = np.tile([1.0, 0.0], 20).repeat(rng.integers(6, 20, 40))
+    errors = np.r_[np.zeros(1500), flaps, np.zeros(800)]
+    rows, reasons = flagged(0.01 + 0.6 * errors + 0.003 * rng.normal(size=len(errors)))
+    assert errors[rows].sum() >= flaps.sum() / 2
+    assert "longer than usual" not in reasons
+
+
+def test_a_machine_that_starts_late_is_flagged_where_it_starts():
+    values, _ = power(rng := np.random.default_rng(0), lengths(rng))
+    rows, reasons = flagged(np.append(5 + rng.normal(size=400), values))
+    assert 400 in rows
+    assert len(rows) <= 4
+    assert "shifts up" in reasons
+
+
+@pytest.mark.parametrize(("offset", "reading"), [(10, 5), (-10, 105), (-10, 400)])
+def test_each_of_many_dropouts_and_spikes_is_flagged_alone(offset, reading):
+    values, starts = power(rng := np.random.default_rng(0), lengths(rng))
+    values[faults := starts[3::5] + offset] = reading
+    rows, _ = flagged(values)
+    assert set(faults) <= set(rows)
+    assert len(rows) <= len(faults) + 3
+
+
+def test_a_sensor_that_freezes_is_flagged_throughout_and_with_its_reading():
+    values, starts = power(rng := np.random.default_rng(0), lengths(rng))
+    values[frozen := starts[FAULTY] + 25 + np.arange(25)] = -9999
+    rows, reasons = flagged(values)
+    assert set(frozen) <= set(rows)
+    assert "is frozen at -9,999" in reasons
+
+
+def long_power(rng, days):
+    return np.concatenate([power(rng, lengths(rng))[0] for _ in range(days // 5 + 1)])[: days * 288]
+
+
+def test_a_timer_on_the_same_meter_is_left_to_the_seasons():
+    values = long_power(np.random.default_rng(0), 17)
+    hours = np.arange(len(values)) % 288 / 12
+    assert len(flagged(values + 12 * ((hours > 8) & (hours < 18)))[0]) <= 30
+
+
+def test_several_outages_in_a_long_record_are_all_flagged():
+    values = long_power(rng := np.random.default_rng(0), 40)
+    for start in (firsts := [900, 1300, 4100, 7000, 9900]):
+        values[start : start + 200] = 5 + rng.normal(size=200)
+    assert {start + 150 for start in firsts} <= set(flagged(values)[0])
+
+
+def test_a_machine_that_rests_at_night_is_flagged_for_a_day_that_it_misses():
+    rng = np.random.default_rng(0)
+    on = np.tile([1, 0], 400).repeat(rng.integers(5, 10, 800))[: 14 * 288]
+    days, hours = np.divmod(np.arange(len(on)) / 12, 24)
+    rows, _ = flagged(5 + 100 * on * ((hours > 7) & (hours < 19) & (days != 9)) + rng.normal(size=len(on)))
+    assert 9 * 288 + 144 in rows
+    assert np.count_nonzero(np.abs(days[rows] - 9) > 1) <= 4
+
+
+def test_an_office_in_its_first_week_is_no_machine():
+    for rng in map(np.random.default_rng, range(10)):
+        hours, (opens, closes) = np.arange(288) / 12, [[8], [17.5]] + 0.7 * rng.normal(size=(2, 7))
+        busy = (hours > opens[:, None]) & (hours < closes[:, None]) & (np.arange(7) < 5)[:, None]
+        assert "longer than usual" not in flagged(20 + 60 * busy.ravel() + 2 * rng.normal(size=busy.size))[1]

@@ -11,6 +11,7 @@ from anomaly.analysis.search import plain_vote
 from anomaly.analysis.stretch import Stretch
 from anomaly.analysis.times_methods.fit import Fit, Series
 from anomaly.detectors.changes.change import Change
+from anomaly.detectors.machines.closures import keeps_cycling
 from anomaly.detectors.machines.course import State, at_rims, states_of
 from anomaly.detectors.machines.lengths import odd_spells
 from anomaly.detectors.machines.states import Spells, cycling
@@ -57,12 +58,15 @@ class Machines:
 
     def stretches(self, of_states: list[Stretch]) -> Iterator[Stretch]:
         """Those that were found in the states, and the odd spells."""
-        yield from (one._replace(change=_trimmed(one.change, self.steady).placed(self.steady)) for one in of_states)
+        for one in of_states:
+            change = _trimmed(one.change, self.steady).placed(self.steady)
+            now = float(self._values[change.start]) if change.kind == "frozen" else one.now
+            yield one._replace(change=change, now=now)
         for spells, states in self._machines:
             levels = [median_of(self._values[spells.places[state.steady]]) for state in states]
             for change, on in odd_spells(spells, self._calendar):
                 own, other = median_of_few(self._values[change.start : change.stop]), levels[not on]
-                yield Stretch(0, change, *((own, other) if change.kind == "stuck" else (other, levels[on])), far=True)
+                yield Stretch(0, change, *((other, levels[on]) if change.kind == "brief" else (own, other)), far=True)
 
     def votes(self, of_states: Mapping[int, Vote], in_baseline: NDArray[np.bool_]) -> Iterator[tuple[int, Vote]]:
         """Each with the place where it starts. A state's runs on through the other's spells, and the rhythm has one."""
@@ -84,7 +88,7 @@ def _trimmed(change: Change, steady: Integers) -> Change:
 
 
 def find_machines(series: Series, calendar: tuple[int, ...]) -> Machines | None:
-    if not (found := list(cycling(*series, calendar))):
+    if not (found := [spells for spells in cycling(*series, calendar) if keeps_cycling(spells, calendar)]):
         return None
     values = bounded(series.values, copy=False)
     machines = [_Machine(spells, states) for spells in found if (states := states_of(values, spells))]

@@ -11,7 +11,7 @@ from anomaly.stats.quantiles import median_of, medians_between, quantile_of
 
 _LONGEST_RIM, _MOST, _ROUGHER = 12, 0.8, 4.0  # rows; a quantile of misses; times their median
 _TRIFLE, _SLIGHT, _NOISIEST, _AS_NOISE = 0.002, 0.08, 0.5, 1.3  # of the way between the states; in steps
-_FEWEST_IN_A_BIN, _BIN_GROWTH = 20, 1.25
+_FEWEST_IN_A_BIN, _BIN_GROWTH, _SHORTEST_FREEZE = 20, 1.25, 8
 _FEWEST_STEADY, _FEWEST_SPELLS, _SHORTEST_WITH_A_HEIGHT = 20, 5, 5
 _OWN_HEIGHTS, _TRIMMED = 1.8, 0.05  # noise alone gives 1.25; of the steps
 _LARGE_OVERSHOOT, _ORDINARY = 0.9, 2.0  # the quantile; deviations
@@ -44,12 +44,20 @@ def states_of(values: Floats, spells: Spells) -> tuple[State, State] | None:
         if spread > max(_SLIGHT * rise, _AS_NOISE * step) or step > _NOISIEST * rise:
             return None
         course = _course(own, edges, since[steady])
-        states.append(State(steady, course + _heights(own - course, edges), rows[~inside]))
+        course += _heights(own - course, edges)
+        states.append(State(steady, _held_in_ties(course, own), rows[~inside]))
     return states[0], states[1]
 
 
 def _about_medians(values: Floats, edges: Integers) -> Floats:
     return values - medians_between(values, edges).repeat(np.diff(edges))
+
+
+def _held_in_ties(course: Floats, values: Floats) -> Floats:
+    """So that a frozen reading is still frozen once the course is taken out."""
+    starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
+    lengths = np.diff(starts, append=len(values))
+    return np.where((lengths >= _SHORTEST_FREEZE).repeat(lengths), course[starts].repeat(lengths), course)
 
 
 def _rim(gaps: Floats, offsets: Integers, bar: float) -> int:
@@ -93,7 +101,10 @@ def _heights(values: Floats, edges: Integers) -> Floats | float:
     lengths, steps = np.diff(edges), np.diff(medians_between(values, edges))
     if len(lengths) < _FEWEST_SPELLS or (length := median_of(lengths)) < _SHORTEST_WITH_A_HEIGHT:
         return 0.0
-    if median_of(np.abs(steps)) <= _OWN_HEIGHTS * median_of(np.abs(np.diff(values))) / np.sqrt(length):
+    noise = _OWN_HEIGHTS * np.abs(np.diff(values)) / np.sqrt(length)
+    if all(
+        quantile_of(np.abs(steps), share) <= quantile_of(noise, share) for share in (0.5, _MOST)
+    ):  # or a second speed
         return 0.0
     ordinary = np.abs(steps) < usual_reach(steps, len(steps) - max(int(_TRIMMED * len(steps)), 2))
     return np.append(0.0, steps * ordinary).cumsum().repeat(lengths)

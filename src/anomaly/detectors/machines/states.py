@@ -10,15 +10,16 @@ from anomaly.detectors.changes.change import Change
 from anomaly.detectors.changes.usual_spells import keep_a_beat
 from anomaly.jit import kernel
 from anomaly.stats.arrays import Floats, Integers, for_kernels
-from anomaly.stats.quantiles import median_of
+from anomaly.stats.quantiles import median_of, quantile_of
 from anomaly.stats.selection import SLACK, quantile
 
 _FEWEST_ROWS, _SAMPLED, _STRIDE = 100, 128, 0.618034  # the stride falls in with no cycle
 _ENDS, _MOST_BETWEEN = 0.04, 0.5  # the quantile that shows a state; of the rows in the rarer one
 _FEWEST_SPELLS, _REACHED = 10, 1 / 3  # of the way between the states
 _LEAST_DUTY, _AMPLE_DUTY, _MANY_SPELLS = 0.08, 0.25, 40
-_FLICKER = 3  # rows
+_FLICKER, _SHORT, _GLITCHES_PER_SHORT = 3, 9, 2  # rows; rows
 _BY_CALENDAR, _BY_PERIOD = 0.4, 0.85
+_MOST, _JUMP, _JUMPS_BY_CALENDAR = 0.8, 4.0, 0.2  # a quantile of the steps; times that; their correlation
 
 
 class Spells(NamedTuple):
@@ -31,6 +32,15 @@ class Spells(NamedTuple):
     on: NDArray[np.bool_]
     """For each spell."""
 
+    def ends(self) -> tuple[Integers, Integers]:
+        """The first place of each, and the last."""
+        return self.places[self.edges[:-1]], self.places[self.edges[1:] - 1]
+
+    def usual_lengths(self) -> tuple[float, float]:
+        """Of a rest and of a run."""
+        lengths = np.diff(self.edges).astype(float)
+        return median_of(lengths[~self.on]), median_of(lengths[self.on])
+
 
 def cycling(values: Floats, edges: Integers, periods: tuple[int, ...], calendar: tuple[int, ...]) -> Iterator[Spells]:
     """Those that follow the calendar or keep strictly to a period are left to the seasons."""
@@ -40,9 +50,20 @@ def cycling(values: Floats, edges: Integers, periods: tuple[int, ...], calendar:
         slots = np.flatnonzero(~np.isnan(own))
         if (spells := _spells(own[slots], edges[series] + slots)) and _are_routine(spells):
             on = spells.on.repeat(np.diff(spells.edges))
-            bars = dict.fromkeys(periods, _BY_PERIOD) | dict.fromkeys(calendar, _BY_CALENDAR)
-            if all(_agreement(on, slots, cycle) < bar for cycle, bar in bars.items() if 2 * cycle <= len(own)):
+            strict = any(_agreement(on, slots, period) >= _BY_PERIOD for period in periods)
+            if not strict and not any(_follows(own[slots], slots, spells, cycle) for cycle in calendar):
                 yield spells
+
+
+def _follows(known: Floats, slots: Integers, spells: Spells, cycle: int) -> bool:
+    """As an office does, or a meter that also feeds a timer's load: a state has no seasons to foresee its jumps."""
+    lengths = np.diff(spells.edges)
+    on, working = spells.on.repeat(lengths), (lengths <= cycle).repeat(lengths)  # a weekend would hide the days
+    if max(_agreement(on, slots, cycle), _agreement(on[working], slots[working], cycle)) >= _BY_CALENDAR:
+        return True
+    within, steps = np.append(False, on[1:] == on[:-1]), np.abs(np.diff(known, prepend=known[0]))
+    jumps = steps > _JUMP * np.where(on, *(quantile_of(steps[within & state], _MOST) for state in (on, ~on)))
+    return _agreement(jumps[within], slots[within], cycle) >= _JUMPS_BY_CALENDAR
 
 
 @kernel
@@ -72,16 +93,34 @@ def _spells(known: Floats, places: Integers) -> Spells | None:
     upper = known > (low + high) / 2
     starts = np.flatnonzero(np.append(True, upper[1:] != upper[:-1]))
     nearest = np.minimum.reduceat(np.where(upper, high - known, known - low), starts)
-    starts = starts[nearest < _REACHED * (high - low)]
-    starts = starts[np.append(True, upper[starts[1:]] != upper[starts[:-1]])]
-    return Spells(places, np.r_[0, starts[1:], len(known)], upper[starts])
+    spells = Spells(places, np.append(starts, len(known)), upper[starts])
+    spells = _keeping(spells, nearest < _REACHED * (high - low))
+    return _keeping(spells, ~_glitches(spells))
+
+
+def _keeping(spells: Spells, kept: NDArray[np.bool_]) -> Spells:
+    """The others become part of the spell before them."""
+    starts, on = spells.edges[:-1][kept], spells.on[kept]
+    switches = np.flatnonzero(on[1:] != on[:-1]) + 1
+    return Spells(spells.places, np.r_[0, starts[switches], spells.edges[-1]], np.append(on[:1], on[switches]))
+
+
+def _glitches(spells: Spells) -> NDArray[np.bool_]:
+    """A row or two in the other state are a spike or a dropout, unless spells of any length are usual."""
+    lengths, found = np.diff(spells.edges), np.zeros(len(spells.on), np.bool_)
+    for own in spells.on, ~spells.on:
+        flickers, long = own & (lengths < _FLICKER), own & (lengths >= _SHORT)
+        if _GLITCHES_PER_SHORT * np.count_nonzero(own & ~flickers & ~long) < flickers.sum() <= long.sum():
+            found |= flickers & ~np.roll(flickers, 2) & ~np.roll(flickers, -2)  # several on end are fast cycling
+    found[[0, -1]] = False  # cut short by the ends
+    return found
 
 
 def _are_routine(spells: Spells) -> bool:
     """Brief spells are outages or surges unless they keep a beat, or are many runs."""
     if len(spells.on) < _FEWEST_SPELLS:
         return False
-    rest, run = (median_of(np.diff(spells.edges)[spells.on == on].astype(float)) for on in (False, True))
+    rest, run = spells.usual_lengths()
     if min(rest, run) < _FLICKER or not _LEAST_DUTY < (duty := run / (rest + run)) < 1 - _LEAST_DUTY:
         return False
     if duty < 1 - _AMPLE_DUTY and (duty > _AMPLE_DUTY or len(spells.on) >= _MANY_SPELLS):
@@ -89,8 +128,10 @@ def _are_routine(spells: Spells) -> bool:
     return keep_a_beat([Change(start, start + 1, "level", 1.0, 1) for start in spells.edges[1:-1:2].tolist()])
 
 
-def _agreement(on: NDArray[np.bool_], slots: Integers, cycle: int) -> float:
+def _agreement(marks: NDArray[np.bool_], slots: Integers, cycle: int) -> float:
     """The correlation between two cycles, over all pairs of them."""
-    phases, centred = slots % cycle, on - on.mean()
+    if marks.all() or not marks.any() or 2 * cycle > slots[-1] + 1:
+        return 0.0
+    phases, centred = slots % cycle, marks - marks.mean()
     sums, counts = np.bincount(phases, centred), np.bincount(phases)
     return float((sums @ sums - centred @ centred) / max(counts @ (counts - 1), 1) / centred.var())
