@@ -186,3 +186,13 @@ def test_an_office_in_its_first_week_is_no_machine():
         hours, (opens, closes) = np.arange(288) / 12, [[8], [17.5]] + 0.7 * rng.normal(size=(2, 7))
         busy = (hours > opens[:, None]) & (hours < closes[:, None]) & (np.arange(7) < 5)[:, None]
         assert "longer than usual" not in flagged(20 + 60 * busy.ravel() + 2 * rng.normal(size=busy.size))[1]
+
+
+def test_a_first_stage_of_varying_length_is_seldom_flagged():
+    counts = []
+    for rng in map(np.random.default_rng, range(10)):
+        values, starts = power(rng, spells := lengths(rng, 0.2) * 5 // 2)
+        for start, run in zip(starts[:-1], spells[0], strict=True):
+            values[start : start + run // 4] += 20
+        counts.append(len(flagged(values)[0]))
+    assert np.mean(counts) <= 6

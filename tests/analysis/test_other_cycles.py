@@ -54,9 +54,11 @@ def test_a_rest_about_as_long_as_a_window_is_no_odd_shape(minutes, days, busy_da
         assert flags_of(20 + 50 * busy + np.random.default_rng(seed).normal(size=len(day)), minutes).sum() <= 6
 
 
-@pytest.mark.parametrize(("rows", "size"), [(np.arange(96), 10), (np.r_[0:16, 96:112], 25)], ids=["a day", "two dips"])
-def test_an_incident_is_excused_neither_by_its_own_end_nor_by_one_other(rows, size):
+@pytest.mark.parametrize(("rows", "size", "busy_days"), [(np.arange(96), 10, 7), (np.r_[0:16, 96:112], 25, 5)])
+def test_an_incident_is_excused_neither_by_its_own_end_nor_by_one_other(rows, size, busy_days):
     for seed in range(5):
-        values = plant(7, seed, 0.0)
+        day, hour = np.divmod(np.arange(7 * 96) / 4, 24)
+        values = 50 + 100 * ((hour >= 8) & (hour < 18) & (day < busy_days))
+        values = values + 1.5 * np.random.default_rng(seed).normal(size=len(day))
         values[low := 96 * 3 + 44 + rows] -= size
         assert flags_of(values, 15)[low].mean() > 0.7

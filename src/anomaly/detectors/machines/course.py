@@ -13,6 +13,7 @@ _LONGEST_RIM, _MOST, _ROUGHER = 12, 0.8, 4.0  # rows; a quantile of misses; time
 _TRIFLE, _SLIGHT, _NOISIEST, _AS_NOISE = 0.002, 0.08, 0.5, 1.3  # of the way between the states; in steps
 _FEWEST_IN_A_BIN, _BIN_GROWTH, _SHORTEST_FREEZE = 20, 1.25, 8
 _FEWEST_STEADY, _FEWEST_SPELLS, _SHORTEST_WITH_A_HEIGHT = 20, 5, 5
+_MOST_STAGED = 0.25  # of the spells
 _OWN_HEIGHTS, _TRIMMED = 1.8, 0.05  # noise alone gives 1.25; of the steps
 _LARGE_OVERSHOOT, _ORDINARY = 0.9, 2.0  # the quantile; deviations
 
@@ -44,6 +45,8 @@ def states_of(values: Floats, spells: Spells) -> tuple[State, State] | None:
         if spread > max(_SLIGHT * rise, _AS_NOISE * step) or step > _NOISIEST * rise:
             return None
         course = _course(own, edges, since[steady])
+        if _has_stages(own - course, edges, max(_SLIGHT * rise, _ROUGHER * step)):
+            return None
         course += _heights(own - course, edges)
         states.append(State(steady, _held_in_ties(course, own), rows[~inside]))
     return states[0], states[1]
@@ -51,6 +54,13 @@ def states_of(values: Floats, spells: Spells) -> tuple[State, State] | None:
 
 def _about_medians(values: Floats, edges: Integers) -> Floats:
     return values - medians_between(values, edges).repeat(np.diff(edges))
+
+
+def _has_stages(misses: Floats, edges: Integers, bar: float) -> bool:
+    """Whether many spells leave the course for two rows or more, as when a first stage ends now sooner, now later."""
+    far = np.abs(_about_medians(misses, edges)) > bar
+    staged = np.logical_or.reduceat(far & np.roll(far, 1), edges[:-1])
+    return bool(staged.sum() >= max(_FEWEST_SPELLS, _MOST_STAGED * len(staged)))
 
 
 def _held_in_ties(course: Floats, values: Floats) -> Floats:
