@@ -196,3 +196,25 @@ def test_a_first_stage_of_varying_length_is_seldom_flagged():
             values[start : start + run // 4] += 20
         counts.append(len(flagged(values)[0]))
     assert np.mean(counts) <= 6
+
+
+def test_a_meter_with_a_constant_standby_load_is_not_frozen():
+    for rng in map(np.random.default_rng, range(5)):
+        totals = (power(rng, lengths(rng), form="silent")[0] / 100 + 0.001).cumsum().round(4)
+        assert len(flagged(totals)[0]) <= 4
+        assert len(flagged(np.diff(totals))[0]) <= 4
+
+
+def test_a_machine_is_known_by_the_growth_of_its_meter_through_a_reset_and_a_hole():
+    spells = lengths(rng := np.random.default_rng(0))
+    spells[0, FAULTY] = 150
+    values, starts = power(rng, spells, form="silent")
+    totals = values.cumsum()
+    totals[starts[5] + 10 :] -= totals[starts[5] + 9]
+    totals[starts[8] + 10 : starts[8] + 13] = np.nan
+    table = times(timed(totals)).table
+    stuck = slice(starts[FAULTY] + 30, starts[FAULTY] + 150)
+    assert table["reason"][stuck].str.starts_with("the growth of watts stays at about").all(ignore_nulls=False)
+    assert table["anomaly"].sum() <= 130
+    assert table["probability"].null_count() == 3
+    assert (table["expected"] - table["watts"]).abs().quantile(0.99) < 5

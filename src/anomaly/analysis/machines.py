@@ -1,7 +1,7 @@
 """Series that cycle on and off. Each state is taken out as a series of its own, and the switching is judged apart."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 from anomaly.analysis.deviations import bounded
 from anomaly.analysis.search import plain_vote
 from anomaly.analysis.stretch import Stretch
-from anomaly.analysis.times_methods.fit import Fit, Series
+from anomaly.analysis.times_methods.fit import Adjusted, Fit, Series
 from anomaly.detectors.changes.change import Change
+from anomaly.detectors.levels.counters import as_totals, counter_rates, may_count
 from anomaly.detectors.machines.closures import keeps_cycling
 from anomaly.detectors.machines.course import State, at_rims, states_of
 from anomaly.detectors.machines.lengths import odd_spells
-from anomaly.detectors.machines.states import Spells, cycling
+from anomaly.detectors.machines.states import Spells, cycling, have_two_states
 from anomaly.detectors.windows.votes import Vote
-from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.arrays import Floats, Integers, for_kernels
 from anomaly.stats.quantiles import median_of
 from anomaly.stats.selection import median_of_few
 
@@ -31,17 +32,25 @@ class _Machine(NamedTuple):
 class Machines:
     """Places here are those of the series that was given."""
 
-    def __init__(self, machines: list[_Machine], values: Floats, calendar: tuple[int, ...]) -> None:
-        self._machines, self._values, self._calendar = machines, values, calendar
+    def __init__(
+        self, machines: list[_Machine], values: Floats, spans: Floats, places: Integers, calendar: tuple[int, ...]
+    ) -> None:
+        """Of a counter, the `values` are its growth over these `spans`. `places` are all that the machines have."""
+        self._machines, self.values, self._spans, self.places, self._calendar = (
+            machines,
+            values,
+            spans,
+            places,
+            calendar,
+        )
         steady = [spells.places[state.steady] for spells, states in machines for state in states]
         self._course = np.concatenate([state.course for _, states in machines for state in states])
         self.steady: Integers = np.concatenate(steady)
-        self.places: Integers = np.concatenate([spells.places for spells, _ in machines])
         self.states = Series(values[self.steady] - self._course, np.cumsum([0, *map(len, steady)]))
 
-    def expect(self, of_states: Fit, fitted: Fit) -> Integers:
+    def expect(self, given: Floats, of_states: Fit, fitted: Fit) -> Integers:
         """Fills their part of `fitted`. Gives the places that are no sample of the noise."""
-        values, expected, scale = self._values, fitted.expected, fitted.scale
+        values, expected, scale = self.values, fitted.expected, fitted.scale
         exact = of_states.expected == self.states.values
         expected[self.steady] = np.where(exact, values[self.steady], of_states.expected + self._course)
         scale[self.steady] = of_states.scale
@@ -54,25 +63,31 @@ class Machines:
                 expected[rims], scale[rims] = at_rims(values[rims], low, high, np.interp(rims, own, scale[own]), spell)
         silent = np.zeros(len(values), np.bool_)
         silent[self.places], silent[self.steady] = True, of_states.scale == 0
-        return np.flatnonzero(silent & (expected == values))
+        silent &= expected == values
+        own = self.places
+        totals = as_totals(bounded(given[own]), values[own], self._spans[own], expected[own], scale[own])
+        expected[own], scale[own] = totals
+        cast(Adjusted, fitted.adjusted).counted[own] = self._spans[own] != 0
+        return np.flatnonzero(silent)
 
     def stretches(self, of_states: list[Stretch]) -> Iterator[Stretch]:
         """Those that were found in the states, and the odd spells."""
         for one in of_states:
             change = _trimmed(one.change, self.steady).placed(self.steady)
-            now = float(self._values[change.start]) if change.kind == "frozen" else one.now
-            yield one._replace(change=change, now=now)
+            now = float(self.values[change.start]) if change.kind == "frozen" else one.now
+            yield one._replace(change=change, now=now, counted=bool(self._spans[change.start]))
         for spells, states in self._machines:
-            levels = [median_of(self._values[spells.places[state.steady]]) for state in states]
+            levels = [median_of(self.values[spells.places[state.steady]]) for state in states]
             for change, on in odd_spells(spells, self._calendar):
-                own, other = median_of_few(self._values[change.start : change.stop]), levels[not on]
-                yield Stretch(0, change, *((other, levels[on]) if change.kind == "brief" else (own, other)), far=True)
+                own, other = median_of_few(self.values[change.start : change.stop]), levels[not on]
+                now, usual = (other, levels[on]) if change.kind == "brief" else (own, other)
+                yield Stretch(0, change, now, usual, bool(self._spans[change.start]), far=True)
 
     def votes(self, of_states: Mapping[int, Vote], in_baseline: NDArray[np.bool_]) -> Iterator[tuple[int, Vote]]:
         """Each with the place where it starts. A state's runs on through the other's spells, and the rhythm has one."""
         for at, ((places, *_), states) in enumerate(self._machines):
             whole = np.arange(places[0], places[-1] + 1)
-            if rhythm := plain_vote(self._values[whole], int(in_baseline[whole].sum())):
+            if rhythm := plain_vote(self.values[whole], int(in_baseline[whole].sum())):
                 yield int(places[0]), rhythm
             for number, state in enumerate(states, 2 * at):
                 if vote := of_states.get(number):
@@ -88,8 +103,23 @@ def _trimmed(change: Change, steady: Integers) -> Change:
 
 
 def find_machines(series: Series, calendar: tuple[int, ...]) -> Machines | None:
-    if not (found := [spells for spells in cycling(*series, calendar) if keeps_cycling(spells, calendar)]):
+    rates, spans = _growths(series) or (series.values, None)
+    cycles = cycling(rates, series.edges, series.periods, calendar)
+    if not (found := [spells for spells in cycles if keeps_cycling(spells, calendar)]):
         return None
-    values = bounded(series.values, copy=False)
-    machines = [_Machine(spells, states) for spells in found if (states := states_of(values, spells))]
-    return Machines(machines, values, calendar) if machines else None
+    rates = bounded(rates, copy=False)
+    if not (machines := [_Machine(spells, states) for spells in found if (states := states_of(rates, spells))]):
+        return None
+    chosen = np.zeros(len(series.edges) - 1, np.bool_)
+    chosen[series.edges.searchsorted([spells.places[0] for spells, _ in machines], "right") - 1] = True
+    places = np.flatnonzero(chosen.repeat(np.diff(series.edges)) & ~np.isnan(series.values))
+    return Machines(machines, rates, np.zeros(len(rates)) if spans is None else spans, places, calendar)
+
+
+def _growths(series: Series) -> tuple[Floats, Floats] | None:
+    """As `counter_rates` gives them, if any counter may be a machine's meter."""
+    if not (growing := may_count(series.values, series.edges)).any():
+        return None
+    values, edges = bounded(series.values, copy=False), for_kernels(series.edges, np.int64)
+    meters = growing & have_two_states(np.diff(values, append=np.nan), edges)
+    return counter_rates(values, edges) if meters.any() else None

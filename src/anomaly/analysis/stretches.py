@@ -60,7 +60,7 @@ class Survey:
         adjusted, first = cast(Adjusted, fitted.adjusted), len(self._columns)
         columns = adjusted.values.copy() if machines else adjusted.values
         if machines:
-            columns[machines.places] = bounded(given[machines.places])
+            columns[machines.places] = machines.values[machines.places]
         self._columns += list(columns.reshape(n_columns, self._edges[-1]))
         jobs = [partial(self._search, adjusted, first, scores, batch) for batch in _batches(series.edges)]
         jobs += [partial(self._relations)] if len(self._columns) == self._width > 1 else []
@@ -70,7 +70,7 @@ class Survey:
             for start, vote in votes:
                 self._count(start, vote)
         if machines:
-            fitted = self._add_machines(machines, fit, fitted, first)
+            fitted = self._add_machines(machines, given, fit, fitted, first)
         given = bounded(given, copy=False) if pauses else given
         for pause in pauses:
             self._add_pause(pause, given, fitted, first)
@@ -83,13 +83,15 @@ class Survey:
             vote = vote._replace(squares=np.pad(vote.squares, ends))
         self._votes[series] = vote.plus(self._votes[series]) if series in self._votes else vote
 
-    def _add_machines(self, machines: Machines, fit: Callable[[Series], Fit], fitted: Fit, first_column: int) -> Fit:
+    def _add_machines(
+        self, machines: Machines, given: Floats, fit: Callable[[Series], Fit], fitted: Fit, first_column: int
+    ) -> Fit:
         """Their states get a survey of their own."""
         edges, n_slots = machines.states.edges, int(self._edges[-1])
         in_baseline = self._routines.in_baseline(np.arange(len(fitted.scale)))
         survey = Survey(Routines(edges, np.add.reduceat(in_baseline[machines.steady], edges[:-1]), (), (), None), 1)
         of_states = survey.add(machines.states, fit, 1, of_states=True)
-        self._closures.append(machines.expect(of_states, fitted) % n_slots)
+        self._closures.append(machines.expect(given, of_states, fitted) % n_slots)
         for one in machines.stretches(survey.stretches()):
             column = one.change.start // n_slots
             self._found.append(one._replace(column=first_column + column, change=one.change.moved(-column * n_slots)))

@@ -1,6 +1,7 @@
 """Counters: totals that only grow, but for a reset now and then."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.quantiles import quantile_of
@@ -18,9 +19,7 @@ def counter_rates(values: Floats, edges: Integers) -> tuple[Floats, Floats] | No
     The span is 0 outside counters, and NaN, like the growth, at a counter's first value and at its resets.
     None if no series is a counter.
     """
-    falls = np.flatnonzero((values[1:] < values[:-1]) & (values[1:] > values[:-1] / 2))
-    steady = falls.searchsorted(edges[:-1]) == falls.searchsorted(edges[1:] - 1)
-    if not len(candidates := np.flatnonzero(steady & (edges[1:] - edges[:-1] > _FEWEST_STEPS))):
+    if not len(candidates := np.flatnonzero(may_count(values, edges))):
         return None
     rates, spans, found = values.copy(), np.zeros(len(values)), False
     for series in candidates.tolist():
@@ -31,6 +30,13 @@ def counter_rates(values: Floats, edges: Integers) -> tuple[Floats, Floats] | No
             rates[rows] = np.append(np.nan, np.where(growth < 0, np.nan, growth))
             spans[rows], found = np.append(np.nan, np.where(growth < 0, np.nan, gaps)), True
     return (rates, spans) if found else None
+
+
+def may_count(values: Floats, edges: Integers) -> NDArray[np.bool_]:
+    """For each series, whether it is long enough to tell, and never falls but to under half."""
+    falls = np.flatnonzero((values[1:] < values[:-1]) & (values[1:] > values[:-1] / 2))
+    steady = falls.searchsorted(edges[:-1]) == falls.searchsorted(edges[1:] - 1)
+    return np.asarray(steady & (edges[1:] - edges[:-1] > _FEWEST_STEPS))
 
 
 def as_totals(values: Floats, rates: Floats, spans: Floats, usual: Floats, scale: Floats) -> tuple[Floats, Floats]:

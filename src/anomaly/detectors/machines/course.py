@@ -13,6 +13,7 @@ _LONGEST_RIM, _MOST, _ROUGHER = 12, 0.8, 4.0  # rows; a quantile of misses; time
 _TRIFLE, _SLIGHT, _NOISIEST, _AS_NOISE = 0.002, 0.08, 0.5, 1.3  # of the way between the states; in steps
 _FEWEST_IN_A_BIN, _BIN_GROWTH, _SHORTEST_FREEZE = 20, 1.25, 8
 _FEWEST_STEADY, _FEWEST_SPELLS, _SHORTEST_WITH_A_HEIGHT = 20, 5, 5
+_DUST = 1e-7  # of the way between the states: what rounding leaves in the growth of a total, which is no noise
 _MOST_STAGED = 0.25  # of the spells
 _OWN_HEIGHTS, _TRIMMED = 1.8, 0.05  # noise alone gives 1.25; of the steps
 _LARGE_OVERSHOOT, _ORDINARY = 0.9, 2.0  # the quantile; deviations
@@ -47,8 +48,11 @@ def states_of(values: Floats, spells: Spells) -> tuple[State, State] | None:
         course = _course(own, edges, since[steady])
         if _has_stages(own - course, edges, max(_SLIGHT * rise, _ROUGHER * step)):
             return None
-        course += _heights(own - course, edges)
-        states.append(State(steady, _held_in_ties(course, own), rows[~inside]))
+        course = _held_in_ties(course + _heights(own - course, edges), own)
+        if step < _DUST * rise:
+            offsets = own - median_of(own)
+            course = np.where(np.abs(offsets) < _DUST * rise, offsets, course)
+        states.append(State(steady, course, rows[~inside]))
     return states[0], states[1]
 
 

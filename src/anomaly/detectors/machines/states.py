@@ -45,7 +45,7 @@ class Spells(NamedTuple):
 def cycling(values: Floats, edges: Integers, periods: tuple[int, ...], calendar: tuple[int, ...]) -> Iterator[Spells]:
     """Those that follow the calendar or keep strictly to a period are left to the seasons."""
     values, edges = for_kernels(values), for_kernels(edges, np.int64)
-    for series in np.flatnonzero(_have_two_states(values, edges)).tolist():
+    for series in np.flatnonzero(have_two_states(values, edges)).tolist():
         own = values[edges[series] : edges[series + 1]].clip(-1e150, 1e150)
         slots = np.flatnonzero(~np.isnan(own))
         if (spells := _spells(own[slots], edges[series] + slots)) and _are_routine(spells):
@@ -67,7 +67,7 @@ def _follows(known: Floats, slots: Integers, spells: Spells, cycle: int) -> bool
 
 
 @kernel
-def _have_two_states(values: Floats, edges: Integers) -> NDArray[np.bool_]:
+def have_two_states(values: Floats, edges: Integers) -> NDArray[np.bool_]:
     """By a sample of each series, few of whose values may lie in the middle third."""
     found, sample, spare = np.empty(len(edges) - 1, np.bool_), np.empty(_SAMPLED), np.empty(_SAMPLED + SLACK)
     for series in range(len(found)):
