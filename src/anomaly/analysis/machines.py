@@ -19,7 +19,6 @@ from anomaly.detectors.machines.states import Spells, cycling, have_two_states
 from anomaly.detectors.windows.votes import Vote
 from anomaly.stats.arrays import Floats, Integers, for_kernels
 from anomaly.stats.quantiles import median_of
-from anomaly.stats.selection import median_of_few
 
 _STRAY_ROWS = 2
 
@@ -79,7 +78,7 @@ class Machines:
         for spells, states in self._machines:
             levels = [median_of(self.values[spells.places[state.steady]]) for state in states]
             for change, on in odd_spells(spells, self._calendar):
-                own, other = median_of_few(self.values[change.start : change.stop]), levels[not on]
+                own, other = median_of(self.values[change.start : change.stop]), levels[not on]
                 now, usual = (other, levels[on]) if change.kind == "brief" else (own, other)
                 yield Stretch(0, change, now, usual, bool(self._spans[change.start]), far=True)
 

@@ -20,7 +20,7 @@ from anomaly.detectors.habits.refills import undoing_refills
 from anomaly.detectors.habits.usual_runs import Run
 from anomaly.detectors.habits.weekends import Weekend, odd_weekends
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.selection import median_of_few
+from anomaly.stats.quantiles import median_of
 
 
 class Routines:
@@ -60,7 +60,7 @@ class Routines:
             adjusted = second().adjusted
         if not (runs or lifts or spells):
             return first
-        found = [(one, median_of_few(adjusted.expected[one.start : one.stop])) for one in spells]
+        found = [(one, median_of(adjusted.expected[one.start : one.stop])) for one in spells]
         found += second().expect_runs(runs) if runs else []
         self._odd += [self._stretch_of(spell, usual, adjusted) for spell, usual in found]
         return second().fitted
@@ -109,7 +109,7 @@ class Routines:
 
     def _stretch_of(self, spell: Change, usual: float, adjusted: Adjusted) -> Stretch:
         column, slot, _ = self._in_column(spell.start, spell.stop)
-        now, counted = median_of_few(adjusted.values[spell.start : spell.stop]), bool(adjusted.counted[spell.start])
+        now, counted = median_of(adjusted.values[spell.start : spell.stop]), bool(adjusted.counted[spell.start])
         return Stretch(column, spell.moved(slot - spell.start), now, usual, counted, far=True)
 
 

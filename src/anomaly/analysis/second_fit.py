@@ -12,7 +12,7 @@ from anomaly.detectors.changes.change import Change, Kind
 from anomaly.detectors.habits.usual_runs import Run
 from anomaly.detectors.levels.counters import as_totals, counter_rates
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.selection import median_of_few
+from anomaly.stats.quantiles import median_of
 
 _TO_THE_LIMIT, _ORDINARY = 3.0, 2.5  # deviations
 _MOST_BEND = 0.25  # of a run's size
@@ -97,7 +97,7 @@ class SecondFit:
             kind: Kind = "level" if came[one] or starts[one] in stops else "missed"
             change = Change(int(rows[first]), int(rows[last]) + 1, kind, _STRENGTH, _FEWEST_FOR_A_CHANGE)
             self._far[change.start : change.stop] = True
-            changes.append((change, median_of_few(expected[first : last + 1])))
+            changes.append((change, median_of(expected[first : last + 1])))
         return changes
 
     def _expect(self, rows: Integers, usual: Floats, scale: Floats) -> None:

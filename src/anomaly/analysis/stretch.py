@@ -7,7 +7,7 @@ import numpy as np
 
 from anomaly.detectors.changes.change import Change, Kind
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.selection import median_of_few
+from anomaly.stats.quantiles import median_of
 
 REACH = 12
 """How many rows a change may be misplaced by."""
@@ -53,11 +53,11 @@ def described(
     backs = (-((start - stop) // period) * period for period in periods[::-1])
     back = next((back for back in backs if back <= start), 0)
     earlier = values[start - back : stop - back] if back else _just_before(values, change)
-    now, usual = median_of_few(inside), median_of_few(earlier)
+    now, usual = median_of(inside), median_of(earlier)
     if change.kind == "level":  # a trend or a season can hide which way it went
-        jump = median_of_few(level[start:stop][: change.width]) - median_of_few(_just_before(level, change))
+        jump = median_of(level[start:stop][: change.width]) - median_of(_just_before(level, change))
         if np.sign(now - usual) != np.sign(jump):
-            usual = now - jump * median_of_few(unit[start : start + len(inside)])
+            usual = now - jump * median_of(unit[start : start + len(inside)])
         usual = 0.0 if usual < 0 <= np.nanmin(values) else usual
     if change.kind in ("noisier", "reshaped", "shape") and np.isfinite(now + usual):
         now = float(inside[np.nanargmax(np.abs(inside - usual))])

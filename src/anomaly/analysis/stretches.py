@@ -21,7 +21,7 @@ from anomaly.detectors.windows.strangeness import CALM_VIEWS, PLAIN_VIEWS, Score
 from anomaly.detectors.windows.votes import Vote, joint_strangeness
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.padding import Padded, of_like_lengths
-from anomaly.stats.selection import median_of_few
+from anomaly.stats.quantiles import median_of
 from anomaly.threads import in_threads, side_by_side
 
 _PAUSE_STRENGTH = 2.0
@@ -111,7 +111,7 @@ class Survey:
         fitted.expected[places], fitted.scale[places] = given[places], 0.0
         fitted.expected[strays] = np.append(np.nanmin(given[places]), given[strays])[:-1] if counted else 0.0
         self._closures.append(first + np.flatnonzero(fitted.expected[places] == given[places]))
-        rest = median_of_few(given[places]) if len(closing) and not counted else 0.0
+        rest = median_of(given[places]) if len(closing) and not counted else 0.0
 
         def add(place: int, now: float, usual: float) -> None:
             start = first + place - places.start
@@ -123,9 +123,9 @@ class Survey:
             cycle = max((period for period in self._periods if period <= past), default=1)
             busy = np.abs(adjusted.values[places.start - cycle : places.start]) > 0
             missed = np.resize(busy, places.stop - places.start) & ~np.isnan(given[places])
-            add(places.start + int(missed.argmax()), rest, median_of_few(adjusted.values[closing]))
+            add(places.start + int(missed.argmax()), rest, median_of(adjusted.values[closing]))
         if len(opening) and not rest:
-            add(int(opening[0]), median_of_few(adjusted.values[opening]), 0.0)
+            add(int(opening[0]), median_of(adjusted.values[opening]), 0.0)
 
     def _scored_while_fitted(self, series: Series, fitting: Callable[[], Fit]) -> tuple[Fit, list[Scores]]:
         """The fit of one series keeps only one core busy, and most views of its windows need not wait for it."""

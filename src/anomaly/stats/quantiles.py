@@ -13,7 +13,8 @@ def quantile_of(values: Floats, share: float) -> float:
 
 
 def median_of(values: Floats) -> float:
-    return quantile_of(values, 0.5)
+    """Without the holes. NaN if there are no values."""
+    return middle_of(for_kernels(values), 0.5, np.empty(len(values) + SLACK))[0]
 
 
 def passed_by(values: Floats, share: float) -> float:

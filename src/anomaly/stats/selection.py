@@ -164,10 +164,3 @@ def middle_and_reach(values: Floats, between: float) -> tuple[float, float, int,
         differing += marked(some > 0.0)
     place = min(known - 9 * (known - 1) // 10, differing // 2 + 1)
     return middle, nth_largest(spare, len(values), place, spare) if differing else 0.0, known, differing
-
-
-def median_of_few(values: Floats) -> float:
-    """Skips NaN. NumPy's median spends far longer on its checks than on so few values."""
-    known = values[~np.isnan(values)]
-    known.sort()
-    return float(known.item((len(known) - 1) // 2) / 2 + known.item(len(known) // 2) / 2) if len(known) else np.nan

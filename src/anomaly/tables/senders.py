@@ -8,7 +8,7 @@ import re
 import numpy as np
 
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.selection import median_of_few
+from anomaly.stats.quantiles import median_of
 
 _SENDER_NAME = re.compile(
     r"(?i)(.+[_ .-])?(sensor|device|dev|entity|host|node|machine|meter|station|probe|instance|server|room|metric"
@@ -42,4 +42,4 @@ def keep_their_levels(numbers: Floats, series: Integers, by_time: Integers) -> b
 
 def _usual_step(values: Floats, chosen: np.ndarray) -> float:
     """Half of it, which cannot overflow."""
-    return median_of_few(np.abs(np.diff(values / 2))[chosen])
+    return median_of(np.abs(np.diff(values / 2))[chosen])

@@ -11,9 +11,8 @@ from anomaly.detectors.changes.change import Change
 from anomaly.detectors.changes.offsets import BLOCK, USUAL_SHARE, with_far_runs
 from anomaly.detectors.changes.usual_spells import comes_each_cycle, keep_a_beat
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.quantiles import quantile_of
+from anomaly.stats.quantiles import median_of, quantile_of
 from anomaly.stats.runs import run_bounds
-from anomaly.stats.selection import median_of_few
 
 FEWEST = 2
 _LARGEST_SHARE, _ROWS_PER_SPELL, _ALWAYS_FEW = 0.08, 200, 5
@@ -46,7 +45,7 @@ def far_spells(values: Floats, level: Floats, edges: Integers, cycles: tuple[int
 
 def _unit(usual: float, level: Floats) -> float:
     """On a trend most values lie between the levels before and after, so their offsets understate the noise."""
-    return max(usual, _PER_MOVE * median_of_few(np.abs(level[_WIDTH:] - level[:-_WIDTH])))
+    return max(usual, _PER_MOVE * median_of(np.abs(level[_WIDTH:] - level[:-_WIDTH])))
 
 
 def _tied_units(usual: float, values: Floats, level: Floats) -> tuple[float, float]:
@@ -54,7 +53,7 @@ def _tied_units(usual: float, values: Floats, level: Floats) -> tuple[float, flo
 
     A flat line has no noise to go by. Only a fall by half is far there: a pump is meant to rise from rest.
     """
-    rest = median_of_few(values)
+    rest = median_of(values)
     steps = np.abs(np.diff(level))[(values[:-1] == rest) & (values[1:] != rest)]
     unit = max(usual, quantile_of(steps, USUAL_SHARE)) if len(steps) >= _FEWEST_STEPS else 0.0
     return unit, max(usual, rest / 2 / _FAR) if values.min() >= 0 and rest > 0 else unit
@@ -78,7 +77,7 @@ def _apart(heights: Floats, levels: Floats) -> list[Change]:
         chosen = (sizes >= least) & (runs[:, 0] > 0)
         count, rows = chosen.sum(), lengths[chosen].sum()
         few = count <= max(n // _ROWS_PER_SPELL, _ALWAYS_FEW) and rows <= _LARGEST_SHARE * n
-        if few and median_of_few(sizes[chosen]) > _FAR and np.count_nonzero(heights >= least) <= 2 * rows:
+        if few and median_of(sizes[chosen]) > _FAR and np.count_nonzero(heights >= least) <= 2 * rows:
             return list(_spells(heights, levels, runs[chosen].tolist(), sizes[chosen].tolist()))
     return []
 
@@ -98,7 +97,7 @@ def _spells(heights: Floats, levels: Floats, runs: list[list[int]], sizes: list[
         sides = [_FAR_NEARBY * side >= size for side in (others[:start][::-1][:BLOCK], others[stop : stop + BLOCK])]
         if np.concatenate(sides).mean() <= 1 - USUAL_SHARE and all(side[:_BESIDE].sum() < _WIDTH for side in sides):
             first, last = (start + np.flatnonzero(heights[start:stop] > min(_RIM * size, _FAR))[[0, -1]]).tolist()
-            rise = levels[first : first + _WIDTH].max() - median_of_few(levels[max(first - _WIDTH, 0) : first])
+            rise = levels[first : first + _WIDTH].max() - median_of(levels[max(first - _WIDTH, 0) : first])
             if rise > max(_ABRUPT * size, _VALLEY * _OUT):  # a random walk strays as far, but slowly
                 yield Change(first, last + 1, "level", _STRENGTH * size / _FAR, min(last + 1 - first, _WIDTH))
 
@@ -112,7 +111,7 @@ def _news(spells: list[Change], heights: Floats, leap: float, cycles: tuple[int,
 
 def _halfway_up(spell: Change, heights: Floats, leap: float) -> float:
     """NaN unless the values themselves leap, and not to where they mostly rest. A season's echo of spells does not."""
-    start = median_of_few(heights[max(spell.start - _WIDTH, 0) : spell.start])
+    start = median_of(heights[max(spell.start - _WIDTH, 0) : spell.start])
     top = float(np.fmax.reduce(heights[spell.start : spell.start + spell.width]))
     about = heights[max(spell.start - _ABOUT, 0) : spell.stop + _ABOUT]
     resting = 2 * np.count_nonzero(np.abs(about - top) <= leap) > len(about)

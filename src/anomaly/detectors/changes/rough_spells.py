@@ -8,8 +8,8 @@ from anomaly.detectors.changes.change import Change
 from anomaly.detectors.changes.far_spells import FEWEST, far_spells
 from anomaly.detectors.hampel import rolling_median
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.quantiles import median_of
 from anomaly.stats.runs import run_bounds
-from anomaly.stats.selection import median_of_few
 
 _MANY, _REACH, _ROUGH = 5, 8, 4.0  # spells; rows; in usual steps
 _LARGE, _LARGE_IN_BLOCK = 3.0, 5  # in mean steps
@@ -24,9 +24,9 @@ def rough_spells(
         own = np.where(unfitted[series], np.nan, np.append(np.nan, sizes[series]))[: lengths[series]]
         edges = np.array([0, len(own)])
         roughness = rolling_median(own, edges, _REACH, sloped=False, with_mad=False)[0]
-        least = _ROUGH * median_of_few(roughness)
+        least = _ROUGH * median_of(roughness)
         for found in far_spells(roughness, roughness, edges, cycles) if least > 0 else ():
-            spells = [one for one in found if median_of_few(roughness[one.start : one.stop]) > least]
+            spells = [one for one in found if median_of(roughness[one.start : one.stop]) > least]
             if len(spells) >= _MANY and spells[FEWEST - 1].start >= baselines[series]:
                 for start, stop in run_bounds(roughness > least).tolist():  # also those that build up too slowly
                     if stop - start > _REACH:

@@ -5,7 +5,6 @@ import numpy as np
 from anomaly.detectors.changes.change import Change
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.quantiles import lower_medians, median_of
-from anomaly.stats.selection import median_of_few
 
 _CYCLES_EACH_WAY, _FEWEST, _FEWEST_WITH_A_STRAY = 10, 2, 4
 _SPREADS, _SPREADS_BY_FEW, _TRIMMED = 4.5, 8.0, 0.15
@@ -43,7 +42,7 @@ def _shifts_as_others(both: Floats, change: Change, length: int, period: int, sl
     if not (abs(own[0]) < min(slight, reaches[0]) and abs(own[1]) < _LEANING * reaches[1]):
         return False
     # A step that lasts is still there a cycle later, and was not there a cycle earlier.
-    rises = np.diff([befores[1], afters[1]]) - median_of_few(np.diff(befores[1]))
+    rises = np.diff([befores[1], afters[1]]) - median_of(np.diff(befores[1]))
     stays = np.append(rises[0, at : at + 1], rises[1, max(at - 1, 0) : at]) * np.sign(own[1]) > abs(own[1]) / 2
     return not (change.lasts and np.count_nonzero(stays) == 2)
 

@@ -5,8 +5,8 @@ import numpy as np
 from anomaly.detectors.habits.jumps import often_within
 from anomaly.detectors.habits.leaps import usual_step
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.quantiles import median_of
 from anomaly.stats.runs import run_bounds
-from anomaly.stats.selection import median_of_few
 
 _FEWEST, _SHORTEST, _LONGEST_REFILL, _MOST = 4, 10, 0.15, 0.75  # refills; rows of a tooth; of the rows; of the teeth
 _FAST, _FAR = 2.0, 12.0  # in usual steps
@@ -29,7 +29,7 @@ def undoing_refills(values: Floats, jumps: Integers) -> Floats | None:
         return None
     moves = np.zeros(len(values))
     for start, stop in bounds.tolist():
-        moves[slots[start + 1 : stop + 1]] = median_of_few(steps[max(start - _SHORTEST, 0) : start]) - steps[start:stop]
+        moves[slots[start + 1 : stop + 1]] = median_of(steps[max(start - _SHORTEST, 0) : start]) - steps[start:stop]
     return np.nan_to_num(moves).cumsum()
 
 
@@ -48,7 +48,7 @@ def _refills(heights: Floats, step: float) -> Integers:
         return np.empty((0, 2), np.int64)
     lows, tops = heights[bounds.T]
     held = heights.take(bounds[:, 1] + 1, mode="clip") > (lows + tops) / 2  # which a spike is not
-    levels, reach = np.sort(tops[held]), _ALIKE * median_of_few(tops - lows)
+    levels, reach = np.sort(tops[held]), _ALIKE * median_of(tops - lows)
     bounds = bounds[held & (levels.searchsorted(tops + reach) - levels.searchsorted(tops - reach) >= _FEWEST - 1)]
     if len(bounds) < _FEWEST:
         return np.asarray(bounds)

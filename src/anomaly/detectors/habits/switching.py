@@ -4,8 +4,8 @@ import numpy as np
 
 from anomaly.detectors.hampel import NORMAL_MAD
 from anomaly.stats.arrays import Floats, Integers
+from anomaly.stats.quantiles import median_of
 from anomaly.stats.runs import run_bounds
-from anomaly.stats.selection import median_of_few
 
 FEWEST_RUNS, _FEWEST_FOLLOWED, _SHORTEST_FOLLOWED = 8, 4, 3
 _NEAR, _MOST_BETWEEN = 1 / 3, 0.25  # of the way between the states; of the rows that are on
@@ -17,10 +17,10 @@ def at_runs(values: Floats, expected: Floats, far: Integers) -> tuple[Integers, 
 
     None unless the `far` rows mostly go between its rest and a higher state that it also stays in. A fall is an outage.
     """
-    rest, none = median_of_few(values), (np.empty(0, np.int64), np.empty(0))
+    rest, none = median_of(values), (np.empty(0, np.int64), np.empty(0))
     with np.errstate(over="ignore", invalid="ignore"):
         away = values[far] - rest
-        if not (step := median_of_few(away[np.abs(away) > np.abs(expected[far] - rest)])) > 0:
+        if not (step := median_of(away[np.abs(away) > np.abs(expected[far] - rest)])) > 0:
             return none
         state, missed = (values - rest) / step, np.abs((values - expected) / step) > _NEAR
     on, off = np.abs(state - 1) < _NEAR, np.abs(state) < _NEAR

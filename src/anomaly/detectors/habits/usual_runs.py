@@ -8,7 +8,7 @@ from anomaly.detectors.changes.usual_shifts import usual_reach
 from anomaly.detectors.habits.leaps import Runs
 from anomaly.detectors.habits.schedules import EARLIER, WEEK, Schedule, runs_at
 from anomaly.stats.arrays import Floats, Integers
-from anomaly.stats.selection import median_of_few
+from anomaly.stats.quantiles import median_of
 
 SLACK = 3  # rows
 _OTHER_CYCLES = np.array([-2.0, -1.0, 1.0, 2.0])
@@ -110,11 +110,11 @@ def with_rests(runs: list[Run], heights: Floats, step: float) -> list[Run]:
     starts, stops = np.array([one[:2] for one in runs]).T
     beside = np.array([starts - 1 - _BESIDE, stops + _BESIDE])  # by side, distance, row of a pair, and run
     before, after = heights.take(beside, mode="clip").mean(axis=2)
-    tilts = np.array([np.abs(each - median_of_few(each)) for each in after - before])
+    tilts = np.array([np.abs(each - median_of(each)) for each in after - before])
     runs = list(runs)
-    for at in np.flatnonzero((tilts > _TILTED * (step / 2 + median_of_few(tilts.ravel()))).any(axis=0)).tolist():
+    for at in np.flatnonzero((tilts > _TILTED * (step / 2 + median_of(tilts.ravel()))).any(axis=0)).tolist():
         reach = _ABOUT * (stops[at] - starts[at] + SLACK)
-        about = median_of_few(np.append(heights[: starts[at]][-reach:], heights[stops[at] :][:reach]))
+        about = median_of(np.append(heights[: starts[at]][-reach:], heights[stops[at] :][:reach]))
         runs[at] = runs[at]._replace(rest=float(min(before[0, at], after[0, at], key=lambda side: abs(side - about))))
     return runs
 
