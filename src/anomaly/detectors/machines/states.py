@@ -14,7 +14,7 @@ from anomaly.stats.quantiles import median_of, quantile_of
 from anomaly.stats.selection import SLACK, quantile
 
 _FEWEST_ROWS, _SAMPLED, _STRIDE = 100, 128, 0.618034  # the stride falls in with no cycle
-_ENDS, _MOST_BETWEEN = 0.04, 0.5  # the quantile that shows a state; of the rows in the rarer one
+_ENDS, _MOST_BETWEEN = 0.04, 0.5  # the quantile that shows a state; of the rows in the rarer one, up to an ample duty
 _FEWEST_SPELLS, _REACHED = 10, 1 / 3  # of the way between the states
 _LEAST_DUTY, _AMPLE_DUTY, _MANY_SPELLS = 0.08, 0.25, 40
 _FLICKER, _SHORT, _GLITCHES_PER_SHORT = 3, 9, 2  # rows; rows
@@ -80,7 +80,7 @@ def have_two_states(values: Floats, edges: Integers) -> NDArray[np.bool_]:
         under, over, third = 0, 0, high / 3 - low / 3
         for at in range(count):
             under, over = under + (sample[at] < low + third), over + (sample[at] > high - third)
-        found[series] = count - under - over < _MOST_BETWEEN * min(under, over)
+        found[series] = count - under - over < _MOST_BETWEEN * min(under, over, _AMPLE_DUTY * count)
     return found
 
 
