@@ -108,6 +108,7 @@ def test_machines_among_other_series_are_judged_as_they_are_alone():
     rng, spells = np.random.default_rng(0), lengths(np.random.default_rng(1))
     spells[0, FAULTY] = 150
     all_values = [rng.normal(size=700), power(rng, spells)[0], rng.normal(size=50), power(rng, lengths(rng))[0]]
+    all_values += [all_values[1].cumsum(), rng.poisson(9, 300).cumsum() * 1.0]
     parts = [timed(values).with_columns(unit=pl.lit(f"u{at}")) for at, values in enumerate(all_values)]
     alone = pl.concat(times(part, by="unit", period=0).table for part in parts)
     assert_frame_equal(times(pl.concat(parts), by="unit", period=0).table, alone)

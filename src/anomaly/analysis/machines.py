@@ -116,9 +116,13 @@ def find_machines(series: Series, calendar: tuple[int, ...]) -> Machines | None:
 
 
 def _growths(series: Series) -> tuple[Floats, Floats] | None:
-    """As `counter_rates` gives them, if any counter may be a machine's meter."""
+    """As `counter_rates` gives them, but only for the counters that may be a machine's meter."""
     if not (growing := may_count(series.values, series.edges)).any():
         return None
     values, edges = bounded(series.values, copy=False), for_kernels(series.edges, np.int64)
-    meters = growing & have_two_states(np.diff(values, append=np.nan), edges)
-    return counter_rates(values, edges) if meters.any() else None
+    steps = np.diff(values, append=np.nan)
+    steps[edges[1:] - 1] = np.nan  # these lead into the next series
+    meters = (growing & have_two_states(steps, edges)).repeat(np.diff(edges))
+    if not meters.any() or not (found := counter_rates(values, edges)):
+        return None
+    return np.where(meters, found[0], values), np.where(meters, found[1], 0.0)
