@@ -39,6 +39,7 @@ def test_people_told_in_utc_are_expected_as_if_their_zone_were_given(zone, chang
     found, told = times(table), times(table, timezone=zone)
     assert summer_notes(found)
     assert not summer_notes(told)
+    assert not any("holes" in note or "repeat" in note for note in found.notes)
     assert len(found.anomalies) <= 4
     assert (found.table["expected"] - told.table["expected"]).abs().quantile(0.99) < 10
 

@@ -129,7 +129,8 @@ def as_panel(
         summer = summer_offsets(numbers, series, clock, placed)
         if moved := whole().total(0 if summer is None else len(np.bincount(series[summer != 0]).nonzero()[0])):
             clock = clock._replace(local=clock.local + (0 if summer is None else summer))
-            placed = place_rows(numbers, series, clock, timed, period, seasonal)
+            # The hour that this clock skips or repeats is no fault of the table's.
+            placed = place_rows(numbers, series, clock, timed, period, seasonal)._replace(row_notes=placed.row_notes)
             notes.append(summer_time_note(int(moved) if keys else None))
     if keys:
         spellings = _spellings([table[name] for name in keys], placed, series)
@@ -139,7 +140,7 @@ def as_panel(
     name = None if timeline is None else timeline.column.name
     offsets = clock.local - clock.elapsed if clock and clock.local is not clock.elapsed else None
     local = clock.local if clock and clock.dated else None
-    notes += placed.notes
+    notes += placed.notes + placed.row_notes
     return Panel(kept, keys, name, values, cells is not None, numbers, series, local, offsets, *placed[:7], notes)
 
 

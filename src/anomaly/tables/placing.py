@@ -30,6 +30,8 @@ class Placing(NamedTuple):
     calendar_periods: tuple[int, ...]
     step: Step
     notes: list[str]
+    row_notes: list[str]
+    """On the rows that are missing, repeated or without a time."""
 
     @property
     def is_tight(self) -> bool:
@@ -89,9 +91,8 @@ def place_rows(
         "Rows that repeat a time, and are judged against its median (--by parts series)": len(slots) - used,
         "Rows with no time, which are not judged": rows - len(slots),
     }
-    notes += whole().noted(_count_notes, counted)
-    notes += ["Long gaps were shortened."] * shortened
-    return Placing(slot, order, grid, edges, periods, calendar, step, notes)
+    row_notes = whole().noted(_count_notes, counted) + ["Long gaps were shortened."] * shortened
+    return Placing(slot, order, grid, edges, periods, calendar, step, notes, row_notes)
 
 
 def _count_notes(parts: Sequence[dict[str, Any]]) -> list[str]:
