@@ -61,6 +61,20 @@ def test_a_stuck_spell_is_flagged_from_when_it_was_due_to_end(state):
     assert set(flagged(values, direction=("down", "up")[state])[0]).isdisjoint(range(first + 50, first + 150))
 
 
+@pytest.mark.parametrize("factor", [1.7, 0.6])
+def test_a_regular_machine_is_flagged_for_three_runs_on_end_that_are_a_little_off(factor):
+    spells = lengths(rng := np.random.default_rng(0), 0.05)
+    spells[0, FAULTY : FAULTY + 3] = spells[0, FAULTY : FAULTY + 3] * factor
+    values, starts = power(rng, spells)
+    rows = flagged(values)[0]
+    assert np.count_nonzero((rows >= starts[FAULTY]) & (rows < starts[FAULTY + 3])) > 30 > len(rows) - 130
+
+
+def test_the_longest_of_very_uneven_spells_is_seldom_stuck():
+    reasons = [flagged(power(rng, lengths(rng, 1.0).clip(1))[0])[1] for rng in map(np.random.default_rng, range(60))]
+    assert sum("far longer" in each for each in reasons) <= 4
+
+
 def test_short_cycling_is_one_episode():
     spells = lengths(rng := np.random.default_rng(0))
     spells[:, FAULTY : FAULTY + 6] = [[5], [6]]

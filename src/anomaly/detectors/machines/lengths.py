@@ -13,7 +13,9 @@ from anomaly.stats.quantiles import median_of
 from anomaly.stats.runs import run_bounds
 
 _SPREADS, _SPREADS_BY_FEW = 4.0, 16.0
-_APART, _OUTLASTING = np.log([1.8, 3.0])  # from the nearest ordinary spell
+_APART_ON_END, _APART, _OUTLASTING = np.log([1.2, 1.8, 3.0])  # from the nearest ordinary spell
+_ON_END = 2  # spells, which chance seldom makes the oddest of all
+_TOP_GAPS, _TELLING_GAPS = 3.0, 10
 _FEWEST, _STRENGTH = 4, 2.0
 _FEW_EPISODES, _MOST_EPISODES, _SPELLS_PER_EPISODE = 3, 8, 15
 
@@ -48,18 +50,27 @@ def _most_episodes(n_spells: int) -> int:
 
 
 def _apart(logs: Floats, plain: float, most: int) -> NDArray[np.bool_]:
-    """The largest, up to `most`, if a gap parts them from the rest and they lie far out, or if the gap is `plain`.
+    """The largest, up to `most`, if a gap parts them from the rest and they lie far out, or it is `plain` and rare.
 
     What keeps happening is no fault. Such spells on end are one episode.
     """
     ascending = np.sort(logs)
     gaps = np.diff(ascending)
-    for last in np.flatnonzero(gaps > _APART).tolist():
+    for last in np.flatnonzero(gaps > _APART_ON_END).tolist():
         rest, odd = ascending[: last + 1], logs > ascending[last]
-        if len(rest) >= max(_FEWEST, len(logs) - most) and len(run_bounds(odd)) <= _most_episodes(len(logs)):
+        episodes = np.diff(run_bounds(odd))
+        if gaps[last] <= _APART and episodes.min() < _ON_END:
+            continue
+        if len(rest) >= max(_FEWEST, len(logs) - most) and len(episodes) <= _most_episodes(len(logs)):
             middle = median_of(rest)
             spread = rest[rest >= 2 * middle - rest[-1] - _APART].std()  # without those far out on the other side
             reach = (_SPREADS + _SPREADS_BY_FEW / len(rest)) * spread
-            if gaps[last] > plain or ascending[last + 1] - middle > reach:
+            if gaps[last] > max(plain, _TOP_GAPS * _usual_top_gap(gaps[:last])) or ascending[last + 1] - middle > reach:
                 return np.asarray(odd)
     return np.zeros(len(logs), np.bool_)
+
+
+def _usual_top_gap(gaps: Floats) -> float:
+    """What chance would leave above these. In a tail, the k-th gap from the top is about a k-th of the first."""
+    nearest = gaps[::-1][:_TELLING_GAPS]
+    return float(np.mean(nearest * np.arange(2, len(nearest) + 2)))
