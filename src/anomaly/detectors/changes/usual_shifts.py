@@ -21,12 +21,16 @@ def shifts_as_other_cycles(values: Floats, level: Floats, change: Change, period
     """In the `values`, which no fit has bent, and in the `level`, which has no weekends. NaN is unknown in both."""
     length = min(change.width if change.lasts else change.stop - change.start, len(level) - change.start)
     cycles = [period for period in periods if period >= length] or [-(-length // periods[-1]) * periods[-1]]
-    both, slight = np.array([values, level]), _SLIGHT * _swing(values, periods)
-    return any(_shifts_as_others(both, change, length, period, slight) for period in cycles)
+    both = np.array([values, level])
+    gaps = [gap for period in cycles if (gap := _gap_if_usual(both, change, length, period)) is not None]
+    return bool(gaps) and min(gaps) < _SLIGHT * _swing(values, periods)
 
 
-def _shifts_as_others(both: Floats, change: Change, length: int, period: int, slight: float) -> bool:
-    """A season leans away from the cycle that stands out, so the level needs more room."""
+def _gap_if_usual(both: Floats, change: Change, length: int, period: int) -> float | None:
+    """Between its shift and that of the other cycles, in the values.
+
+    A season leans away from the cycle that stands out, so the level needs more room.
+    """
     start, before = change.start, min(change.width, change.start)
     starts = _like_starts(start, period, before, both.shape[1] - length)
     befores, afters = _means(_windows(both, starts - before, before)), _means(_windows(both, starts, length))
@@ -34,17 +38,17 @@ def _shifts_as_others(both: Floats, change: Change, length: int, period: int, sl
     apart = (starts < start) | (starts - before >= change.stop)  # else its own end would pass for a usual shift
     others = shifts[:, apart & ~np.isnan(shifts).any(axis=0)]
     if (count := others.shape[1]) < _FEWEST:
-        return False
+        return None
     middles = np.array([median_of(each) for each in others])
     own, all_gaps = shifts[:, at] - middles, others - middles[:, None]
     kept = count - max(int(_TRIMMED * count), _has_a_stray(all_gaps[0]))
     reaches = [usual_reach(gaps, kept) * (1 + 1 / kept) for gaps in all_gaps]
-    if not (abs(own[0]) < min(slight, reaches[0]) and abs(own[1]) < _LEANING * reaches[1]):
-        return False
+    if not (abs(own[0]) < reaches[0] and abs(own[1]) < _LEANING * reaches[1]):
+        return None
     # A step that lasts is still there a cycle later, and was not there a cycle earlier.
     rises = np.diff([befores[1], afters[1]]) - median_of(np.diff(befores[1]))
     stays = np.append(rises[0, at : at + 1], rises[1, max(at - 1, 0) : at]) * np.sign(own[1]) > abs(own[1]) / 2
-    return not (change.lasts and np.count_nonzero(stays) == 2)
+    return None if change.lasts and np.count_nonzero(stays) == 2 else float(abs(own[0]))
 
 
 def _has_a_stray(gaps: Floats) -> bool:
@@ -59,9 +63,8 @@ def is_shaped_as_another_cycle(values: Floats, change: Change, periods: tuple[in
     starts = _like_starts(start, periods[0], 0, len(values) - (stop - start))
     others = _windows(values, starts[starts != start], stop - start)
     own, usual = _spreads(others - values[start:stop]), _spreads(others[1:] - others[:-1])
-    return len(usual) > 0 < len(own) and bool(
-        own.min() < min(_ALIKE * median_of(usual), _SLIGHT_SHAPE * _swing(values, periods))
-    )
+    nearest = own.min(initial=np.inf)
+    return bool(nearest < _ALIKE * median_of(usual) and nearest < _SLIGHT_SHAPE * _swing(values, periods))
 
 
 def _like_starts(start: int, period: int, first: int, last: int) -> Integers:
