@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import msgspec
-
 from anomaly.errors import InputError, NotTrainedError
 from anomaly.live.description import metadata, new_description, read_description
 from anomaly.live.points import CLOCK_KEY, Point
@@ -147,7 +145,7 @@ class Model:
         check_labels(labels)
         with self._sessions.writing() as session:
             head = session.open(self.name, self._if_new).stored(session.connection)
-            queries.set_labels(session.connection, head.id, msgspec.json.encode(labels).decode() if labels else None)
+            queries.set_labels(session.connection, head.id, labels)
 
     def exclude(self, start: Any, end: Any) -> None:
         """Keep the points from `start` to `end`, given as timestamps are, out of what the model learns."""

@@ -52,7 +52,7 @@ class OpenModel:
         self.ahead_of_store = False
         """True from the first change until its commit. If it stays so, the commit failed and this copy is void."""
         self._saved_until, self._has_flushed = saved_until, False
-        self._labels: str | None = None
+        self._labels: dict[str, str] | None = None
         self._reported = -math.inf
         self._appender = Appender()
         self._needs_checkpoint = self._needs_description = saved_until is None
@@ -60,7 +60,7 @@ class OpenModel:
     @classmethod
     def new(cls, name: str, description: Description, labels: dict[str, str] | None) -> Self:
         model = cls(name, None, ModelState(description, History(0), 0), None)
-        model._labels = msgspec.json.encode(labels).decode() if labels else None
+        model._labels = labels
         return model
 
     @classmethod
@@ -232,7 +232,7 @@ class OpenModel:
     def stored(self, connection: Connection) -> Head:
         if self.head is None:
             self.ahead_of_store = True
-            self.head = queries.create_model(connection, self.name, self._labels)
+            self.head, self._labels = queries.create_model(connection, self.name, self._labels), None
         return self.head
 
     def touch(self) -> None:

@@ -52,16 +52,21 @@ def head_is(database: Database, name: str, expected: Head | None) -> bool:
     return bool(database.fetch_one(_HEAD, (name,)) == expected)
 
 
-def create_model(connection: Connection, name: str, labels: str | None) -> Head:
-    return Head(connection.execute("INSERT INTO models (name, labels) VALUES (?, ?)", (name, labels)).lastrowid or 0)
+def create_model(connection: Connection, name: str, labels: dict[str, str] | None) -> Head:
+    added = connection.execute("INSERT INTO models (name, labels) VALUES (?, ?)", (name, _as_stored(labels)))
+    return Head(added.lastrowid or 0)
 
 
 def count_models(connection: Connection) -> int:
     return int(connection.execute("SELECT count(*) FROM models").fetchone()[0])
 
 
-def set_labels(connection: Connection, model: int, labels: str | None) -> None:
-    connection.execute("UPDATE models SET labels = ? WHERE id = ?", (labels, model))
+def set_labels(connection: Connection, model: int, labels: dict[str, str]) -> None:
+    connection.execute("UPDATE models SET labels = ? WHERE id = ?", (_as_stored(labels), model))
+
+
+def _as_stored(labels: dict[str, str] | None) -> str | None:
+    return msgspec.json.encode(labels).decode() if labels else None
 
 
 def labels(connection: Connection, model: int) -> str | None:
