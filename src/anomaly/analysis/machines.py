@@ -35,13 +35,8 @@ class Machines:
         self, machines: list[_Machine], values: Floats, spans: Floats, places: Integers, calendar: tuple[int, ...]
     ) -> None:
         """Of a counter, the `values` are its growth over these `spans`. `places` are all that the machines have."""
-        self._machines, self.values, self._spans, self.places, self._calendar = (
-            machines,
-            values,
-            spans,
-            places,
-            calendar,
-        )
+        self.values, self.places = values, places
+        self._machines, self._spans, self._calendar = machines, spans, calendar
         steady = [spells.places[state.steady] for spells, states in machines for state in states]
         self._course = np.concatenate([state.course for _, states in machines for state in states])
         self.steady: Integers = np.concatenate(steady)
@@ -111,7 +106,8 @@ def find_machines(series: Series, calendar: tuple[int, ...]) -> Machines | None:
         return None
     chosen = np.zeros(len(series.edges) - 1, np.bool_)
     chosen[series.edges.searchsorted([spells.places[0] for spells, _ in machines], "right") - 1] = True
-    places = np.flatnonzero(chosen.repeat(np.diff(series.edges)) & ~np.isnan(series.values))
+    own, rows = series.only(chosen)
+    places = rows[~np.isnan(own.values)]
     return Machines(machines, rates, np.zeros(len(rates)) if spans is None else spans, places, calendar)
 
 

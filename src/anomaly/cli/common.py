@@ -30,8 +30,8 @@ def existing_store(arguments: Namespace) -> Store:
 
 
 @contextmanager
-def existing_model(arguments: Namespace, opened: Store | None = None) -> Iterator[tuple[Store, Model]]:
-    with existing_store(arguments) if opened is None else opened as store:
+def existing_model(arguments: Namespace, *, new_store: bool = False) -> Iterator[tuple[Store, Model]]:
+    with Store(arguments.store) if new_store else existing_store(arguments) as store:
         try:
             yield store, store.model(arguments.model, create=False)
         except ModelNotFoundError:

@@ -10,7 +10,6 @@ from anomaly.cli.output import print_indented
 from anomaly.errors import NotTrainedError, SettingError
 from anomaly.live.description import settings_shown
 from anomaly.live.points import as_number
-from anomaly.live.store import Store
 
 
 def list_names(arguments: Namespace) -> None:
@@ -55,7 +54,7 @@ def config(arguments: Namespace) -> None:
     changes = settings_from_flags(arguments)
     for key, text in arguments.pairs.items():
         _set_nested(changes, key, _setting_value(text))
-    with existing_model(arguments, Store(arguments.store) if changes else None) as (store, model):
+    with existing_model(arguments, new_store=bool(changes)) as (store, model):
         if changes:
             store.model(model.name).configure(**changes)
         print_indented(settings_shown(model.metadata()))

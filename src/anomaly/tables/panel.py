@@ -42,7 +42,7 @@ class Panel:
     local_times: Integers | None
     """Each row's microseconds since 1970 by the clock on the wall; None without dates."""
     zone_offsets: Integers | None
-    """How far each row's local clock is ahead of UTC; None without a zone."""
+    """How far each row's local clock is ahead of its time; None without a zone or summer time."""
     slot: Integers
     """Each row's place on the grid, or -1 if it has no time."""
     order: Integers

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
+from numpy.typing import NDArray
 
 from anomaly.stats.arrays import Floats, Integers
 from anomaly.stats.moved_days import moved_days, turning_hours
@@ -25,6 +26,11 @@ class _Changes(NamedTuple):
     """Since 1970."""
     moves: Integers
     """1 where clocks go forward, and -1 where they go back."""
+
+    def in_summer(self, hours: Floats, series: Integers, turns: Floats) -> NDArray[np.bool_]:
+        """For rows at these `hours`. `turns` has for each series the hours at which it makes the changes."""
+        nearest = ((self.hours[1:] + self.hours[:-1]) / 2).searchsorted(hours)
+        return np.asarray((hours >= turns[series, nearest]) == (self.moves[nearest] > 0))
 
 
 def summer_offsets(numbers: Floats, series: Integers, clock: Clock, placed: Placing) -> Integers | None:
@@ -45,13 +51,12 @@ def summer_offsets(numbers: Floats, series: Integers, clock: Clock, placed: Plac
             if not (better := clear > best).any():
                 continue
             turns, telling = np.tile(changes.hours, (len(best), 1)), evidence.argmax(axis=1)
-            for at in () if clock.zone else set(telling[better].tolist()):
+            for at in () if clock.zone else set(telling[better].tolist()):  # a zone's own hours are exact
                 found = turning_hours(columns[at], hours, edges, changes.hours, way * changes.moves)
                 np.copyto(turns, found, where=(telling == at)[:, None])
-            rows, offsets = np.flatnonzero(better[owners]), np.zeros_like(series) if offsets is None else offsets
-            nearest = ((changes.hours[1:] + changes.hours[:-1]) / 2).searchsorted(hours[rows])
-            in_summer = (hours[rows] >= turns[owners[rows], nearest]) == (changes.moves[nearest] > 0)
-            offsets[order[rows]], best = way * HOUR * in_summer, np.maximum(best, clear)
+            rows, best = np.flatnonzero(better[owners]), np.maximum(best, clear)
+            offsets = np.zeros_like(series) if offsets is None else offsets
+            offsets[order[rows]] = way * HOUR * changes.in_summer(hours[rows], owners[rows], turns)
     return offsets
 
 

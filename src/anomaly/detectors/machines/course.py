@@ -116,11 +116,11 @@ def _heights(values: Floats, edges: Integers) -> Floats | float:
     if len(lengths) < _FEWEST_SPELLS or (length := median_of(lengths)) < _SHORTEST_WITH_A_HEIGHT:
         return 0.0
     noise = _OWN_HEIGHTS * np.abs(np.diff(values)) / np.sqrt(length)
-    if all(
-        quantile_of(np.abs(steps), share) <= quantile_of(noise, share) for share in (0.5, _MOST)
-    ):  # or a second speed
+    sizes = np.abs(steps)
+    # The higher quantile sees a second speed that only some runs have.
+    if all(quantile_of(sizes, share) <= quantile_of(noise, share) for share in (0.5, _MOST)):
         return 0.0
-    ordinary = np.abs(steps) < usual_reach(steps, len(steps) - max(int(_TRIMMED * len(steps)), 2))
+    ordinary = sizes < usual_reach(steps, len(steps) - max(int(_TRIMMED * len(steps)), 2))
     return np.append(0.0, steps * ordinary).cumsum().repeat(lengths)
 
 

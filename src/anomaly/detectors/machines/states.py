@@ -86,7 +86,7 @@ def have_two_states(values: Floats, edges: Integers) -> NDArray[np.bool_]:
 
 def _spells(known: Floats, places: Integers) -> Spells | None:
     """One that does not come near its state is noise in the other."""
-    upper = known > sum(quantile(known, share, np.empty(len(known) + SLACK)) for share in (_ENDS, 1 - _ENDS)) / 2
+    upper = known > (quantile_of(known, _ENDS) + quantile_of(known, 1 - _ENDS)) / 2
     if not upper.any():
         return None
     low, high = median_of(known[~upper]), median_of(known[upper])
